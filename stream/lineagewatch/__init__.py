@@ -1,0 +1,1 @@
+"""Live GDPR alerts from OpenLineage events. Everything in this package is internal: see docs/compatibility.md."""

@@ -1,0 +1,1 @@
+"""Findings in words, and their way to a person."""

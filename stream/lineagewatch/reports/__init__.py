@@ -1,0 +1,1 @@
+"""Snapshots, and the records that an auditor asks for."""

@@ -1,0 +1,1 @@
+"""What follows from the state, the policy and the clock."""

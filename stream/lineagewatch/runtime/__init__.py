@@ -1,0 +1,1 @@
+"""The running service: Kafka, Faust and the monitor loop."""

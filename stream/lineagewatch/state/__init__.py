@@ -1,0 +1,1 @@
+"""The facts, folded into RocksDB."""
