@@ -1,0 +1,3 @@
+from lineagewatch_emit.cli import main
+
+main()

@@ -1,0 +1,145 @@
+"""`declare`: a job says why it processes data, as a context manager or a decorator."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Any, TypeVar, cast
+
+from lineagewatch_emit.events import Dataset, Job
+from lineagewatch_emit.run import Plan, Run
+from lineagewatch_emit.values import (
+    Mode,
+    Named,
+    Tags,
+    legal_basis_of,
+    mode_of,
+    name_of,
+    names_of,
+    tags_of,
+    text_of,
+)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_current: ContextVar[Run | None] = ContextVar("lineagewatch_emit.run", default=None)
+
+
+def declare(
+    job: str | tuple[str, str],
+    *,
+    purpose: str | None = None,
+    legal_basis: str | None = None,
+    reads: Named | Iterable[Named] = (),
+    writes: Named | Iterable[Named] = (),
+    classify: Mapping[Any, Tags] | None = None,
+    mode: Mode | None = None,
+    owner: str | None = None,
+    code_version: str | None = None,
+    model_version: str | None = None,
+) -> "Declaration":
+    """Describe a job. Use the result with `with`, with `async with`, or as a decorator.
+
+    Each use is one run: START before the work, then COMPLETE, or FAIL if the work raises. A bad argument
+    raises here, before any work. Trouble with sending never raises.
+    """
+    described = Job(
+        name_of(job),
+        text_of(purpose, "purpose"),
+        legal_basis_of(legal_basis),
+        text_of(owner, "owner"),
+        text_of(code_version, "code_version"),
+        text_of(model_version, "model_version"),
+    )
+    inputs, outputs = ([Dataset(name) for name in names_of(side)] for side in (reads, writes))
+    tags = {name_of(dataset): tags_of(given) for dataset, given in (classify or {}).items()}
+    return Declaration(Plan(described, inputs, outputs, tags, mode_of(mode)))
+
+
+def current_run() -> Run:
+    """The innermost run of this thread or task: how a decorated function adds datasets."""
+    if (run := _current.get()) is None:
+        raise RuntimeError("current_run() was called outside declare(); a new thread needs the run passed in")
+    return run
+
+
+class Declaration:
+    """What `declare` returns. A decorated function may run concurrently; one `with` block may not."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._open: list[tuple[Run, Run | None]] = []
+
+    def __enter__(self) -> Run:
+        run = self._begin()
+        try:
+            run._start()
+        except BaseException as error:  # Ctrl-C while waiting for the broker
+            self._leave()._end(_failure(error))
+            raise
+        return run
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._leave()._end(_failure(error))
+
+    async def __aenter__(self) -> Run:
+        run = self._begin()
+        try:
+            await _off_the_loop(run._start)
+        except BaseException as error:  # cancelled while waiting for the broker
+            await self.__aexit__(type(error), error, None)
+            raise
+        return run
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await _off_the_loop(self._leave()._end, _failure(error))
+
+    def __call__(self, function: Function) -> Function:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"{function.__name__} is a generator, so the run would complete before its work began: "
+                "put `with declare(...)` inside it"
+            )
+
+        @functools.wraps(function)
+        def declared(*args: Any, **kwargs: Any) -> Any:
+            with Declaration(self._plan):
+                return function(*args, **kwargs)
+
+        @functools.wraps(function)
+        async def declared_async(*args: Any, **kwargs: Any) -> Any:
+            async with Declaration(self._plan):
+                return await function(*args, **kwargs)
+
+        return cast(Function, declared_async if inspect.iscoroutinefunction(function) else declared)
+
+    def _begin(self) -> Run:
+        if self._open:
+            raise RuntimeError(f"{self._plan.job.name} is already running: call declare() once for each run")
+        run = Run(self._plan)
+        self._open.append((run, _current.get()))
+        _current.set(run)
+        return run
+
+    def _leave(self) -> Run:
+        run, outer = self._open.pop()
+        _current.set(outer)
+        return run
+
+
+def _failure(error: BaseException | None) -> str | None:
+    """Only the exception's type is sent: its text and its traceback can quote personal data."""
+    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
+        return None
+    return type(error).__name__
+
+
+async def _off_the_loop(send: Callable[..., None], *args: object) -> None:
+    """Sending waits for the broker, so it gets a thread. It goes on if the task is cancelled."""
+    await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, send, *args))

@@ -1,0 +1,137 @@
+"""Turns what was declared into OpenLineage events. Whatever nobody said is left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from openlineage.client import event_v2 as spec
+from openlineage.client.facet_v2 import tags_run
+
+from lineagewatch_emit.values import Mode, Name, Tag, rfc3339
+
+PRODUCER = "urn:lineagewatch:emit:0.1.0"
+
+_standard = "https://openlineage.io/spec/facets/{0}/{1}.json#/$defs/{1}".format
+_DATASET_OWNERS = _standard("1-0-1", "OwnershipDatasetFacet")
+_DATASET_TAGS = _standard("1-0-0", "TagsDatasetFacet")
+_DATASET_TYPE = _standard("1-0-1", "DatasetTypeDatasetFacet")
+_ERROR = _standard("1-0-1", "ErrorMessageRunFacet")
+_JOB_OWNERS = _standard("1-0-1", "OwnershipJobFacet")
+_LIFECYCLE = _standard("1-0-1", "LifecycleStateChangeDatasetFacet")
+_SCHEMA = _standard("1-2-0", "SchemaDatasetFacet")
+_VERSION = _standard("1-0-1", "DatasetVersionDatasetFacet")
+_PROCESSING = (
+    "https://github.com/cordata-tech/qedro/blob/main/schemas/openlineage-art30-processing-facet.json"
+)
+_ERASURE = "urn:lineagewatch:erasure-facet:1"
+_WRITE = "urn:lineagewatch:write-facet:1"
+
+Facets = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: Name
+    purpose: str | None = None
+    legal_basis: str | None = None
+    owner: str | None = None
+    code_version: str | None = None
+    model_version: str | None = None
+
+
+@dataclass(frozen=True)
+class ErasureRequest:
+    id: str
+    requested_at: datetime | None
+
+
+@dataclass
+class Dataset:
+    name: Name
+    tags: list[Tag] = field(default_factory=list)
+    version: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    owner: str | None = None
+    mode: Mode | None = None
+    erasure: ErasureRequest | None = None
+
+
+def run_event(
+    state: str, run_id: str, job: Job, inputs: list[Dataset], outputs: list[Dataset], error: str | None = None
+) -> spec.RunEvent:
+    return spec.RunEvent(
+        eventType=spec.RunState(state),
+        eventTime=rfc3339(datetime.now(UTC)),
+        producer=PRODUCER,
+        run=spec.Run(run_id, _run_facets(job, error) or None),
+        job=spec.Job(*job.name, _job_facets(job) or None),
+        inputs=[spec.InputDataset(*read.name, None, facets=_facets(read) or None) for read in inputs] or None,
+        outputs=[
+            spec.OutputDataset(*write.name, _output_facets(write) or None, facets=_facets(write) or None)
+            for write in outputs
+        ]
+        or None,
+    )
+
+
+def dataset_event(dataset: Dataset) -> spec.DatasetEvent:
+    return spec.DatasetEvent(
+        eventTime=rfc3339(datetime.now(UTC)),
+        producer=PRODUCER,
+        dataset=spec.StaticDataset(*dataset.name, facets=_facets(dataset)),
+    )
+
+
+def _facet(schema: str, **fields: object) -> dict[str, object]:
+    """The client drops the fields that are None."""
+    return {"_producer": PRODUCER, "_schemaURL": schema, **fields}
+
+
+def _run_facets(job: Job, error: str | None) -> Facets:
+    facets: Facets = {}
+    versions = {"code_version": job.code_version, "model_version": job.model_version}
+    # The client merges its own run tags into this facet, so it has to be the client's class.
+    if tags := [tags_run.TagsRunFacetFields(key, value, "USER") for key, value in versions.items() if value]:
+        facets["tags"] = tags_run.TagsRunFacet(tags, producer=PRODUCER)
+    if error:
+        facets["errorMessage"] = _facet(_ERROR, message=error, programmingLanguage="python")
+    return facets
+
+
+def _job_facets(job: Job) -> Facets:
+    facets: Facets = {}
+    if job.purpose or job.legal_basis:
+        facets["processing"] = _facet(_PROCESSING, purpose=job.purpose, legal_basis=job.legal_basis)
+    if job.owner:
+        facets["ownership"] = _facet(_JOB_OWNERS, owners=[{"name": job.owner}])
+    return facets
+
+
+def _facets(dataset: Dataset) -> Facets:
+    facets: Facets = {}
+    if dataset.tags:
+        tags = [{**tag._asdict(), "source": "USER"} for tag in dataset.tags]
+        facets["tags"] = _facet(_DATASET_TAGS, tags=tags)
+    if dataset.version:
+        facets["version"] = _facet(_VERSION, datasetVersion=dataset.version)
+    if dataset.columns:
+        columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
+        facets["schema"] = _facet(_SCHEMA, fields=columns)
+    if dataset.owner:
+        facets["ownership"] = _facet(_DATASET_OWNERS, owners=[{"name": dataset.owner}])
+    if dataset.mode == "replace":
+        facets["lifecycleStateChange"] = _facet(_LIFECYCLE, lifecycleStateChange="OVERWRITE")
+    if dataset.mode == "view":
+        facets["datasetType"] = _facet(_DATASET_TYPE, datasetType="VIEW")
+    return facets
+
+
+def _output_facets(dataset: Dataset) -> Facets:
+    facets: Facets = {}
+    if dataset.mode == "append":
+        facets["lineagewatch_write"] = _facet(_WRITE, mode="append")
+    if request := dataset.erasure:
+        requested_at = rfc3339(request.requested_at) if request.requested_at else None
+        facets["lineagewatch_erasure"] = _facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
+    return facets

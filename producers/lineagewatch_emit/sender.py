@@ -1,0 +1,84 @@
+"""The OpenLineage client, configured the standard way, made unable to fail the job that uses it."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from openlineage.client import OpenLineageClient
+from openlineage.client.client import Event
+from openlineage.client.serde import Serde
+from openlineage.client.transport import Transport, TransportFactory, get_default_factory
+
+from lineagewatch_emit.courier import patience
+from lineagewatch_emit.transport import SpoolingKafkaTransport
+
+log = logging.getLogger("lineagewatch_emit")
+
+_SPOOLING = {
+    "kafka": "lineagewatch_emit.transport.SpoolingKafkaTransport",
+    "msk-iam": "lineagewatch_emit.transport.SpoolingMskTransport",
+}
+
+
+class Sender:
+    """Sends one run's events. An event that can be neither sent nor spooled is logged whole."""
+
+    def __init__(self) -> None:
+        self._client: OpenLineageClient | None = None
+
+    def send(self, event: Event) -> None:
+        try:
+            self._client = self._client or new_client()
+            self._client.emit(event)
+        except Exception as error:
+            log.error("An event was not sent (%s): %s", explain(error), Serde.to_json(event))
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        try:
+            if client and not client.close(patience()):
+                log.debug("Some events are still on their way")
+        except Exception as error:
+            log.error("Events may not have been sent (%s)", explain(error))
+
+
+def new_client() -> OpenLineageClient:
+    try:
+        return OpenLineageClient(factory=_SpoolingFactory())
+    except Exception as error:
+        raise ValueError(f"check openlineage.yml and OPENLINEAGE__*: {explain(error)}") from None
+
+
+def explain(error: BaseException) -> str:
+    text = str(error) or type(error).__name__
+    return f"{text}: {explain(error.__cause__)}" if error.__cause__ else text
+
+
+def flush(timeout: float = 30) -> int:
+    """Send what is spooled for the configured brokers. Return how many events still wait after `timeout`."""
+    return sum(transport.courier.flush(timeout) for transport in spooling(new_client().transport))
+
+
+def spooling(transport: Transport) -> Iterator[SpoolingKafkaTransport]:
+    """The Kafka transports in `transport`, which may be a composite or a transform."""
+    if isinstance(transport, SpoolingKafkaTransport):
+        yield transport
+    for inner in [*getattr(transport, "transports", []), getattr(transport, "transport", None)]:
+        if isinstance(inner, Transport):
+            yield from spooling(inner)
+
+
+class _SpoolingFactory(TransportFactory):
+    def create(self, config: dict[str, str] | None = None) -> Transport:
+        return get_default_factory().create(_with_spooling(config))
+
+
+def _with_spooling(config: Any) -> Any:
+    """A copy of a transport's settings in which every Kafka transport, however nested, is ours."""
+    if isinstance(config, list):
+        return [_with_spooling(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    if spooling_type := _SPOOLING.get(str(config.get("type"))):
+        return {**config, "type": spooling_type}
+    return {key: _with_spooling(value) for key, value in config.items()}

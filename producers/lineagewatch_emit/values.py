@@ -1,0 +1,120 @@
+"""Checks what callers say, and puts it in the spelling that goes on the wire."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+Named: TypeAlias = str | tuple[str, str] | os.PathLike[str]
+"""`"namespace/name"`, `(namespace, name)`, or the path of a local file."""
+
+TagValue: TypeAlias = str | bool | int | Sequence[str]
+Tags: TypeAlias = Mapping[str, TagValue | Mapping[str, TagValue]]
+"""Tags by key. A nested mapping holds the tags of the field with that name."""
+
+Mode: TypeAlias = Literal["replace", "append", "view"]
+Moment: TypeAlias = datetime | date | str
+
+MODES: tuple[Mode, ...] = get_args(Mode)
+LEGAL_BASES = (
+    "consent",
+    "contract",
+    "legal-obligation",
+    "vital-interests",
+    "public-task",
+    "legitimate-interest",
+)
+
+
+class Name(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name.lstrip('/')}"
+
+
+class Tag(NamedTuple):
+    key: str
+    value: str
+    field: str | None
+
+
+def name_of(named: Named) -> Name:
+    """Split at the first slash, or in a URL at the first one after the host."""
+    if isinstance(named, os.PathLike):
+        return Name("file", os.path.abspath(named))
+    parts: Sequence[object] = named if isinstance(named, tuple) else ()
+    if isinstance(named, str):
+        if named.startswith("file:///"):
+            parts = ("file", named.removeprefix("file://"))
+        elif match := re.fullmatch(r"([^/]+://[^/]+|[^/]+(?=/[^/]))/(.+)", named):
+            parts = match.groups()
+    match parts:
+        case (str(namespace), str(name)) if namespace.strip() and name.strip("/ "):
+            return Name(namespace, name)
+    raise ValueError(
+        f"{named!r} is not NAMESPACE/NAME, such as 'warehouse/crm.customers', 's3://lake/events' "
+        "or 'file:///srv/export.csv'"
+    )
+
+
+def names_of(datasets: Named | Iterable[Named]) -> list[Name]:
+    """A lone string or path is one dataset. A `(namespace, name)` pair has to be inside a list."""
+    if isinstance(datasets, str | os.PathLike):
+        return [name_of(datasets)]
+    return [name_of(dataset) for dataset in datasets]
+
+
+def text_of(value: object, what: str) -> str | None:
+    """A blank string says nothing, so it is absent."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"{what} must be a string, not {type(value).__name__}")
+    return (value or "").strip() or None
+
+
+def legal_basis_of(value: str | None) -> str | None:
+    if (text := text_of(value, "legal_basis")) is None:
+        return None
+    spelling = re.sub(r"[-_ ]+", "-", text.lower()).removesuffix("s")
+    for basis in LEGAL_BASES:
+        if basis.removesuffix("s") == spelling:
+            return basis
+    raise ValueError(f"{value!r} is not a legal basis of GDPR Art. 6(1): use one of {', '.join(LEGAL_BASES)}")
+
+
+def mode_of(mode: Mode | None) -> Mode | None:
+    if mode is not None and mode not in MODES:
+        raise ValueError(f"{mode!r} is not a write mode: use one of {', '.join(MODES)}")
+    return mode
+
+
+def tags_of(tags: Tags, field: str | None = None) -> list[Tag]:
+    if not isinstance(tags, Mapping):
+        raise TypeError(f"tags must be a mapping, such as {{'subject_type': 'customer'}}, not {tags!r}")
+    found = []
+    for key, given in tags.items():
+        if not text_of(key, "a tag's key"):
+            raise ValueError("a tag's key is blank")
+        if isinstance(given, Mapping) and field is None:
+            found += tags_of(given, field=key)
+            continue
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if not isinstance(value, str | int) or not str(value).strip():
+                raise ValueError(f"the tag {key!r} needs a string or a boolean as its value, not {value!r}")
+            found.append(Tag(key, str(value).lower() if isinstance(value, bool) else str(value), field))
+    return found
+
+
+def moment_of(value: Moment, what: str) -> datetime:
+    """In UTC. No zone means UTC, and a date means its midnight."""
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be a time such as 2026-03-01T09:30:00Z, not {value!r}") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def rfc3339(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
