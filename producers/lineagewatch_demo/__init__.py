@@ -1,1 +1,5 @@
-"""The pipelines that the demo runs."""
+"""Real pipelines on synthetic card payments, with the three faults that Lineagewatch watches for."""
+
+from lineagewatch_demo.bank import Bank
+
+__all__ = ["Bank"]

@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 Named: TypeAlias = str | tuple[str, str] | os.PathLike[str]
 """`"namespace/name"`, `(namespace, name)`, or the path of a local file."""
 
-TagValue: TypeAlias = str | bool | int | Sequence[str]
-Tags: TypeAlias = Mapping[str, TagValue | Mapping[str, TagValue]]
-"""Tags by key. A nested mapping holds the tags of the field with that name."""
+Tags: TypeAlias = Mapping[str, object]
+"""A value is a string, a boolean or a list of strings. A nested mapping holds the tags of that field."""
 
 Mode: TypeAlias = Literal["replace", "append", "view"]
 Moment: TypeAlias = datetime | date | str

@@ -1,0 +1,90 @@
+"""The demo's card issuer, and the things that happen to it."""
+
+from pathlib import Path
+from typing import Self
+
+import duckdb
+
+from lineagewatch_demo import pipelines
+from lineagewatch_demo.cards import Cardholders
+from lineagewatch_emit import classify
+
+
+class Bank:
+    """Keeps `bank.duckdb` and `fraud_cases.csv` in `folder`, starting afresh.
+
+    Each method runs real jobs, and returns when they have sent their events to wherever `OPENLINEAGE__*` or
+    openlineage.yml says. The story calls them in the order in which they stand here.
+    """
+
+    def __init__(self, folder: Path, seed: int = 7) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.csv = folder.absolute() / "fraud_cases.csv"
+        self._db = duckdb.connect(folder / "bank.duckdb", config={"threads": 1})
+        for schema in ("raw", "fraud", "settlement"):
+            self._db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}")
+        self._cardholders = Cardholders(seed)
+        self._tables = [pipelines.TRANSACTIONS, pipelines.SCORED]
+        self._nights = 0
+        self._deploys = 0
+        self._settlement_purpose: str | None = "merchant-settlement"
+
+    def night(self) -> None:
+        """Load, score and settle a day's payments. On the first night only, somebody exports the cases."""
+        pipelines.load(self._db, self._cardholders.payments(self._nights))
+        self._rebuild()
+        if not self._nights:
+            self.export_cases()
+        self._nights += 1
+
+    def add_profiles(self) -> None:
+        """A new job joins the schedule. Its table holds IBANs and has no tags: `unclassified_dataset`."""
+        if pipelines.PROFILES not in self._tables:
+            self._tables.append(pipelines.PROFILES)
+        pipelines.profile(self._db)
+
+    def classify_profiles(self) -> None:
+        classify(pipelines.dataset(pipelines.PROFILES), pipelines.PERSONAL, owner="team:fraud")
+
+    def deploy_settlement(self, *, with_purpose: bool) -> None:
+        """Release the settlement job and run it. Without its purpose: `dropped_purpose`."""
+        self._deploys += 1
+        self._settlement_purpose = "merchant-settlement" if with_purpose else None
+        self._settle()
+
+    def erase_customer(self, request_id: str = "DSR-1042") -> str:
+        """Erase somebody who is among the exported cases, and return their IBAN.
+
+        The scheduled jobs rebuild the tables, but the export is on no schedule: `unpropagated_erasure`.
+        """
+        most_cases = "SELECT iban FROM read_csv(?) GROUP BY iban ORDER BY count(*) DESC, iban LIMIT 1"
+        iban: str = self._db.execute(most_cases, [str(self.csv)]).fetchall()[0][0]
+        self._cardholders.close_account(iban)
+        pipelines.erase(self._db, request_id, iban)
+        self._rebuild()
+        return iban
+
+    def find(self, iban: str) -> dict[str, int]:
+        """Query every table with an IBAN column, and the file: the number of rows with `iban` in each."""
+        places = {table: self._db.table(table) for table in self._tables}
+        places[self.csv.name] = self._db.read_csv(str(self.csv))
+        match = duckdb.ColumnExpression("iban") == duckdb.ConstantExpression(iban)
+        return {name: len(rows.filter(match)) for name, rows in places.items()}
+
+    def export_cases(self) -> None:
+        pipelines.export_cases(self._db, self.csv)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    def _rebuild(self) -> None:
+        pipelines.score(self._db)
+        self._settle()
+        if pipelines.PROFILES in self._tables:
+            pipelines.profile(self._db)
+
+    def _settle(self) -> None:
+        pipelines.settle(self._db, f"1.{self._deploys}.0", self._settlement_purpose)

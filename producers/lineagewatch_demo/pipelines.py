@@ -1,0 +1,141 @@
+"""A card issuer's jobs: DuckDB SQL, each inside `declare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection as Database
+
+from lineagewatch_demo.cards import Payment
+from lineagewatch_emit import Run, declare, erasing, fingerprint
+
+TRANSACTIONS = "raw.card_transactions"
+SCORED = "fraud.scored_transactions"
+PROFILES = "fraud.cardholder_profiles"
+PAYOUTS = "settlement.merchant_payouts"
+
+PERSONAL = {
+    "data_category": "financial",
+    "subject_type": "customer",
+    "residency": "eu",
+    "retention": "P14D",
+    "iban": {"pii": True},
+}
+TOTALS = {"subject_type": "none", "residency": "eu", "retention": "P10Y"}
+
+
+def dataset(table: str) -> str:
+    return f"duckdb://bank/{table}"
+
+
+def load(db: Database, payments: Sequence[Payment]) -> None:
+    with declare(
+        "cards/load-transactions",
+        purpose="payment-processing",
+        legal_basis="contract",
+        writes=dataset(TRANSACTIONS),
+        classify={dataset(TRANSACTIONS): PERSONAL},
+        mode="append",
+        owner="team:payments",
+    ) as run:
+        db.execute(f"""
+            CREATE TABLE IF NOT EXISTS {TRANSACTIONS} (
+                payment_id BIGINT, paid_at TIMESTAMP, iban TEXT, merchant TEXT, country TEXT, cents BIGINT
+            )""")
+        columns = [list(column) for column in zip(*payments, strict=True)]
+        db.execute(f"INSERT INTO {TRANSACTIONS} SELECT {', '.join(['unnest(?)'] * len(columns))}", columns)
+        db.execute(f"""
+            DELETE FROM {TRANSACTIONS}
+            WHERE paid_at < (SELECT max(paid_at) FROM {TRANSACTIONS}) - INTERVAL 14 DAYS""")
+        run.writes(dataset(TRANSACTIONS), columns=_columns(db, TRANSACTIONS))
+
+
+def score(db: Database) -> None:
+    with declare(
+        "fraud/score-transactions",
+        purpose="fraud-prevention",
+        legal_basis="legitimate-interest",
+        reads=dataset(TRANSACTIONS),
+        writes=dataset(SCORED),
+        classify={dataset(SCORED): PERSONAL},
+        mode="replace",
+        owner="team:fraud",
+        code_version="3.2.0",
+        model_version="points-7",
+    ) as run:
+        db.execute(f"""
+            CREATE OR REPLACE TABLE {SCORED} AS
+            SELECT *,
+                   45 * (cents > 8 * median(cents) OVER (PARTITION BY iban))::INT
+                 + 30 * (country NOT IN ('DE', 'AT', 'FR'))::INT
+                 + 25 * (hour(paid_at) < 6)::INT AS risk
+            FROM {TRANSACTIONS}""")
+        _describe(run, db, TRANSACTIONS, SCORED)
+
+
+def settle(db: Database, release: str, purpose: str | None) -> None:
+    with declare(
+        "settlement/pay-merchants",
+        purpose=purpose,
+        legal_basis="contract" if purpose else None,
+        reads=dataset(SCORED),
+        writes=dataset(PAYOUTS),
+        classify={dataset(PAYOUTS): TOTALS},
+        mode="replace",
+        owner="team:settlement",
+        code_version=release,
+    ) as run:
+        db.execute(f"""
+            CREATE OR REPLACE TABLE {PAYOUTS} AS
+            SELECT merchant, paid_at::DATE AS day, count(*) AS payments, sum(cents)::BIGINT AS cents
+            FROM {SCORED} WHERE risk < 70 GROUP BY ALL""")
+        _describe(run, db, SCORED, PAYOUTS)
+
+
+def profile(db: Database) -> None:
+    """Its author said why it runs, but not what its table holds."""
+    with declare(
+        "fraud/profile-cardholders",
+        purpose="fraud-prevention",
+        legal_basis="legitimate-interest",
+        reads=dataset(SCORED),
+        writes=dataset(PROFILES),
+        mode="replace",
+        owner="team:fraud",
+        code_version="0.1.0",
+    ) as run:
+        db.execute(f"""
+            CREATE OR REPLACE TABLE {PROFILES} AS
+            SELECT iban, count(*) AS payments, median(cents) AS usual_cents, max(risk) AS highest_risk
+            FROM {SCORED} GROUP BY iban""")
+        _describe(run, db, SCORED, PROFILES)
+
+
+def export_cases(db: Database, file: Path) -> None:
+    with declare(
+        "fraud/export-cases",
+        purpose="fraud-investigation",
+        legal_basis="legitimate-interest",
+        reads=dataset(SCORED),
+        writes=file,
+        classify={file: PERSONAL},
+        mode="replace",
+        owner="team:fraud",
+    ) as run:
+        db.sql(f"SELECT * FROM {SCORED} WHERE risk >= 70 ORDER BY payment_id").write_csv(str(file))
+        run.writes(file, columns=_columns(db, SCORED))
+
+
+def erase(db: Database, request_id: str, iban: str) -> None:
+    with erasing(request_id, dataset(TRANSACTIONS), job="privacy/erase-customer", owner="team:privacy"):
+        db.execute(f"DELETE FROM {TRANSACTIONS} WHERE iban = ?", [iban])
+
+
+def _describe(run: Run, db: Database, source: str, target: str) -> None:
+    run.reads(dataset(source), version=fingerprint(db.table(source).fetchall()))
+    run.writes(
+        dataset(target), version=fingerprint(db.table(target).fetchall()), columns=_columns(db, target)
+    )
+
+
+def _columns(db: Database, table: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}
