@@ -1,0 +1,1 @@
+from tests.producers.support import own_settings, use_transport  # noqa: F401
