@@ -1,0 +1,3 @@
+from lineagewatch.cli.main import main
+
+main()

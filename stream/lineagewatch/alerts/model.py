@@ -1,0 +1,78 @@
+"""An alert, as `check`, the API, the alerts topic and webhooks publish it."""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.rules.erasure.report import Evidence, NextStep
+from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.profiles import Origin
+
+ALERTS_VERSION = 1
+
+
+def fingerprint(kind: str, subject: str) -> str:
+    return sha256(f"{kind}\n{subject}".encode()).hexdigest()[:16]
+
+
+class Handling(BaseModel):
+    """An operator's ack or silence. It stops notifications, and changes no verdict."""
+
+    action: Literal["ack", "silence"]
+    by: str
+    time: datetime
+    until: datetime
+    reason: str
+
+
+class OpenDataset(BaseModel):
+    dataset: str
+    state: str = Field(description="stale or unverified")
+
+
+class ErasureDetail(BaseModel):
+    deadline: datetime
+    overdue: bool
+    stale: int
+    unverified: int
+    datasets: list[OpenDataset] = Field(description="In dependency order. A very long list is cut.")
+    steps: list[NextStep] = Field(description="In dependency order. A very long list is cut.")
+    rerun: list[str] = Field(description="The jobs among the steps that need only run again, in that order.")
+    cut: bool = Field(description="Whether a list was cut. The erasure's own report has all.")
+
+
+class Alert(BaseModel):
+    fingerprint: str = Field(description="The same for as long as kind and subject are.")
+    kind: Kind
+    subject: str = Field(description="The dataset, the job or the erasure id.")
+    reason: str
+    severity: Severity
+    namespace: str = Field(description="Of the subject or, for an erasure, of its first erased dataset.")
+    summary: str = Field(description="What is wrong.")
+    action: str = Field(description="What to do next.")
+    fix: str = Field(description="The commands or policy lines that would mend it.")
+    evidence: Evidence
+    owner: str | None
+    owner_origin: Origin | None
+    runbook: str = Field(description="Its path in the repository. A monitor serves it at /runbooks/KIND.")
+    erasure: ErasureDetail | None = None
+    handling: Handling | None = None
+
+    def news(self) -> str:
+        """A digest of what deserves a new record. One more run that shows the same thing does not."""
+        return sha256(self.model_dump_json(exclude={"evidence"}).encode()).hexdigest()[:16]
+
+
+class AlertChange(BaseModel):
+    """A value of the alerts topic and of the history topic. Its key is the fingerprint."""
+
+    version: int = ALERTS_VERSION
+    fingerprint: str
+    sequence: int = Field(description="Counts the changes of this fingerprint, from 1. A repeat has the same.")
+    change: Literal["fired", "updated", "resolved"]
+    status: Literal["firing", "resolved"]
+    time: datetime
+    started_at: datetime = Field(description="When it last fired, or last changed severity.")
+    alert: Alert = Field(description="When resolved: as it last fired.")

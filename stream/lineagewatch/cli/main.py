@@ -1,0 +1,73 @@
+"""The `lineagewatch` command. A subcommand's module is imported only when it is used."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from lineagewatch.errors import UserError
+
+# Each is a module of this package with a Typer named `app`.
+_COMMANDS = (
+    "demo",
+    "run",
+    "check",
+    "send",
+    "alerts",
+    "erasure",
+    "export",
+    "lineage",
+    "datasets",
+    "impact",
+    "policy",
+    "rejected",
+    "topics",
+    "mcp",
+)
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        command = typer.main.get_command(import_module(f"lineagewatch.cli.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"lineagewatch {version('lineagewatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Live GDPR alerts from OpenLineage events: unclassified datasets, dropped purposes, incomplete erasures."""
+
+
+def main() -> None:
+    """Exit code 1 is kept for findings, so anything that stops a command exits with 2."""
+    try:
+        app()
+    except UserError as error:
+        print(f"lineagewatch: {error}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)

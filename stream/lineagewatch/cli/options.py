@@ -1,0 +1,56 @@
+"""Options and output that the commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.times import parse_moment
+
+DEFAULT_URL = "http://127.0.0.1:9480"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
+PolicyOption = Annotated[
+    Path | None,
+    typer.Option("--policy", envvar="LINEAGEWATCH_POLICY", metavar="FILE", help="The policy file."),
+]
+UrlOption = Annotated[
+    str | None,
+    typer.Option(
+        "--url", envvar="LINEAGEWATCH_URL", metavar="URL", help="A running monitor.", show_default=DEFAULT_URL
+    ),
+]
+FromOption = Annotated[
+    list[Path] | None,
+    typer.Option("--from", metavar="PATH", help="Event files or folders, in place of a monitor. Repeatable."),
+]
+NowOption = Annotated[
+    str | None,
+    typer.Option("--now", metavar="TIME", help="Judge at this time, and leave out the events dated after it."),
+]
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    """With `help`, a group of subcommands; without, for a single command."""
+    return typer.Typer(help=help, add_completion=False, no_args_is_help=bool(help), pretty_exceptions_enable=False)
+
+
+def terminal(stderr: bool = False) -> Console:
+    """Names come from strangers, so nothing printed is read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def moment(text: str | None, flag: str) -> int | None:
+    try:
+        return None if text is None else parse_moment(text)
+    except ValueError as error:
+        raise UserError(f"{flag}: {error}") from None

@@ -1,0 +1,142 @@
+"""The outer form of an OpenLineage event. Facets stay raw here, so that one bad facet spoils nothing else."""
+
+import json
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+MAX_EVENT_BYTES = 32 * 1024 * 1024
+MAX_NESTING = 500
+MAX_NAME_LENGTH = 4096
+
+_ABSENT = Raw()
+
+
+class Rejected(Exception):
+    """The event cannot be used. `field` is the path of the value at fault, or "" for the whole."""
+
+    def __init__(self, reason: str, field: str = "") -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.reason = reason
+        self.field = field
+
+
+class DatasetFacets(Struct, gc=False):
+    tags: Raw = _ABSENT
+    ownership: Raw = _ABSENT
+    datasetType: Raw = _ABSENT
+    symlinks: Raw = _ABSENT
+    schema: Raw = _ABSENT
+    dataQualityAssertions: Raw = _ABSENT
+    version: Raw = _ABSENT
+    lifecycleStateChange: Raw = _ABSENT
+    dbt_model: Raw = _ABSENT
+    columnLineage: Raw = _ABSENT
+    subset: Raw = _ABSENT
+    lineagewatch_erasure: Raw = _ABSENT
+    lineagewatch_write: Raw = _ABSENT
+
+
+class JobFacets(Struct, gc=False):
+    processing: Raw = _ABSENT
+    tags: Raw = _ABSENT
+    ownership: Raw = _ABSENT
+    jobType: Raw = _ABSENT
+    lineage: Raw = _ABSENT
+    sourceCodeLocation: Raw = _ABSENT
+
+
+class RunFacets(Struct, gc=False):
+    parent: Raw = _ABSENT
+    tags: Raw = _ABSENT
+    dbt_run: Raw = _ABSENT
+    cordata_provenance: Raw = _ABSENT
+
+
+class Dataset(Struct, gc=False):
+    namespace: Any = None
+    name: Any = None
+    facets: DatasetFacets | None = None
+    inputFacets: DatasetFacets | None = None
+    outputFacets: DatasetFacets | None = None
+
+
+class Job(Struct, gc=False):
+    namespace: Any = None
+    name: Any = None
+    facets: JobFacets | None = None
+
+
+class Run(Struct, gc=False):
+    runId: Any = None
+    facets: RunFacets | None = None
+
+
+class Event(Struct, gc=False):
+    eventTime: Any = None
+    eventType: Any = None
+    run: Run | None = None
+    job: Job | None = None
+    dataset: Dataset | None = None
+    inputs: list[Dataset | None] | None = None
+    outputs: list[Dataset | None] | None = None
+
+
+read_event = msgspec.json.Decoder(Event).decode
+
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def check_limits(raw: bytes) -> None:
+    if len(raw) > MAX_EVENT_BYTES:
+        raise Rejected(f"the event has {len(raw):,} bytes, and the limit is {MAX_EVENT_BYTES:,}")
+    if raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
+        brackets = _STRING.sub(b"", raw).translate(None, _NOT_BRACKETS)
+        depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+        if any(depth > MAX_NESTING for depth in depths):
+            raise Rejected(f"the JSON is nested more than {MAX_NESTING} levels deep")
+
+
+def repair(raw: bytes, skipped: list[str]) -> bytes:
+    """The same event in a form that the strict parser takes, or Rejected with the field at fault.
+
+    Stray bytes and lone surrogates are spelled out, NaN becomes null, and facet lists of the wrong type go.
+    """
+    try:
+        text = raw.decode("utf-8-sig", "surrogateescape")
+        event = json.loads(text, strict=False, parse_constant=lambda _: None, parse_int=_number, parse_float=_number)
+    except json.JSONDecodeError as error:
+        raise Rejected(f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
+    if not isinstance(event, dict):
+        raise Rejected("not a JSON object")
+    for key in ("run", "job", "dataset"):
+        _repair_holder(event.get(key), key, skipped)
+    for key in ("inputs", "outputs"):
+        datasets = event.get(key)
+        if not isinstance(datasets, list | None):
+            raise Rejected("not a list", key)
+        for index, dataset in enumerate(datasets or ()):
+            _repair_holder(dataset, f"{key}[{index}]", skipped)
+    text = json.dumps(event, ensure_ascii=False)
+    return _SURROGATE.sub(lambda match: f"\\\\u{ord(match[0]):04x}", text).encode()
+
+
+def _number(digits: str) -> int | str:
+    """Numbers matter only as text, and text has no range to overflow."""
+    return int(digits) if len(digits) < 18 and digits.lstrip("-").isdigit() else digits
+
+
+def _repair_holder(holder: object, path: str, skipped: list[str]) -> None:
+    if holder is None:
+        return
+    if not isinstance(holder, dict):
+        raise Rejected("not a JSON object", path)
+    for key in ("facets", "inputFacets", "outputFacets"):
+        if not isinstance(holder.get(key), dict | None):
+            del holder[key]
+            skipped.append(key)

@@ -1,0 +1,137 @@
+"""What the facts topic holds: the little of each event that rules and reports need.
+
+This is a stored format. A field may be added with a default; anything else needs a new FACTS_VERSION
+and a reader for the old one. Times are microseconds since 1970 UTC, and names are canonical.
+"""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+FACTS_VERSION = 1
+
+# Key (lower case), value, and the field that it is about ("" for the whole dataset).
+Tag = tuple[str, str, str]
+
+
+class Blob(Struct, frozen=True, tag="blob"):
+    """A list that many events repeat, named by its content. It comes before the facts that name it.
+
+    A schema lists [column, type]. Column lineage lists [output column, input dataset, input column, direct,
+    masked], where the output column "" stands for the whole output. Assertions list [assertion, column, success].
+    """
+
+    id: str
+    rows: Raw
+
+
+class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What one event says about one dataset. None and empty mean that it did not say."""
+
+    name: str
+    tags: tuple[Tag, ...] | None = None
+    owners: tuple[str, ...] | None = None
+    type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model or a test
+    links: tuple[tuple[str, str], ...] = ()  # another name, and TABLE or LOCATION
+    schema: str = ""  # a blob id
+    assertions: str = ""  # a blob id
+    version: str = ""
+    # The rest is about a write.
+    marks: tuple[str, ...] = ()  # evidence of the write mode: see events/marks.py
+    columns: str = ""  # a blob id
+    column_inputs: tuple[str, ...] = ()
+    stated_inputs: tuple[str, ...] | None = None  # from the job's `lineage` facet
+    previous: str = ""  # the name before a RENAME
+    erasures: tuple[tuple[str, int | None], ...] = ()  # request id, and when it was requested
+
+
+class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
+    """A RunEvent or, without `run`, a JobEvent."""
+
+    time: int
+    job: str
+    run: str = ""
+    state: Literal["complete", "failed", ""] = ""
+    inputs: tuple[Mention, ...] = ()
+    outputs: tuple[Mention, ...] = ()
+    parent: tuple[str, str] | None = None  # job and run id
+    streaming: bool = False
+    full_refresh: bool = False
+    purpose: str = ""
+    legal_basis: str = ""
+    tagged_purpose: str = ""
+    tagged_legal_basis: str = ""
+    owners: tuple[str, ...] | None = None
+    # Key and value: model_version, code_version, code_repository, code_path, code_branch, code_url,
+    # integration, job_type, and each plain value of `cordata_provenance` as provenance.KEY.
+    notes: tuple[tuple[str, str], ...] = ()
+    skipped: tuple[str, ...] = ()  # the malformed facets
+
+
+class DatasetFact(Struct, frozen=True, omit_defaults=True, tag="dataset"):
+    """A DatasetEvent."""
+
+    time: int
+    dataset: Mention
+    skipped: tuple[str, ...] = ()
+
+
+class Rejection(Struct, frozen=True, omit_defaults=True, tag="rejection"):
+    """An event that could not be used: a hole in the evidence."""
+
+    time: int
+    place: str  # unique: a topic with partition and offset, or a file with its line
+    reason: str
+    field: str = ""
+
+
+class Retry(Struct, frozen=True, tag="retry"):
+    """The event rejected at `place` was sent again, and now counts at its new place."""
+
+    time: int
+    place: str
+
+
+class Gap(Struct, frozen=True, tag="gap"):
+    """Events that were never read, such as those that expired first."""
+
+    time: int
+    id: str  # the same for the same gap, whoever reports it
+    description: str
+
+
+class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
+    """An operator's word on an erasure request. `open` and `attest` erase `datasets` at the instant `at`."""
+
+    time: int
+    action: Literal["open", "attest", "extend", "withdraw"]
+    id: str
+    by: str
+    reason: str = ""
+    datasets: tuple[str, ...] = ()
+    at: int | None = None
+    requested_at: int | None = None
+
+
+class AlertCommand(Struct, frozen=True, omit_defaults=True, tag="alert"):
+    """An operator's word on an alert. It never changes a verdict."""
+
+    time: int
+    action: Literal["ack", "silence"]
+    fingerprint: str
+    by: str
+    reason: str
+    until: int
+    severity: str = ""  # the alert's, at the time
+
+
+class Piece(Struct, frozen=True, tag="piece"):
+    """A slice of a record that was too large for Kafka. Nothing counts until all its pieces are there."""
+
+    id: str
+    index: int
+    count: int
+    data: bytes
+
+
+Fact = Blob | JobFact | DatasetFact | Rejection | Retry | Gap | ErasureCommand | AlertCommand | Piece

@@ -1,0 +1,31 @@
+"""Evidence of how a run wrote a dataset. The words are stored in facts, so they never change."""
+
+PARTIAL = "partial"
+ALTER = "alter"
+CREATE = "create"
+OVERWRITE = "overwrite"
+TRUNCATE = "truncate"
+DROP = "drop"
+RENAME = "rename"
+APPEND = "append"
+VIEW = "view"
+DBT_TABLE = "dbt_table"
+DBT_INCREMENTAL = "dbt_incremental"
+DBT_SNAPSHOT = "dbt_snapshot"
+# The model's own `full_refresh` setting, which dbt puts above the command's flag.
+DBT_ALWAYS_REFRESHED = "dbt_always_refreshed"
+DBT_NEVER_REFRESHED = "dbt_never_refreshed"
+ERASURE = "erasure"
+# The event had no run id, so the run's other events (and their inputs) cannot be joined to it.
+NO_RUN_ID = "no_run_id"
+
+BY_LIFECYCLE = {mark.upper(): mark for mark in (ALTER, CREATE, OVERWRITE, TRUNCATE, DROP, RENAME)}
+BY_MATERIALIZATION = {
+    "view": VIEW,
+    "ephemeral": VIEW,
+    "table": DBT_TABLE,
+    "seed": DBT_TABLE,
+    "test": DBT_TABLE,
+    "incremental": DBT_INCREMENTAL,
+    "snapshot": DBT_SNAPSHOT,
+}

@@ -1,0 +1,83 @@
+"""Facts packed into the values of the facts topic."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+
+import msgspec
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
+
+# Well below the 1 MiB that a broker takes by default.
+MAX_RECORD_BYTES = 900_000
+
+
+class Record(msgspec.Struct):
+    version: int
+    facts: list[Fact]
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class UnreadableRecord(UserError):
+    """A value of the facts topic that this release cannot read."""
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Record).decode
+_OPENING = b'{"version":%d,"facts":[' % FACTS_VERSION
+_FRAME_BYTES = 200
+
+
+def pack(facts: Iterable[Fact], limit: int = MAX_RECORD_BYTES) -> Iterator[bytes]:
+    """Values of at most `limit` bytes, to be sent in order. Each blob is written once."""
+    parts: list[bytes] = []
+    size = _FRAME_BYTES
+    for part in _encoded(facts, limit):
+        if size + len(part) >= limit and parts:
+            yield _record(parts)
+            parts, size = [], _FRAME_BYTES
+        parts.append(part)
+        size += len(part) + 1
+    if parts:
+        yield _record(parts)
+
+
+def unpack(value: bytes) -> list[Fact]:
+    """The facts of one value, pieces included: the store joins those."""
+    try:
+        if not value.startswith(_OPENING):
+            version = msgspec.json.decode(value, type=_Versioned).version
+            if version != FACTS_VERSION:
+                raise UnreadableRecord(
+                    f"the record has facts format {version}, and this release reads format {FACTS_VERSION}: "
+                    "upgrade Lineagewatch"
+                )
+        return _decode(value).facts
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UnreadableRecord(f"the record holds no facts that this release can read: {error}") from None
+
+
+def _record(parts: list[bytes]) -> bytes:
+    return _OPENING + b",".join(parts) + b"]}"
+
+
+def _encoded(facts: Iterable[Fact], limit: int) -> Iterator[bytes]:
+    blobs: set[str] = set()
+    for fact in facts:
+        if type(fact) is Blob:
+            if fact.id in blobs:
+                continue
+            blobs.add(fact.id)
+        part = _encode(fact)
+        if len(part) + _FRAME_BYTES < limit:
+            yield part
+            continue
+        whole = _record([part])
+        name = blake2b(whole, digest_size=16).hexdigest()
+        step = (limit - 2 * _FRAME_BYTES) * 3 // 4  # base64 makes four bytes of three
+        starts = range(0, len(whole), step)
+        for index, start in enumerate(starts):
+            yield _encode(Piece(name, index, len(starts), whole[start : start + step]))

@@ -1,0 +1,106 @@
+"""Finds the events in a text: one a line, in an array, pretty-printed, or behind a log prefix."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|["{}\[\]]', re.DOTALL)
+_OBJECT_START = re.compile(rb'\{\s*(?:["}]|$)')
+_ARRAY_START = re.compile(rb'\[\s*(?:\{\s*(?:["}]|$)|\]$|$)')
+_EVENT_KEY = re.compile(rb"""["'](?:eventTime|eventType|runId|schemaURL)\\?["']""")
+_BOM = b"\xef\xbb\xbf"
+_KEPT_OF_OTHER_TEXT = 1000
+
+
+def _close(line: bytes, start: int, depth: int) -> tuple[int, int]:
+    """Where the value closes, and 0. Else the line's end and the depth there, or -1 within a string."""
+    for token in _TOKEN.finditer(line, start):
+        if token.end() - token.start() == 1:
+            if token[0] == b'"':
+                return len(line), -1
+            depth += 1 if token[0] in b"{[" else -1
+            if not depth:
+                return token.end(), 0
+    return len(line), depth
+
+
+class Splitter:
+    """Yields a line number and the bytes of everything that is meant to be an event, valid or not.
+
+    Other text counts as a broken event too, unless the file turns out to be a log, or `may_be_anything`.
+    """
+
+    def __init__(self, may_be_anything: bool = False) -> None:
+        self._is_log = may_be_anything
+        self._in_array = False
+        self._other_text: list[tuple[int, bytes]] = []
+        self._open: list[bytes] = []  # the lines of an event that has not closed yet
+        self._opened_at = 0
+        self._prefixed = False
+        self._depth = 0
+
+    def split(self, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+        for number, line in enumerate(lines, 1):
+            line = line.removeprefix(_BOM).strip()
+            if not line:
+                continue
+            if self._open and self._starts_anew(line):
+                yield from self._finish()
+            if self._open or self._in_array or line[:2] != b'{"' or line[-1:] != b"}" or b"}{" in line:
+                yield from self._scan(number, line)
+            elif not self._is_log or _EVENT_KEY.search(line):
+                yield number, line
+        yield from self._finish()
+        if self._in_array:
+            yield number, b"["  # The file was cut short, and whatever followed is missing.
+        if not self._is_log:
+            yield from self._other_text
+
+    def _starts_anew(self, line: bytes) -> bool:
+        """An event that was cut short must not swallow the next."""
+        if line[:1] == b"{" and self._open[-1][-1:] not in b"[,:":
+            return True
+        start = _OBJECT_START.search(line) if b'"eventTime"' in line and line[:1] != b'"' else None
+        return start is not None and _close(line, start.start(), 0)[1] == 0
+
+    def _finish(self) -> Iterator[tuple[int, bytes]]:
+        if not self._open:
+            return
+        raw, self._open = b"\n".join(self._open), []
+        if _EVENT_KEY.search(raw):
+            self._is_log |= self._prefixed
+            yield self._opened_at, raw
+        elif self._prefixed or self._is_log:
+            self._note_other(self._opened_at, raw)
+        else:
+            yield self._opened_at, raw
+
+    def _note_other(self, number: int, text: bytes) -> None:
+        if not self._is_log and (not self._other_text or self._other_text[-1][0] != number):
+            self._other_text.append((number, text[:_KEPT_OF_OTHER_TEXT]))
+
+    def _scan(self, number: int, line: bytes) -> Iterator[tuple[int, bytes]]:
+        place = 0
+        if not self._open and not self._in_array and _ARRAY_START.match(line):
+            self._in_array, place = True, 1
+        while place < len(line):
+            if not self._open:
+                found = _OBJECT_START.search(line, place)
+                between = line[place : found.start() if found else None].strip(b" \t,")
+                if self._in_array and between.endswith(b"]"):
+                    self._in_array, between = False, between[:-1].strip(b" \t,")
+                if between and (self._in_array or _EVENT_KEY.search(between)):
+                    # Nothing to take for a prefix: the head of an event is missing, or this is no object.
+                    yield number, between if self._in_array else line
+                    if not self._in_array:
+                        return
+                elif between and not found and not place:
+                    self._note_other(number, line)
+                if not found:
+                    return
+                place, self._depth = found.start(), 0
+                self._opened_at, self._prefixed = number, bool(between) and not self._in_array
+            end, self._depth = _close(line, place, self._depth)
+            self._open.append(line[place:end])
+            place = end
+            if self._depth <= 0:
+                yield from self._finish()

@@ -1,0 +1,81 @@
+"""Time as whole microseconds since 1970 UTC, and its spellings."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from dateutil.relativedelta import relativedelta
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_SPELLING = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[!?([^\]]+)\])?",
+    re.ASCII | re.IGNORECASE,
+)
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": SECOND // 1000}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|[wdhms]) ?"
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=micros)
+
+
+def format_time(micros: int) -> str:
+    return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def parse_time(text: str) -> int:
+    """Read any RFC 3339 spelling; no zone means UTC. Raises ValueError."""
+    problem = "is not a time such as 2026-03-02T10:00:00Z"
+    if not (match := _SPELLING.fullmatch(text.strip())):
+        raise ValueError(f"{text[:60]!r} {problem}")
+    minute, seconds, offset, zone = match.groups("")
+    if seconds.startswith(":60"):
+        seconds = ":59.999999"
+    try:
+        moment = datetime.fromisoformat((minute + seconds + offset).upper())
+        if not offset:
+            moment = moment.replace(tzinfo=ZoneInfo(zone) if zone else UTC)
+    except (ValueError, KeyError, OSError):
+        raise ValueError(f"{text[:60]!r} {problem}") from None
+    # Keeps every later sum (a deadline, an offset) inside what a datetime can hold.
+    if not 1 < moment.year < 9990:
+        raise ValueError(f"{text[:60]!r} is not a plausible time")
+    return from_datetime(moment)
+
+
+def parse_moment(text: str) -> int:
+    """A time as people type it: like `parse_time`, and a bare date is its first instant in UTC."""
+    return parse_time(f"{text}T00:00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text)
+
+
+def parse_duration(text: str) -> int:
+    """Read `15m`, `7d` or `1h30m`. Raises ValueError."""
+    text = text.strip().lower()
+    if text == "0":
+        return 0
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError(f"{text!r} is not a duration such as 30s, 15m, 24h or 7d")
+    total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    if total > 36_600 * DAY:
+        raise ValueError(f"{text!r} is longer than a hundred years")
+    return round(total)
+
+
+def add_months(micros: int, months: int) -> int:
+    """Calendar months in UTC: 31 January plus one is the last day of February."""
+    return from_datetime(to_datetime(micros) + relativedelta(months=months))

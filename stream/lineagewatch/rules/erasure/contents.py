@@ -1,0 +1,183 @@
+"""When one dataset holds the data of one erasure, given when its inputs do."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from lineagewatch.rules.erasure.carriers import Carriers
+from lineagewatch.rules.erasure.flows import Flow, Flows
+from lineagewatch.rules.erasure.holds import WORST, Holds, intersection, union
+from lineagewatch.rules.erasure.modes import Mode, effect
+from lineagewatch.rules.erasure.requests import Erasing
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS
+
+
+@dataclass(slots=True)
+class Erased:
+    """What sets an erased dataset apart from a copy."""
+
+    opening: int
+    erasings: list[Erasing]
+    reload_sources: frozenset[str] = frozenset()
+
+
+# The tick at which the data goes, and what takes it: an erasing, or a flow and the place of its run.
+Removal = tuple[int, Erasing | tuple[Flow, int] | None]
+
+
+class Contents:
+    """One reading of the writes into one dataset."""
+
+    def __init__(
+        self, flows: Flows, dataset: str, reading: int, holds: Mapping[str, Holds], erased: Erased | None
+    ) -> None:
+        self._erased = erased
+        expires = flows.profiles[dataset].settings.expires
+        self._lifetime = None if expires is None else max(expires * TICKS, 1)
+        self.storing: list[tuple[Flow, Carriers]] = []
+        self.following: list[tuple[Flow, Holds]] = []
+        self._clearing: list[tuple[Flow, Carriers]] = []
+        self._replacing: list[Flow] = []
+        for flow in flows.into(dataset):
+            stores, replaces, follows = effect(flow.mode, flow.status is Status.COMPLETED, reading)
+            held = union([holds[name] for name in flow.inputs if name in holds])
+            if follows:
+                self.following.append((flow, union([holds.get(name, ()) for name in flow.inputs if name != dataset])))
+            carriers = Carriers(flow.timeline, held if stores else (), flow.mode is Mode.STREAM)
+            if erased:
+                carriers.skipped = _own_runs(flow, erased)
+                if stores and reading == WORST and not erased.reload_sources.isdisjoint(flow.inputs):
+                    carriers.held = union([held, _reloading(flow, erased.opening)])
+            if carriers.held:
+                self.storing.append((flow, carriers))
+            if replaces:
+                self._replacing.append(flow)
+                # A run that reads its own output carries whatever there was to remove.
+                if not stores or dataset not in flow.inputs:
+                    self._clearing.append((flow, carriers))
+
+    def holds(self, known: Holds, since: int) -> Holds:
+        """`known` is an earlier answer that is still right before the tick `since`."""
+        if not self.following:
+            return self.stored(known, since)
+        shown = [intersection(self.defined(flow), held) for flow, held in self.following if held]
+        return union([self.stored((), BEGINNING), *shown])
+
+    def stored(self, known: Holds, since: int) -> Holds:
+        bounds, tick = list(known[: bisect_left(known, since)]), since
+        if self._erased and since <= (first := self.first_erased()):
+            bounds, tick = [BEGINNING], first
+        while tick < FOREVER:
+            if not len(bounds) & 1:
+                if (tick := self._next_put(tick)) == FOREVER:
+                    break
+                bounds.append(tick)
+            tick = self._expiry(tick, self.next_removal(tick)[0])
+            bounds.append(tick)
+        return (*bounds, FOREVER) if len(bounds) & 1 else tuple(bounds)
+
+    def first_erased(self) -> int:
+        """Until this tick, an erased dataset holds the data however often it is reloaded."""
+        if self._erased is None:
+            return BEGINNING
+        ends = [end for _, end, _ in self._erasings()]
+        for flow in self._replacing:
+            if flow.mode is Mode.DROP:
+                drops = Carriers(flow.timeline, ()).clean_runs(self._erased.opening)
+                if drop := next(drops, None):
+                    ends.append(drop[1])
+        return min(ends, default=FOREVER)
+
+    def next_removal(self, tick: int) -> Removal:
+        """The first run to end, from `tick` on, that removes the data while none goes in."""
+        best: Removal = (FOREVER, None)
+        for start, end, erasing in self._erasings():
+            if tick <= end < best[0] and self._next_put(start) > end:
+                best = (end, erasing)
+        for flow, carriers in self._clearing:
+            for start, end, index in carriers.clean_runs(tick):
+                if start > best[0]:
+                    break
+                if end < best[0] and self._next_put(start) > end:
+                    best = (end, (flow, index))
+        return best
+
+    def removals_at(self, tick: int) -> Iterator[Erasing | tuple[Flow, int]]:
+        """Everything that ends at this tick and could have removed the data."""
+        yield from (erasing for _, end, erasing in self._erasings() if end == tick)
+        for flow, carriers in self._clearing:
+            for start, end, index in carriers.clean_runs(tick):
+                if start > tick:
+                    break
+                if end == tick:
+                    yield flow, index
+
+    def defined(self, view: Flow) -> Holds:
+        """When the dataset is a view with this flow's inputs: until another write replaces it."""
+        starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
+        others = [flow.timeline for flow in self._replacing if flow is not view]
+        periods, index = [], 0
+        while index < len(starts):
+            places = ((other, bisect_right(other.starts, ends[index])) for other in others)
+            end, start = min(
+                ((other.ends[place], other.starts[place]) for other, place in places if place < len(other)),
+                default=(FOREVER, FOREVER),
+            )
+            periods.append((starts[index], end))
+            index = max(index + 1, bisect_left(reach, start))
+        return union([*periods, ()])
+
+    def _erasings(self) -> list[tuple[int, int, Erasing]]:
+        erasings = self._erased.erasings if self._erased else ()
+        return [(*erasing.ticks, erasing) for erasing in erasings if erasing.status is Status.COMPLETED]
+
+    def _next_put(self, tick: int) -> int:
+        first = FOREVER
+        for _, carriers in self.storing:
+            if (first := min(first, carriers.next_put(tick))) == tick:
+                break
+        return first
+
+    def _expiry(self, tick: int, removal: int) -> int:
+        """When the data that is there at `tick` has gone, by its age or by the removal."""
+        if self._lifetime is None:
+            return removal
+        while tick < removal:
+            last = max((carriers.last_put(tick)[0] for _, carriers in self.storing), default=tick)
+            if last + self._lifetime <= tick:
+                return tick
+            tick = max(last, self._flowing_until(tick)) + self._lifetime
+        return min(removal, FOREVER)
+
+    def _flowing_until(self, tick: int) -> int:
+        """The end of a put that is under way at `tick`, so that an endless stream takes one step."""
+        until = BEGINNING
+        for _, carriers in self.storing:
+            last, index = carriers.last_put(tick)
+            if last == tick:
+                end = carriers.timeline.ends[index]
+                if carriers.streaming:
+                    end = min(end, carriers.held[bisect_right(carriers.held, tick)] - 1)
+                until = max(until, end)
+        return until
+
+
+def _own_runs(flow: Flow, erased: Erased) -> set[int]:
+    places: set[int] = set()
+    for erasing in erased.erasings:
+        if erasing.shape == flow.feed.shape and erasing.status is flow.status:
+            place = flow.recorded.position(*erasing.ticks)
+            while place in places:
+                place += 1
+            places.add(place)
+    return places
+
+
+def _reloading(flow: Flow, opening: int) -> Holds:
+    """When a source that was not erased may hand the data over again."""
+    if flow.mode is not Mode.STREAM and flow.status is not Status.DECLARED:
+        return (opening, FOREVER)  # A load that is under way at the opening may land after the erasure.
+    starts = flow.timeline.starts
+    later = bisect_left(starts, opening)
+    return (starts[later], FOREVER) if later < len(starts) else ()

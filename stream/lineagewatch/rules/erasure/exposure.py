@@ -1,0 +1,136 @@
+"""Tells, in a few integer operations, which erasures a new run can change. Each erasure is one bit."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from lineagewatch.rules.erasure.flows import Flows
+from lineagewatch.rules.erasure.holds import READINGS, WORST
+from lineagewatch.rules.erasure.modes import effect
+from lineagewatch.rules.erasure.walk import Walk
+from lineagewatch.state.timeline import BEGINNING, FOREVER
+from lineagewatch.state.wiring import Feed
+
+
+def bits(mask: int) -> Iterator[int]:
+    digits = bin(mask)[:1:-1]
+    place = digits.find("1")
+    while place >= 0:
+        yield place
+        place = digits.find("1", place + 1)
+
+
+@dataclass(slots=True)
+class _Entry:
+    last_change: int = BEGINNING
+    lasting: tuple[set[str], set[str]] = field(default_factory=lambda: (set(), set()))
+    reloads: list[tuple[str, str]] = field(default_factory=list)
+
+
+class Exposure:
+    """After its last change, an erasure's data simply stays where it is. A run after that moment changes
+    something only if it stores data where there is none, or replaces data with none.
+    """
+
+    def __init__(self, flows: Flows) -> None:
+        self._flows = flows
+        self._entries: dict[int, _Entry] = {}
+        self._by_last_change: list[tuple[int, int]] = []
+        # The next two may say too much, which costs time only.
+        self._watchers: dict[str, int] = {}
+        self._last_change: dict[str, int] = {}
+        self._lasting: tuple[dict[str, int], dict[str, int]] = ({}, {})  # by reading: holds it for good
+        self._reloads: dict[tuple[str, str], int] = {}  # by source and erased dataset
+
+    def watchers(self, dataset: str) -> int:
+        """The erasures whose data reached the dataset, or whose result rests on it."""
+        return self._watchers.get(dataset, 0)
+
+    def record(self, bit: int, walk: Walk, changed: Iterable[str] | None = None) -> None:
+        """Note what a walk found: everything, or only the datasets that a revision changed."""
+        mask = 1 << bit
+        if changed is None:
+            self.forget(bit)
+            entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in walk.request.erasings))
+            changed = walk.holds[WORST]
+            for name in walk.consulted:
+                self._watch(name, mask, entry.last_change)
+            entry.reloads = [(source, name) for name, one in walk.erased.items() for source in one.reload_sources]
+            for edge in entry.reloads:
+                self._reloads[edge] = self._reloads.get(edge, 0) | mask
+        else:
+            entry = self._entries[bit]
+            self._unlist(bit, entry)
+        for name in changed:
+            last = BEGINNING
+            for holds, lasting, masks in zip(walk.holds, entry.lasting, self._lasting, strict=True):
+                bounds = holds.get(name) or (BEGINNING,)
+                stays = bounds[-1] == FOREVER
+                last = max(last, bounds[-1 - stays])
+                if stays != (name in lasting):
+                    lasting ^= {name}
+                    masks[name] = masks.get(name, 0) ^ mask
+            self._watch(name, mask, last)
+            entry.last_change = max(entry.last_change, last)
+        insort(self._by_last_change, (entry.last_change, bit))
+
+    def forget(self, bit: int) -> None:
+        if (entry := self._entries.pop(bit, None)) is None:
+            return
+        self._unlist(bit, entry)
+        for lasting, masks in zip(entry.lasting, self._lasting, strict=True):
+            for name in lasting:
+                masks[name] ^= 1 << bit
+        for edge in entry.reloads:
+            self._reloads[edge] ^= 1 << bit
+
+    def _unlist(self, bit: int, entry: _Entry) -> None:
+        del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
+
+    def _watch(self, dataset: str, mask: int, last_change: int) -> None:
+        self._watchers[dataset] = self._watchers.get(dataset, 0) | mask
+        if last_change >= self._last_change.get(dataset, BEGINNING):
+            self._last_change[dataset] = last_change
+
+    def affected(self, feed: Feed, since: int, completed: bool | None) -> int:
+        """The erasures that a write from the tick `since` on may change.
+
+        `completed` says how the run ended, if it only adds to history; None if it also takes something back.
+        """
+        dataset, last_change, known = feed.dataset, BEGINNING - 1, self._last_change
+        for name in (dataset, *feed.inputs):
+            if name in known and known[name] > last_change:
+                last_change = known[name]
+        if last_change < BEGINNING:
+            return 0
+        affected = self._changing_since(since, feed) if since <= last_change else 0
+        carried = [0, 0]
+        for name in feed.inputs:
+            if self._lasting[WORST].get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
+                for reading in READINGS:
+                    carried[reading] |= self._lasting[reading].get(name, 0)
+        reloaded = 0
+        if self._reloads:
+            for name in feed.inputs:
+                reloaded |= self._reloads.get((name, dataset), 0)
+        present = self._lasting[WORST].get(dataset, 0)
+        if completed is None or not (present or carried[WORST] or reloaded):
+            return affected | present | carried[WORST] | reloaded
+        mode = self._flows.mode(feed)
+        for reading in READINGS:
+            stores, replaces, follows = effect(mode, completed, reading)
+            present = self._lasting[reading].get(dataset, 0)
+            if stores or follows:
+                affected |= (carried[reading] | (reloaded if reading == WORST else 0)) & ~present
+            if replaces:
+                # A view does not keep itself filled.
+                affected |= present if follows and dataset in feed.inputs else present & ~carried[reading]
+        return affected
+
+    def _changing_since(self, since: int, feed: Feed) -> int:
+        involved = changing = 0
+        for name in (feed.dataset, *feed.inputs):
+            involved |= self.watchers(name)
+        for _, bit in self._by_last_change[bisect_left(self._by_last_change, (since, -1)) :]:
+            changing |= 1 << bit
+        return involved & changing

@@ -1,0 +1,60 @@
+"""When a dataset holds the erased data: ticks at which it comes and goes, in turn.
+
+`(a, b, c, FOREVER)` holds from a until just before b, and from c on.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from lineagewatch.state.timeline import BEGINNING, FOREVER
+
+Holds = tuple[int, ...]
+
+# The two readings of history. They index pairs.
+WORST, BEST = 0, 1
+READINGS = (WORST, BEST)
+
+
+def first_held(holds: Holds, tick: int) -> int:
+    """The first tick from `tick` on at which it holds, or FOREVER."""
+    index = bisect_right(holds, tick)
+    return tick if index & 1 else holds[index] if index < len(holds) else FOREVER
+
+
+def last_held(holds: Holds, tick: int) -> int:
+    """The last tick up to `tick` at which it holds, or one before the BEGINNING."""
+    index = bisect_right(holds, tick)
+    return tick if index & 1 else holds[index - 1] - 1 if index else BEGINNING - 1
+
+
+def before(holds: Holds, tick: int) -> Holds:
+    kept = holds[: bisect_left(holds, tick)]
+    return (*kept, tick) if len(kept) & 1 else kept
+
+
+def first_difference(one: Holds, other: Holds, since: int) -> int:
+    """Of two that differ, and are known to agree before `since`."""
+    index = bisect_left(one, since)
+    while index < len(one) and index < len(other) and one[index] == other[index]:
+        index += 1
+    return min(one[index : index + 1] + other[index : index + 1])
+
+
+def union(several: Sequence[Holds]) -> Holds:
+    if len(several) < 2:
+        return several[0] if several else ()
+    merged: list[int] = []
+    for start, end in sorted(pair for one in set(several) for pair in zip(one[::2], one[1::2], strict=True)):
+        if merged and start <= merged[-1]:
+            merged[-1] = max(merged[-1], end)
+        else:
+            merged += (start, end)
+    return tuple(merged)
+
+
+def intersection(one: Holds, other: Holds) -> Holds:
+    common: list[int] = []
+    for start, end in zip(one[::2], one[1::2], strict=True):
+        first, last = bisect_right(other, start), bisect_left(other, end)
+        common += (start,) * (first & 1) + other[first:last] + (end,) * (last & 1)
+    return tuple(common)

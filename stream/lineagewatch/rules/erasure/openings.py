@@ -1,0 +1,177 @@
+"""Finds what opens an erasure, and keeps each request's evidence up to date."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+from lineagewatch.events import marks
+from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.rules.erasure.flows import Flow, Flows
+from lineagewatch.rules.erasure.requests import Erasing, OpenedBy, Request, assemble
+from lineagewatch.rules.policy.patterns import PolicyIndex
+from lineagewatch.state.fold import Changes
+from lineagewatch.state.records import NO_JOB, Run, Status
+from lineagewatch.state.timeline import TICKS
+from lineagewatch.state.wiring import Feed
+
+# What evidence comes from: ("run", job, run id), ("dataset", name, "") or ("operator", request id, "").
+Source = tuple[str, str, str]
+Evidence = list[tuple[str, Erasing]]
+
+
+def _empties(feed: Feed) -> bool:
+    emptying = marks.TRUNCATE in feed.marks or (feed.drops and marks.DROP in feed.marks)
+    return emptying and feed.whole
+
+
+class Openings:
+    def __init__(self, flows: Flows, policy: PolicyIndex) -> None:
+        self._flows = flows
+        self._graph = flows.graph
+        self._store = flows.graph.store
+        self._policy = policy
+        self._evidence: dict[str, dict[Source, list[Erasing]]] = {}
+        self._requests_of: dict[Source, set[str]] = {}
+        self._sources_naming: dict[str, set[Source]] = {}
+        self._commands: dict[str, list[ErasureCommand]] = {}
+        self._emptied: set[str] = set()
+        self._changed: set[str] = set()
+
+    def find_all(self) -> set[str]:
+        """Returns the ids of all requests."""
+        jobs = filter(self._flows.is_erasure_job, self._store.jobs)
+        for runs in (self._store.erasing_runs(), *map(self._store.runs_of, jobs)):
+            for run in runs:
+                self._set(("run", run.job, run.id), self._of_run(run))
+        self._emptied = {
+            feed.dataset for wiring in self._graph.wirings().values() for feed in wiring.feeds if _empties(feed)
+        }
+        return self._review({("dataset", name, "") for name in self._emptied}, self._store.notices.values())
+
+    def notice(self, changes: Changes, written: set[str], redefined: set[str]) -> set[str]:
+        """Returns the ids whose evidence changed. `redefined` datasets have another name, wiring or profile."""
+        for _, run in changes.runs:
+            if run and not run.declared:
+                if run.erasures or self._flows.is_erasure_job(run.job):
+                    self._set(("run", run.job, run.id), self._of_run(run))
+                self._emptied.update(feed.dataset for feed in self._graph.wiring(run.shape).feeds if _empties(feed))
+        self._emptied.update(name for name in redefined if any(map(_empties, self._graph.feeds_into(name))))
+        sources = {source for name in redefined for source in self._sources_naming.get(name, ())}
+        sources.update(("dataset", name, "") for name in (written | redefined) & self._emptied)
+        return self._review(sources, changes.notices)
+
+    def request(self, request_id: str) -> Request | None:
+        evidence = (erasing for found in self._evidence.get(request_id, {}).values() for erasing in found)
+        return assemble(request_id, evidence, self._commands.get(request_id, ()))
+
+    def _review(self, sources: set[Source], notices: Iterable[object]) -> set[str]:
+        for command in notices:
+            if isinstance(command, ErasureCommand):
+                self._commands.setdefault(command.id, []).append(command)
+                self._changed.add(command.id)
+                sources.add(("operator", command.id, ""))
+        for source in sources:
+            kind, name, run_id = source
+            if kind == "dataset":
+                self._set(source, list(self._of_dataset(name)))
+            elif kind == "operator":
+                self._set(source, list(self._of_operator(name)))
+            elif run := self._store.run(name, run_id):
+                self._set(source, self._of_run(run))
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def _set(self, source: Source, evidence: Evidence) -> None:
+        by_request: dict[str, list[Erasing]] = {}
+        for request_id, erasing in evidence:
+            by_request.setdefault(request_id, []).append(erasing)
+        for request_id in self._requests_of.pop(source, set()) - by_request.keys():
+            del self._evidence[request_id][source]
+            self._changed.add(request_id)
+        for request_id, erasings in by_request.items():
+            self._requests_of.setdefault(source, set()).add(request_id)
+            known = self._evidence.setdefault(request_id, {})
+            if known.get(source) != erasings:
+                known[source] = erasings
+                self._changed.add(request_id)
+
+    def _depends(self, source: Source, datasets: Iterable[str]) -> None:
+        for name in datasets:
+            self._sources_naming.setdefault(name, set()).add(source)
+
+    def _erasing(self, run: Run, opened_by: OpenedBy, datasets: Iterable[str], times: Iterable[int] = ()) -> Erasing:
+        erased = tuple(sorted(set(datasets)))
+        opens = any(not self._flows.profiles[name].settings.ignore for name in erased)
+        requested_at = tuple(sorted(times))
+        return Erasing(
+            run.start, run.end, run.job, run.id, opened_by, erased, run.status, opens, requested_at, run.shape
+        )
+
+    def _of_run(self, run: Run) -> Evidence:
+        wiring = self._graph.wiring(run.shape)
+        self._depends(("run", run.job, run.id), wiring.datasets)
+        if not run.erasures:
+            outputs = [feed.dataset for feed in wiring.feeds]
+            erased = [name for name in outputs if name in wiring.reads] or outputs
+            return [(run.parents[0][1] if run.parents else run.id, self._erasing(run, "erasure_job", erased))]
+        evidence = []
+        for request_id in sorted({request_id for request_id, _, _ in run.erasures}):
+            entries = [entry for entry in run.erasures if entry[0] == request_id]
+            datasets = (self._graph.resolve(name) for _, name, _ in entries)
+            times = (time for _, _, given in entries for time in given)
+            evidence.append((request_id, self._erasing(run, "facet", datasets, times)))
+        return evidence
+
+    def _of_operator(self, request_id: str) -> Iterator[tuple[str, Erasing]]:
+        for command in self._commands[request_id]:
+            if command.action in ("open", "attest"):
+                datasets = tuple(sorted({self._graph.resolve(name) for name in command.datasets}))
+                self._depends(("operator", request_id, ""), datasets)
+                at = command.time if command.at is None else command.at
+                times = () if command.requested_at is None else (command.requested_at,)
+                yield request_id, Erasing(at, at, NO_JOB, "", "operator", datasets, requested_at=times)
+
+    def _of_dataset(self, dataset: str) -> Iterator[tuple[str, Erasing]]:
+        profile = self._flows.profiles[dataset]
+        if dataset not in self._graph or profile.settings.ignore:
+            return
+        named = bool(self._policy.erasure_datasets.matching(self._graph.aliases.names(dataset)))
+        if not named and (profile.temporary or not profile.was_personal or profile.not_personal):
+            return
+        flows = self._flows.into(dataset)
+        emptying = [flow for flow in flows if flow.completed and _empties(flow.feed)]
+        spans = [
+            (start, end, flow)
+            for flow in emptying
+            for start, end in zip(flow.recorded.starts[: None if named else 1], flow.recorded.ends, strict=False)
+        ]
+        if not named and spans:
+            first = min(one[:2] for one in spans)
+            spans = [one for one in spans if one[:2] == first and self._ends_a_source(one[2], first[1], flows)]
+        for start, end, flow in dict.fromkeys(spans):
+            # A run that says which erasure it belongs to opens no second one.
+            if flow.feed.job == NO_JOB or self._flows.is_erasure_job(flow.feed.job):
+                continue
+            for run in self._store.runs_at(flow.feed.shape, Status.COMPLETED, start, end):
+                if marks.ERASURE not in flow.feed.marks:
+                    yield (
+                        run.id,
+                        self._erasing(run, "erasure_dataset" if named else "source_emptied", [dataset]),
+                    )
+
+    def _ends_a_source(self, emptying: Flow, end: int, flows: list[Flow]) -> bool:
+        """The run read nothing, nothing was derived into the dataset, and no load soon followed."""
+        dataset = emptying.feed.dataset
+        if set(self._graph.wiring(emptying.feed.shape).reads) - {dataset}:
+            return False
+        # The last tick of that microsecond, so that a load exactly `warn_after` later still counts.
+        window = (end // TICKS + self._policy.policy.erasure.warn_after + 1) * TICKS
+        for flow in flows:
+            timeline = flow.timeline
+            if timeline.starts[0] <= end and set(flow.feed.inputs) - {dataset}:
+                return False
+            loads = not flow.feed.drops and marks.ALTER not in flow.feed.marks
+            if loads and flow.status not in (Status.FAILED, Status.DECLARED):
+                following = bisect_left(timeline.reach, end + 1)
+                if following < len(timeline) and timeline.starts[following] < window:
+                    return False
+        return True

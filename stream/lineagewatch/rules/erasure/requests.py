@@ -1,0 +1,86 @@
+"""An erasure request, put together from its evidence."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.events.times import add_months
+from lineagewatch.rules.profiles import Origin
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import span
+
+OpenedBy = Literal["facet", "erasure_job", "erasure_dataset", "source_emptied", "operator"]
+
+_ORIGINS: dict[OpenedBy, Origin] = {
+    "facet": "emitted",
+    "erasure_job": "asserted",
+    "erasure_dataset": "asserted",
+    "source_emptied": "emitted",
+    "operator": "declared",
+}
+
+
+class Erasing(Struct, frozen=True, order=True, gc=False):
+    """One run, or one word of an operator, that belongs to a request."""
+
+    start: int
+    end: int
+    job: str
+    run: str
+    opened_by: OpenedBy
+    datasets: tuple[str, ...]
+    status: Status = Status.COMPLETED
+    opens: bool = True  # False where it erases only ignored datasets, or none
+    requested_at: tuple[int, ...] = ()
+    shape: int = -1
+
+    @property
+    def ticks(self) -> tuple[int, int]:
+        return span(self.start, self.end)
+
+    @property
+    def origin(self) -> Origin:
+        return _ORIGINS[self.opened_by]
+
+
+class Request(Struct, frozen=True):
+    id: str
+    erasings: tuple[Erasing, ...]  # the first opened it
+    erased: tuple[str, ...]
+    opening: int  # as a tick
+    requested_at: int | None
+    deadline: int
+    commands: tuple[ErasureCommand, ...]  # in order of time
+    extension: ErasureCommand | None
+    withdrawal: ErasureCommand | None
+
+    @property
+    def opened_at(self) -> int:
+        return self.erasings[0].start
+
+
+def assemble(request_id: str, evidence: Iterable[Erasing], commands: Iterable[ErasureCommand]) -> Request | None:
+    erasings = tuple(sorted(evidence))
+    if not any(erasing.opens for erasing in erasings):
+        return None
+    ordered = tuple(sorted(commands, key=lambda one: (one.time, one.action, one.by, one.reason, one.datasets)))
+    extension = next((one for one in ordered if one.action == "extend"), None)
+    withdrawal = next((one for one in reversed(ordered) if one.action == "withdraw"), None)
+    reopenings = [one.start for one in erasings if one.opened_by != "operator"]
+    reopenings += [one.time for one in ordered if one.action == "open"]
+    if withdrawal and any(time > withdrawal.time for time in reopenings):
+        withdrawal = None  # The id is in use again, so the withdrawal must not hide it.
+    requested_at = min((time for erasing in erasings for time in erasing.requested_at), default=None)
+    return Request(
+        id=request_id,
+        erasings=erasings,
+        erased=tuple(sorted({name for erasing in erasings for name in erasing.datasets})),
+        opening=min(erasing.ticks[0] for erasing in erasings),
+        requested_at=requested_at,
+        deadline=add_months(erasings[0].start if requested_at is None else requested_at, 3 if extension else 1),
+        commands=ordered,
+        extension=extension,
+        withdrawal=withdrawal,
+    )

@@ -1,0 +1,217 @@
+"""The rule behind `unpropagated_erasure`: keeps every erasure's walk up to date, doing as little as it can."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from lineagewatch.rules.agenda import Agenda
+from lineagewatch.rules.erasure.exposure import Exposure, bits
+from lineagewatch.rules.erasure.flows import Flows
+from lineagewatch.rules.erasure.openings import Openings
+from lineagewatch.rules.erasure.plans import Plans
+from lineagewatch.rules.erasure.remedies import Producer, erased_dataset_steps, producer_of, remedies
+from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.states import OPEN_STATES, holders
+from lineagewatch.rules.erasure.walk import SharedAnswers, Walk
+from lineagewatch.rules.findings import Step, Unpropagated
+from lineagewatch.rules.policy.patterns import PolicyIndex
+from lineagewatch.rules.profiles import Owner, Profiles
+from lineagewatch.state.fold import Changes
+from lineagewatch.state.graph import Graph, Rewiring
+from lineagewatch.state.records import Run, Status
+from lineagewatch.state.timeline import FOREVER, TICKS, last_tick, span
+from lineagewatch.state.wiring import Feed
+
+Remedies = tuple[tuple[tuple[str, str], ...], tuple[Step, ...]]
+
+
+@dataclass(slots=True)
+class _Tracked:
+    id: str
+    bit: int
+    request: Request | None = None
+    walk: Walk | None = None  # kept only while something is open, and dropped to ask for a new one
+    written: dict[str, int] = field(default_factory=dict)  # what the walk has yet to take in
+
+
+class ErasureRule:
+    def __init__(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> None:
+        self._graph = graph
+        self._profiles = profiles
+        self._settings = policy.policy.erasure
+        self.flows = Flows(graph, profiles, policy)
+        self._plans = Plans(graph)
+        self._openings = Openings(self.flows, policy)
+        self._exposure = Exposure(self.flows)
+        self._shared: SharedAnswers = {}
+        self._shared_remedies: dict[object, Remedies] = {}
+        self._producers: dict[str, Producer | None] = {}
+        self._tracked: dict[str, _Tracked] = {}
+        self._by_bit: list[_Tracked] = []
+        self._streaming_jobs = {shape.job for shape in graph.store.shapes if shape.streaming}
+        self.agenda = Agenda()
+        #: The deadline of each erasure that has a stale or unverified dataset.
+        self.open: dict[str, int] = {}
+        self._reassemble(self._openings.find_all())
+
+    def requests(self) -> Iterator[Request]:
+        return (tracked.request for tracked in self._tracked.values() if tracked.request)
+
+    def request(self, request_id: str) -> Request | None:
+        return self._tracked[request_id].request if request_id in self._tracked else None
+
+    def walk(self, request: Request) -> Walk:
+        tracked = self._tracked[request.id]
+        return tracked.walk if tracked.walk and not tracked.written else self._new_walk(request)
+
+    def _new_walk(self, request: Request) -> Walk:
+        return Walk(request, self.flows, self._plans, self._shared)
+
+    def notice(self, changes: Changes, rewiring: Rewiring, reclassified: set[str]) -> None:
+        self._shared.clear()
+        self._shared_remedies.clear()
+        self._plans.forget_those_with({source for source, _ in rewiring.added | rewiring.removed})
+        writes = [write for before, run in changes.runs for write in self._writes(before, run)]
+        redefined = reclassified | rewiring.renamed | rewiring.rewired
+        written = {feed.dataset for feed, _, _ in writes}
+        refed = redefined.union(*map(self._graph.downstream, reclassified))
+        for name in written | refed:
+            self.flows.forget(name)
+        if self._tracked:
+            for name in redefined.union(*rewiring.removed):
+                self._restart(self._exposure.watchers(name))
+            for feed, since, completed in writes:
+                if affected := self._exposure.affected(feed, since, completed):
+                    self._note_write(affected, feed.dataset, since)
+            self._review_producers((written | refed) & self._producers.keys())
+            if changes.reowned_jobs:
+                self.agenda.touched.update(self.open)
+        self._reassemble(self._openings.notice(changes, written, redefined))
+
+    def _writes(self, before: Run | None, run: Run | None) -> Iterator[tuple[Feed, int, bool | None]]:
+        """What a changed run means for each output: see `Exposure.affected`."""
+        graph, shapes = self._graph, self._graph.store.shapes
+        versions = [one for one in (before, run) if one]
+        job, since = versions[0].job, min(span(one.start, one.end, one.status)[0] for one in versions) - 1
+        streaming = shapes[versions[-1].shape].streaming
+        if streaming:
+            self._streaming_jobs.add(job)
+        if job in self._streaming_jobs and not (before and run and before.start == run.start):
+            for shape in graph.shapes_of(job):  # A new run ends the job's stream before it.
+                if shapes[shape].streaming and graph.store.shape_runs[shape][Status.UNFINISHED]:
+                    yield from ((feed, since - TICKS, None) for feed in graph.wiring(shape).feeds)
+        if before and run and streaming and (before.shape, before.start) == (run.shape, run.start):
+            since = min(before.end, run.end) * TICKS - 1
+        if run and not streaming and (before is None or self._only_grew(before, run)):
+            completed = run.status is Status.COMPLETED
+            yield from ((feed, since, completed) for feed in graph.wiring(run.shape).feeds)
+        else:
+            for shape in {one.shape for one in versions}:
+                yield from ((feed, since, None) for feed in graph.wiring(shape).feeds)
+
+    def _only_grew(self, before: Run, run: Run) -> bool:
+        """An unfinished run went on or ended, and still stores whatever it was storing."""
+        if before.status is not Status.UNFINISHED or run.end < before.end:
+            return False
+        if before.shape == run.shape:
+            return True
+        now = {feed.dataset: feed for feed in self._graph.wiring(run.shape).feeds}
+        return all(
+            (grown := now.get(feed.dataset)) is not None
+            and set(feed.inputs).issubset(grown.inputs)
+            and self.flows.stores(feed)
+            and self.flows.stores(grown)
+            for feed in self._graph.wiring(before.shape).feeds
+            if feed.inputs or feed.dataset not in now
+        )
+
+    def _note_write(self, mask: int, dataset: str, since: int) -> None:
+        for bit in bits(mask):
+            tracked = self._by_bit[bit]
+            self.agenda.touched.add(tracked.id)
+            if tracked.walk and since > tracked.walk.request.opening:
+                tracked.written[dataset] = min(since, tracked.written.get(dataset, since))
+            else:
+                tracked.walk = None
+
+    def _restart(self, mask: int) -> None:
+        for bit in bits(mask):
+            self._by_bit[bit].walk = None
+            self.agenda.touched.add(self._by_bit[bit].id)
+
+    def _review_producers(self, datasets: set[str]) -> None:
+        for name in datasets:
+            if (producer := producer_of(self.flows, name)) != self._producers[name]:
+                self._producers[name] = producer
+                watching = (self._by_bit[bit].id for bit in bits(self._exposure.watchers(name)))
+                self.agenda.touched.update(filter(self.open.__contains__, watching))
+
+    def _reassemble(self, request_ids: set[str]) -> None:
+        for request_id in request_ids:
+            if (tracked := self._tracked.get(request_id)) is None:
+                tracked = self._tracked[request_id] = _Tracked(request_id, len(self._by_bit))
+                self._by_bit.append(tracked)
+            tracked.request, tracked.walk = self._openings.request(request_id), None
+        self.agenda.touched |= request_ids
+
+    def judge(self, request_id: str, now: int) -> Unpropagated | None:
+        if (tracked := self._tracked.get(request_id)) is None:
+            return None  # An earlier policy opened it.
+        request, walk, written = tracked.request, tracked.walk, tracked.written
+        tracked.walk, tracked.written = None, {}
+        self.open.pop(request_id, None)
+        if request is None or request.withdrawal:
+            self._exposure.forget(tracked.bit)
+            return None
+        if walk is None:
+            walk = self._new_walk(request)
+            self._exposure.record(tracked.bit, walk)
+        elif written:
+            self._exposure.record(tracked.bit, walk, walk.revise(written))
+        tick = last_tick(now)
+        for holds in walk.holds:
+            if ends := [bounds[-1] for bounds in holds.values() if tick < bounds[-1] < FOREVER]:
+                self.agenda.wake(request_id, min(ends) // TICKS)
+        states = holders(walk, self._profiles, now)
+        if not any(state in OPEN_STATES for state in states.values()):
+            return None
+        tracked.walk, self.open[request_id] = walk, request.deadline
+        return self._finding(walk, states, now)
+
+    def _finding(self, walk: Walk, states: dict[str, str], now: int) -> Unpropagated | None:
+        request = walk.request
+        warning_from = request.opened_at + self._settings.warn_after
+        critical_from = request.deadline - self._settings.critical_before
+        for moment in (warning_from, critical_from, request.deadline):
+            if moment > now:
+                self.agenda.wake(request.id, moment)
+        if now < min(warning_from, critical_from):
+            return None
+        datasets, steps = self.remedies(walk, states)
+        first = request.erasings[0]
+        return Unpropagated(
+            erasure=request.id,
+            reason="stale" if "stale" in states.values() else "unverified",
+            severity="critical" if now >= critical_from else "warning",
+            evidence=(first.start, first.job, first.run),
+            owner=self.owner(request),
+            deadline=request.deadline,
+            overdue=now >= request.deadline,
+            erased=request.erased,
+            datasets=datasets,
+            steps=steps,
+        )
+
+    def owner(self, request: Request) -> Owner | None:
+        """Whom the policy names for erasures, else the owner of an erasing job."""
+        if self._settings.owner:
+            return self._settings.owner, "asserted"
+        return next(filter(None, (self._profiles.job_owner(one.job) for one in request.erasings)), None)
+
+    def remedies(self, walk: Walk, states: dict[str, str]) -> Remedies:
+        given = erased_dataset_steps(walk, states)
+        key = (frozenset(states.items()), frozenset(given.items()))
+        if (found := self._shared_remedies.get(key)) is None:
+            for name in states.keys() - self._producers.keys():
+                self._producers[name] = producer_of(self.flows, name)
+            found = self._shared_remedies[key] = remedies(states, self._producers, given, self.flows)
+        return found

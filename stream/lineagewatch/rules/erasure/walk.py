@@ -1,0 +1,118 @@
+"""One erasure's data, followed through the whole graph in both readings."""
+
+from heapq import heappop, heappush
+
+from lineagewatch.rules.erasure.contents import Contents, Erased
+from lineagewatch.rules.erasure.flows import Flows
+from lineagewatch.rules.erasure.holds import READINGS, WORST, Holds, before, first_difference
+from lineagewatch.rules.erasure.plans import Plans
+from lineagewatch.rules.erasure.reloads import Reloads
+from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.state.timeline import BEGINNING
+
+# What a copy holds depends only on what its inputs hold, so erasures that agree on those share the answer.
+# Keyed by dataset, reading and the inputs' holds. To be emptied whenever the store changes.
+SharedAnswers = dict[tuple[str, int, tuple[Holds | None, ...]], Holds]
+
+_MAX_SHARED_ANSWERS = 100_000
+
+
+class Walk:
+    """The least solution: a dataset holds the data only where a chain of runs brings it there."""
+
+    def __init__(self, request: Request, flows: Flows, plans: Plans, shared: SharedAnswers) -> None:
+        self.request = request
+        self._flows = flows
+        self._plans = plans
+        self._shared = shared
+        #: By reading, then by dataset. A dataset that never held the data is absent.
+        self.holds: tuple[dict[str, Holds], dict[str, Holds]] = ({}, {})
+        self.erased = {name: Erased(request.opening, []) for name in request.erased}
+        for erasing in request.erasings:
+            for name in erasing.datasets:
+                self.erased[name].erasings.append(erasing)
+        self.revise(dict.fromkeys(request.erased, BEGINNING))
+        reloads = Reloads(flows, request, self.holds[WORST])
+        self.consulted = reloads.consulted
+        for name, sources in reloads.sources.items():
+            self.erased[name].reload_sources = sources
+        self._settle(WORST, {name: request.opening for name, sources in reloads.sources.items() if sources})
+
+    def revise(self, written: dict[str, int]) -> set[str]:
+        """Take in new runs, given for each dataset the first tick that they touch. Returns what changed.
+
+        Runs from before the opening need a new Walk.
+        """
+        return {name for reading in READINGS for name in self._settle(reading, written)}
+
+    def contents(self, dataset: str, reading: int) -> Contents:
+        return Contents(self._flows, dataset, reading, self.holds[reading], self.erased.get(dataset))
+
+    def _settle(self, reading: int, written: dict[str, int]) -> list[str]:
+        plan, holds, downstream = (
+            self._plans[self.request.erased],
+            self.holds[reading],
+            self._flows.graph.downstream,
+        )
+        pending = {name: since for name, since in written.items() if name in plan.rank}
+        queue = sorted((plan.rank[name], name) for name in pending)
+        changed = []
+        while queue:
+            rank, first = heappop(queue)
+            if first not in pending:
+                continue
+            members = plan.cycles.get(rank) or (first,)
+            since = min([pending.pop(name) for name in members if name in pending])
+            former = [holds.get(name, ()) for name in members]
+            if rank in plan.cycles:
+                self._settle_cycle(reading, set(members), since)
+            else:
+                self._solve(reading, first, since, share=True)
+            for name, old in zip(members, former, strict=True):
+                if (new := holds.get(name, ())) == old:
+                    continue
+                changed.append(name)
+                moment = first_difference(old, new, since)
+                for target in downstream(name):
+                    if target in pending:
+                        pending[target] = min(pending[target], moment)
+                    elif plan.rank[target] != rank:
+                        pending[target] = moment
+                        heappush(queue, (plan.rank[target], target))
+        return changed
+
+    def _settle_cycle(self, reading: int, members: set[str], since: int) -> None:
+        """Start from what is certain and grow, so that the members cannot keep each other stale."""
+        holds = self.holds[reading]
+        for name in members & holds.keys():
+            holds[name] = before(holds[name], since)
+        pending = dict.fromkeys(members, since)
+        queue = sorted((since, name) for name in members)
+        while queue:
+            tick, name = heappop(queue)
+            if pending.get(name) != tick:
+                continue
+            del pending[name]
+            old = holds.get(name, ())
+            if (new := self._solve(reading, name, tick, share=len(members) == 1)) != old:
+                moment = first_difference(old, new, tick)
+                for target in self._flows.graph.downstream(name):
+                    if target in members and moment < pending.get(target, moment + 1):
+                        pending[target] = moment
+                        heappush(queue, (moment, target))
+
+    def _solve(self, reading: int, dataset: str, since: int, share: bool) -> Holds:
+        holds, key = self.holds[reading], None
+        if share and dataset not in self.erased:
+            key = (dataset, reading, tuple(map(holds.get, self._flows.graph.upstream(dataset))))
+        if key is None or (answer := self._shared.get(key)) is None:
+            answer = self.contents(dataset, reading).holds(holds.get(dataset, ()), since)
+            if key:
+                if len(self._shared) > _MAX_SHARED_ANSWERS:
+                    self._shared.clear()
+                self._shared[key] = answer
+        if answer:
+            holds[dataset] = answer
+        else:
+            holds.pop(dataset, None)
+        return answer

@@ -1,0 +1,22 @@
+"""The engine over event files, with no broker."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lineagewatch.events.times import wall_clock
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.state.load import load_files
+from lineagewatch.state.store import Store
+
+
+@contextmanager
+def engine_over_files(paths: Sequence[Path], policy: Policy, now: int | None = None) -> Iterator[Engine]:
+    """Evaluated at `now`, which also leaves out later events; else at the wall clock, with all of them."""
+    with TemporaryDirectory(prefix="lineagewatch-") as folder, Store(Path(folder), durable=False) as store:
+        load_files(store, paths, until=now)
+        engine = Engine(store, policy)
+        engine.evaluate(wall_clock() if now is None else now)
+        yield engine

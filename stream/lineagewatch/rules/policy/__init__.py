@@ -1,0 +1,1 @@
+"""The policy file: what people assert where the events are silent."""

@@ -1,0 +1,108 @@
+"""What each dataset is, by the events and the policy together."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lineagewatch.events.facts import Tag
+from lineagewatch.events.tags import classifies, says_not_personal, says_personal
+from lineagewatch.rules.policy.model import DatasetSettings
+from lineagewatch.rules.policy.patterns import PolicyIndex
+from lineagewatch.state.graph import Graph
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import BEGINNING
+
+Origin = Literal["emitted", "asserted", "declared"]
+Owner = tuple[str, Origin]
+
+
+class Profile(Struct, frozen=True, gc=False):
+    emitted_tags: tuple[Tag, ...]  # the facet that stands
+    asserted_tags: tuple[Tag, ...]  # the policy's
+    classified_by: Origin | None
+    once_classified: bool
+    personal: bool
+    not_personal: bool
+    was_personal: bool
+    temporary: bool
+    dbt_helper: bool  # an ephemeral model or a test's result, which as a rule is no table at all
+    called_view: bool  # by a reader or a DatasetEvent, and no writer has said otherwise since
+    settings: DatasetSettings
+
+    @property
+    def anonymous(self) -> bool:
+        """It is not personal and never was, so it passes nothing on."""
+        return self.not_personal and not self.was_personal
+
+
+class Profiles:
+    def __init__(self, graph: Graph, policy: PolicyIndex) -> None:
+        self._graph = graph
+        self._policy = policy
+        self._known: dict[str, Profile] = {}
+
+    def __getitem__(self, dataset: str) -> Profile:
+        if (profile := self._known.get(dataset)) is None:
+            profile = self._known[dataset] = self._build(dataset)
+        return profile
+
+    def refresh(self, dataset: str) -> Profile | None:
+        """Returns the former profile, if somebody has seen one and it no longer holds."""
+        former = self._known.pop(dataset, None)
+        return former if former is not None and former != self[dataset] else None
+
+    def _build(self, dataset: str) -> Profile:
+        record, names = self._graph.record(dataset), self._graph.aliases.names(dataset)
+        settings = self._policy.dataset(names)
+        statement = record.writer_tags or record.reader_tags
+        emitted = statement[2] if statement else ()
+        asserted = tuple((key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
+        origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
+        personal = says_personal(emitted) or says_personal(asserted)
+        first_writer, first_reader = record.first_writer_tags, record.first_reader_tags
+        a_reader_stood = first_reader is not None and (first_writer is None or first_reader < first_writer)
+        _, from_writer, kind = record.type or (0, False, "")
+        return Profile(
+            emitted_tags=emitted,
+            asserted_tags=asserted,
+            classified_by=origin,
+            once_classified=record.writer_classified or a_reader_stood,
+            personal=personal,
+            not_personal=not personal and says_not_personal(emitted if origin == "emitted" else asserted),
+            was_personal=personal or record.was_personal,
+            temporary=kind == "TEMPORARY" or dataset.startswith("inmemory://"),
+            dbt_helper=kind == "DBT_HELPER",
+            called_view=kind == "VIEW" and not from_writer,
+            settings=settings,
+        )
+
+    def is_dropped(self, dataset: str) -> bool:
+        """Dropped, and not written since."""
+        feeds = self._graph.feeds_into(dataset)
+        if not any(feed.drops for feed in feeds):
+            return False
+        dropped = written = BEGINNING
+        for feed in feeds:
+            for status, timeline in self._graph.timelines(feed.shape):
+                if not feed.drops:
+                    written = max(written, timeline.reach[-1])
+                elif feed.whole and status is Status.COMPLETED:
+                    dropped = max(dropped, timeline.reach[-1])
+        return dropped > written
+
+    def job_owner(self, job: str) -> Owner | None:
+        if (record := self._graph.store.jobs.get(job)) is None:
+            return None
+        if record.owners:
+            return record.owners[1][0], "emitted"
+        owner = self._policy.job(job).owner
+        return (owner, "asserted") if owner else None
+
+    def owner(self, dataset: str) -> Owner | None:
+        """The dataset's own, else that of the job that last wrote it."""
+        record = self._graph.record(dataset)
+        if record.owners:
+            return record.owners[1][0], "emitted"
+        if owner := self[dataset].settings.owner:
+            return owner, "asserted"
+        return self.job_owner(record.last_write[1]) if record.last_write else None

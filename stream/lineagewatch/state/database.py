@@ -1,0 +1,107 @@
+"""RocksDB as a sorted map of bytes, with errors that say what is wrong with the directory."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rocksdict import (
+    BlockBasedOptions,
+    Cache,
+    Checkpoint,
+    DBCompressionType,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
+
+from lineagewatch.errors import UserError
+
+_MIB = 1024 * 1024
+
+
+class StoreError(UserError):
+    """The store cannot be used as it is, and rebuilding it would not help: a full disk, a lock, a newer format."""
+
+
+class CorruptStore(StoreError):
+    """The files are damaged. The facts topic can rebuild them."""
+
+
+class Database:
+    def __init__(self, path: Path, durable: bool) -> None:
+        self.path = path
+        table = BlockBasedOptions()
+        table.set_bloom_filter(10, False)
+        table.set_block_cache(Cache(32 * _MIB))
+        options = Options(raw_mode=True)
+        options.create_if_missing(True)
+        options.set_block_based_table_factory(table)
+        options.set_write_buffer_size(32 * _MIB)
+        options.set_compression_type(DBCompressionType.lz4())
+        options.set_keep_log_file_num(2)
+        self._writing = WriteOptions()
+        self._writing.disable_wal = not durable  # type: ignore[assignment, method-assign]
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._db = Rdict(str(path), options)
+        except Exception as error:  # rocksdict raises nothing more exact
+            raise self._explain(error) from None
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes | None = self._db.get(key)
+        except Exception as error:
+            raise self._explain(error) from None
+        return value
+
+    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """Keys (less the prefix) and values in order, from `start` on."""
+        cursor = self._db.iter()
+        cursor.seek(prefix + start)
+        while cursor.valid() and (key := cursor.key()).startswith(prefix):
+            yield key[len(prefix) :], cursor.value()
+            cursor.next()
+        try:
+            cursor.status()  # A damaged block would otherwise look like the end.
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def write(self, entries: Mapping[bytes, bytes | None]) -> None:
+        """All or nothing. None deletes."""
+        batch = WriteBatch(raw_mode=True)
+        for key, value in entries.items():
+            if value is None:
+                batch.delete(key)
+            else:
+                batch.put(key, value)
+        try:
+            self._db.write(batch, self._writing)
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def checkpoint(self, path: Path) -> None:
+        try:
+            Checkpoint(self._db).create_checkpoint(str(path))
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def size(self) -> int:
+        """Bytes in table files and memory tables."""
+        sizes = ("rocksdb.total-sst-files-size", "rocksdb.size-all-mem-tables")
+        return sum(self._db.property_int_value(name) or 0 for name in sizes)
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> StoreError:
+        cause = str(error)
+        if "No space left" in cause or "quota" in cause:
+            return StoreError(f"the disk that holds {self.path} is full: free some space and start again")
+        if "/LOCK" in cause:
+            return StoreError(f"another process is using {self.path}: give each its own data directory")
+        if "Corruption" in cause or ("No such file" in cause and not isinstance(error, OSError)):
+            return CorruptStore(f"the store in {self.path} is damaged: {cause}")
+        return StoreError(f"cannot use the store in {self.path}: {cause}")

@@ -1,0 +1,184 @@
+"""The lineage graph with aliases resolved. It is derived from the store, and kept up to date in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+from lineagewatch.events.names import canonical, printable
+from lineagewatch.state.aliases import Aliases
+from lineagewatch.state.fold import Changes
+from lineagewatch.state.merge import earliest, join_datasets
+from lineagewatch.state.records import DatasetRecord, Sighting, Status
+from lineagewatch.state.store import Store
+from lineagewatch.state.timeline import Timeline
+from lineagewatch.state.wiring import Feed, Wiring, wire
+
+_NO_RECORD = DatasetRecord()
+_STATUSES = tuple(Status)
+
+
+@dataclass
+class Rewiring:
+    """What a batch did to the graph."""
+
+    renamed: set[str] = field(default_factory=set)  # shown names, before and after
+    rewired: set[str] = field(default_factory=set)  # outputs of the shapes that have one of those
+    implied: set[str] = field(default_factory=set)  # named only by column lineage, of a run that changed
+    added: set[tuple[str, str]] = field(default_factory=set)
+    removed: set[tuple[str, str]] = field(default_factory=set)
+
+
+def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """Everything one or more steps away, so a start is included only if something leads to it."""
+    found: set[str] = set()
+    stack = list(starts)
+    while stack:
+        for name in neighbours(stack.pop()):
+            if name not in found:
+                found.add(name)
+                stack.append(name)
+    return found
+
+
+class Graph:
+    """Every dataset name in and out is a shown name, except where a method says otherwise.
+
+    Edges are those of all time: a dataset stays downstream of what once fed it.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.aliases = Aliases()
+        self.resolve = self.aliases.resolve
+        self._wirings: dict[int, Wiring] = {}  # of the shapes that some run has
+        self._shapes: dict[str, set[int]] = {}
+        self._feeds: dict[str, dict[int, Feed]] = {}
+        self._implied: dict[str, set[int]] = {}
+        self._job_shapes: dict[str, set[int]] = {}
+        self._down: dict[str, dict[str, int]] = {}
+        self._up: dict[str, dict[str, int]] = {}
+        for name, record in store.datasets.items():
+            if record.links:
+                self.aliases.join(name, record.links)
+        for shape, counts in enumerate(store.shape_runs):
+            if any(counts):
+                self._link(shape, None)
+
+    def __contains__(self, dataset: str) -> bool:
+        if self.resolve(dataset) != dataset:
+            return False
+        return dataset in self._shapes or any(name in self.store.datasets for name in self.aliases.names(dataset))
+
+    def datasets(self) -> set[str]:
+        return {*map(self.resolve, self.store.datasets), *self._implied}
+
+    def find(self, written: str) -> str | None:
+        """The dataset that a person means by any of its spellings or aliases."""
+        names = (self.resolve(name) for name in (written, canonical(printable(written.strip()))))
+        return next((name for name in names if name in self), None)
+
+    def record(self, dataset: str) -> DatasetRecord:
+        """What events said of the dataset under any of its names. Not to be changed."""
+        names, records = self.aliases.names(dataset), self.store.datasets
+        if len(names) == 1:
+            return records.get(dataset, _NO_RECORD)
+        return reduce(join_datasets, (records.get(name, _NO_RECORD) for name in names))
+
+    def first_seen(self, dataset: str) -> Sighting | None:
+        first = self.record(dataset).first_seen
+        for shape in self._implied.get(dataset, ()):
+            for status, timeline in self.timelines(shape):
+                run = next(self.store.runs_at(shape, status, timeline.starts[0], timeline.ends[0]))
+                first = earliest(first, (run.start, run.job, "" if run.declared else run.id))
+        return first
+
+    def downstream(self, dataset: str) -> Iterable[str]:
+        """The datasets that it feeds directly."""
+        return self._down.get(dataset, ())
+
+    def upstream(self, dataset: str) -> Iterable[str]:
+        """The datasets that feed it directly."""
+        return self._up.get(dataset, ())
+
+    def feeds_into(self, dataset: str) -> Iterable[Feed]:
+        feeds = self._feeds.get(dataset)
+        return feeds.values() if feeds else ()
+
+    def shapes_with(self, dataset: str) -> Iterable[int]:
+        """The shapes that read or write it."""
+        return self._shapes.get(dataset, ())
+
+    def shapes_of(self, job: str) -> Iterable[int]:
+        return self._job_shapes.get(job, ())
+
+    def wirings(self) -> Mapping[int, Wiring]:
+        return self._wirings
+
+    def wiring(self, shape: int) -> Wiring:
+        return self._wirings.get(shape) or wire(shape, self.store.shapes[shape], self.resolve)
+
+    def timelines(self, shape: int) -> Iterator[tuple[Status, Timeline]]:
+        """When a writing shape ran, for each status that it has runs of."""
+        counts = self.store.shape_runs[shape]
+        return ((status, self.store.timeline(shape, status)) for status in _STATUSES if counts[status])
+
+    def update(self, changes: Changes) -> Rewiring:
+        """Follow a fold. An edge that one shape gives up and another takes over is no change."""
+        result = Rewiring()
+        for name in changes.linked:
+            result.renamed |= self.aliases.join(name, self.store.datasets[name].links)
+        relinked = {shape for name in result.renamed for shape in self.shapes_with(name)}
+        for shape in relinked:
+            self._unlink(shape, result)
+        for shape in relinked | {run.shape for pair in changes.runs for run in pair if run}:
+            if not any(self.store.shape_runs[shape]):
+                if shape in self._wirings:
+                    self._unlink(shape, result)
+                continue
+            wiring = self._wirings.get(shape) or self._link(shape, result)
+            result.implied.update(wiring.implied)
+            if shape in relinked:
+                result.rewired.update(feed.dataset for feed in wiring.feeds)
+        return result
+
+    def _link(self, shape: int, result: Rewiring | None) -> Wiring:
+        wiring = self._wirings[shape] = self.wiring(shape)
+        self._job_shapes.setdefault(self.store.shapes[shape].job, set()).add(shape)
+        for dataset in wiring.datasets:
+            self._shapes.setdefault(dataset, set()).add(shape)
+        for dataset in wiring.implied:
+            self._implied.setdefault(dataset, set()).add(shape)
+        for feed in wiring.feeds:
+            self._feeds.setdefault(feed.dataset, {})[shape] = feed
+            for source in feed.inputs:
+                down = self._down.setdefault(source, {})
+                count = down[feed.dataset] = down.get(feed.dataset, 0) + 1
+                self._up.setdefault(feed.dataset, {})[source] = count
+                if result and count == 1:
+                    _note((source, feed.dataset), result.added, result.removed)
+        return wiring
+
+    def _unlink(self, shape: int, result: Rewiring) -> None:
+        wiring = self._wirings.pop(shape)
+        result.implied.update(wiring.implied)
+        self._job_shapes[self.store.shapes[shape].job].discard(shape)
+        for index, datasets in ((self._shapes, wiring.datasets), (self._implied, wiring.implied)):
+            for dataset in datasets:
+                index[dataset].discard(shape)
+                if not index[dataset]:
+                    del index[dataset]
+        for feed in wiring.feeds:
+            del self._feeds[feed.dataset][shape]
+            for source in feed.inputs:
+                down, up = self._down[source], self._up[feed.dataset]
+                down[feed.dataset] = up[source] = up[source] - 1
+                if not up[source]:
+                    del down[feed.dataset], up[source]
+                    _note((source, feed.dataset), result.removed, result.added)
+
+
+def _note(edge: tuple[str, str], into: set[tuple[str, str]], opposite: set[tuple[str, str]]) -> None:
+    if edge in opposite:
+        opposite.remove(edge)
+    else:
+        into.add(edge)

@@ -1,0 +1,57 @@
+"""The keys of the store. The first byte says what the entry is. Names and ids never hold a NUL."""
+
+import struct
+
+from lineagewatch.state.records import Run
+
+STORE_VERSION = 1
+
+META = b"m"  # name -> a small value
+DATASET = b"d"  # name -> DatasetRecord
+JOB = b"j"  # name -> JobRecord
+SHAPE = b"s"  # number -> Shape
+SHAPE_RUNS = b"n"  # number -> how many runs have it, by status
+RUN = b"r"  # job number, run id -> Run
+NEWEST_FIRST = b"o"  # job number, start counted backwards, run id
+TIMELINE = b"t"  # shape number, status, start, end, run id
+ERASING_RUN = b"e"  # job number, run id
+BLOB = b"b"  # id -> JSON rows
+REJECTION = b"x"  # place -> Rejection
+RETRY = b"y"  # place
+NOTICE = b"c"  # hash -> an operator's command, or a gap
+PIECE = b"p"  # id, index -> bytes
+
+_BIAS = 2**63  # so that times before 1970 sort first
+number = struct.Struct(">I").pack
+_TWO_TIMES = struct.Struct(">QQ")
+_ONE_TIME = struct.Struct(">Q")
+
+
+def run(job_number: int, run_id: str) -> bytes:
+    return RUN + number(job_number) + run_id.encode()
+
+
+def backwards(start: int) -> bytes:
+    return _ONE_TIME.pack(_BIAS - start)
+
+
+def newest_first(job_number: int, of: Run) -> bytes:
+    return NEWEST_FIRST + number(job_number) + backwards(of.start) + of.id.encode()
+
+
+def read_newest_first(rest: bytes) -> tuple[int, str]:
+    """Start and run id."""
+    return _BIAS - _ONE_TIME.unpack_from(rest)[0], rest[_ONE_TIME.size :].decode()
+
+
+def timeline(shape: int, status: int) -> bytes:
+    return TIMELINE + number(shape) + bytes((status,))
+
+
+def ticks(start: int, end: int) -> bytes:
+    return _TWO_TIMES.pack(start + _BIAS, end + _BIAS)
+
+
+def read_ticks(rest: bytes) -> tuple[int, int]:
+    start, end = _TWO_TIMES.unpack_from(rest)
+    return start - _BIAS, end - _BIAS

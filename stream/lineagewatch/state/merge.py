@@ -1,0 +1,187 @@
+"""How one more event adds to a record. Each step is idempotent and commutative."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from lineagewatch.events.facts import JobFact, Mention, Tag
+from lineagewatch.events.tags import classifies, says_personal
+from lineagewatch.state.records import DatasetRecord, JobRecord, Run, Shape, Sighting, Statement, Write
+
+Ordered = TypeVar("Ordered", bound=Any)
+
+_CLASSIFIED, _PERSONAL = 1, 2
+
+
+def latest(one: Ordered | None, other: Ordered | None) -> Ordered | None:
+    return other if one is None or (other is not None and other > one) else one
+
+
+def earliest(one: Ordered | None, other: Ordered | None) -> Ordered | None:
+    return other if one is None or (other is not None and other < one) else one
+
+
+def union(known: tuple[Ordered, ...], more: Iterable[Ordered]) -> tuple[Ordered, ...]:
+    return known if known == more or not more else tuple(sorted({*known, *more}))
+
+
+@lru_cache(maxsize=4096)
+def _weigh(tags: tuple[Tag, ...]) -> tuple[int, tuple[Tag, ...]]:
+    """Also returns the first equal tuple seen, so that datasets share theirs."""
+    return (_PERSONAL if says_personal(tags) else _CLASSIFIED if classifies(tags) else 0), tags
+
+
+def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer: bool) -> bool:
+    """Returns whether anything changed that a rule looks at."""
+    time, job, run = seen
+    changed = False
+    if record.first_seen is None or seen < record.first_seen:
+        record.first_seen, changed = seen, True
+    if record.last_seen is None or time > record.last_seen:
+        record.last_seen = time
+    if is_writer and job and (record.last_write is None or seen > record.last_write):
+        changed |= record.last_write is None or record.last_write[1] != job
+        record.last_write = seen
+    if said.tags is not None:
+        changed |= _add_tags(record, said.tags, seen, is_writer)
+    if said.type:
+        kind = (time, is_writer and bool(run), said.type)
+        if record.type is None or kind > record.type:
+            changed |= record.type is None or record.type[1:] != kind[1:]
+            record.type = kind
+    if said.owners and (record.owners is None or (time, said.owners) > record.owners):
+        changed |= record.owners is None or record.owners[1] != said.owners
+        record.owners = (time, said.owners)
+    if said.schema:
+        record.schema = latest(record.schema, (is_writer, time, said.schema))
+    if said.columns:
+        record.columns = record.columns or {}
+        record.columns[job] = max(record.columns.get(job, (time, "")), (time, said.columns))
+    return changed
+
+
+def _add_tags(record: DatasetRecord, tags: tuple[Tag, ...], seen: Sighting, is_writer: bool) -> bool:
+    time, job, run = seen
+    weight, tags = _weigh(tags)
+    if not is_writer and not weight:
+        return False
+    standing = record.writer_tags if is_writer else record.reader_tags
+    first = record.first_writer_tags if is_writer else record.first_reader_tags
+    changed = first is None or time < first
+    if weight == _PERSONAL and not record.was_personal:
+        record.was_personal = changed = True
+    statement = (time, weight, tags, job, run)
+    if standing is None or statement > standing:
+        # Tags that classify nothing are an alert's evidence, so each repeat of them counts.
+        changed |= standing is None or standing[2] != tags or not weight
+        standing = statement
+    if is_writer:
+        changed |= bool(weight) and not record.writer_classified
+        record.writer_classified |= bool(weight)
+        record.writer_tags, record.first_writer_tags = standing, earliest(first, time)
+    else:
+        record.reader_tags, record.first_reader_tags = standing, earliest(first, time)
+    return changed
+
+
+def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
+    """The record that two names of one dataset have together."""
+    columns = dict(one.columns or {})
+    for job, lineage in (other.columns or {}).items():
+        columns[job] = max(columns.get(job, lineage), lineage)
+    return DatasetRecord(
+        first_seen=earliest(one.first_seen, other.first_seen),
+        last_seen=latest(one.last_seen, other.last_seen),
+        last_write=latest(one.last_write, other.last_write),
+        writer_tags=latest(one.writer_tags, other.writer_tags),
+        reader_tags=latest(one.reader_tags, other.reader_tags),
+        first_writer_tags=earliest(one.first_writer_tags, other.first_writer_tags),
+        first_reader_tags=earliest(one.first_reader_tags, other.first_reader_tags),
+        writer_classified=one.writer_classified or other.writer_classified,
+        was_personal=one.was_personal or other.was_personal,
+        type=latest(one.type, other.type),
+        owners=latest(one.owners, other.owners),
+        schema=latest(one.schema, other.schema),
+        links=union(one.links, other.links),
+        columns=columns or None,
+    )
+
+
+def shape_of(fact: JobFact, known: Shape | None) -> Shape:
+    """The shape of a run, given one more of its events."""
+    writes = {write.dataset: write for write in known.writes} if known else {}
+    for said in fact.outputs:
+        previous = (said.previous,) if said.previous else ()
+        write = Write(said.name, said.marks, said.column_inputs, said.stated_inputs, previous)
+        if (other := writes.setdefault(said.name, write)) is not write and other != write:
+            unstated = other.stated_inputs is None and write.stated_inputs is None
+            writes[said.name] = Write(
+                said.name,
+                union(other.marks, write.marks),
+                union(other.column_inputs, write.column_inputs),
+                None if unstated else union(other.stated_inputs or (), write.stated_inputs or ()),
+                union(other.previous, previous),
+            )
+    inputs = {said.name for said in fact.inputs}
+    if known:
+        inputs.update(known.inputs)
+    return Shape(
+        fact.job,
+        tuple(sorted(inputs)),
+        tuple([writes[name] for name in sorted(writes)]),
+        fact.streaming or (known is not None and known.streaming),
+        fact.full_refresh or (known is not None and known.full_refresh),
+    )
+
+
+def _statement(time: int, in_facet: str, in_tag: str) -> Statement | None:
+    return (1, time, in_facet) if in_facet else (0, time, in_tag) if in_tag else None
+
+
+def add_to_run(run: Run, fact: JobFact) -> None:
+    """Everything but the shape."""
+    time = fact.time
+    if time < run.start:
+        run.start = time
+    elif time > run.last_event:
+        run.last_event = time
+    if fact.state == "complete":
+        run.completed_at = latest(run.completed_at, time)
+    elif fact.state == "failed":
+        run.failed = True
+    run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
+    run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
+    if fact.parent:
+        run.parents = union(run.parents, (fact.parent,))
+    if fact.notes:
+        run.notes = union(run.notes, fact.notes)
+    for version_kind, mentions in (("input_version", fact.inputs), ("output_version", fact.outputs)):
+        notes = [(version_kind, said.name, said.version) for said in mentions if said.version]
+        notes += [("assertions", said.name, said.assertions) for said in mentions if said.assertions]
+        if notes:
+            run.dataset_notes = union(run.dataset_notes, notes)
+    requests = [
+        (request, said.name, () if requested_at is None else (requested_at,))
+        for said in fact.outputs
+        for request, requested_at in said.erasures
+    ]
+    if requests:
+        run.erasures = union(run.erasures, requests)
+
+
+def add_to_job(job: JobRecord, fact: JobFact) -> bool:
+    """Returns whether the job's owners changed."""
+    time = fact.time
+    if time < job.first_seen:
+        job.first_seen = time
+    elif time > job.last_seen:
+        job.last_seen = time
+    if purpose := fact.purpose or fact.tagged_purpose:
+        basis = fact.legal_basis or fact.tagged_legal_basis
+        job.last_purpose = latest(job.last_purpose, (time, purpose, basis, fact.run))
+    if fact.parent and fact.parent[0] not in job.parents:
+        job.parents = union(job.parents, (fact.parent[0],))
+    before = job.owners
+    if fact.owners:
+        job.owners = latest(before, (time, fact.owners))
+    return job.owners is not before and (before is None or before[1] != fact.owners)

@@ -1,0 +1,139 @@
+"""The folded facts. Datasets, jobs and shapes are also held in memory; runs and blobs are only on disk."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import msgpack
+
+from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
+from lineagewatch.state import keys
+from lineagewatch.state.database import CorruptStore, Database, StoreError
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, Run, Shape, Status, Totals
+from lineagewatch.state.timeline import Timeline
+
+Notice = ErasureCommand | AlertCommand | Gap
+
+_read_run = msgpack.Decoder(Run).decode
+_MAX_CACHED_SPANS = 4_000_000
+
+
+class Store:
+    """One thread at a time. After a StoreError from a write, memory is ahead of the disk: open it anew."""
+
+    def __init__(self, path: Path, durable: bool = True) -> None:
+        self.database = Database(path, durable)
+        self.timelines: dict[tuple[int, Status], Timeline] = {}
+        self._cached_spans = 0
+        try:
+            self._load()
+        except BaseException as error:
+            self.database.close()
+            if isinstance(error, msgspec.DecodeError):
+                raise CorruptStore(f"the store in {path} is damaged: {error}") from None
+            raise
+
+    def _load(self) -> None:
+        version = self.meta("version")
+        if version is None:
+            self.set_meta("version", keys.STORE_VERSION)
+        elif version != keys.STORE_VERSION:
+            raise StoreError(
+                f"the store in {self.database.path} has format {version}, and this release reads format "
+                f"{keys.STORE_VERSION}: upgrade Lineagewatch, or use an empty data directory"
+            )
+        #: The next offset to read from the facts topic.
+        self.offset: int = self.meta("offset") or 0
+        self.totals = msgspec.convert(self.meta("totals") or {}, Totals)
+        self.datasets: dict[str, DatasetRecord] = {
+            name.decode(): record for name, record in self._read(keys.DATASET, DatasetRecord)
+        }
+        self.jobs: dict[str, JobRecord] = {name.decode(): job for name, job in self._read(keys.JOB, JobRecord)}
+        self.shapes: list[Shape] = [shape for _, shape in self._read(keys.SHAPE, Shape)]
+        self.shape_numbers = {shape: number for number, shape in enumerate(self.shapes)}
+        #: For each shape, how many runs have it, by Status.
+        self.shape_runs: list[list[int]] = [counts for _, counts in self._read(keys.SHAPE_RUNS, list[int])]
+        #: Operators' commands and gaps, by their keys.
+        self.notices: dict[bytes, Notice] = dict(self._read(keys.NOTICE, Notice))
+
+    def _read(self, prefix: bytes, kind: Any) -> Iterator[tuple[bytes, Any]]:
+        decode = msgpack.Decoder(kind).decode
+        return ((key, decode(value)) for key, value in self.database.scan(prefix))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def meta(self, name: str) -> Any:
+        value = self.database.get(keys.META + name.encode())
+        return None if value is None else msgpack.decode(value)
+
+    def set_meta(self, name: str, value: object) -> None:
+        self.database.write({keys.META + name.encode(): msgpack.encode(value)})
+
+    def job_number(self, job: str) -> int:
+        return 0 if job == NO_JOB else self.jobs[job].number
+
+    def run(self, job: str, run_id: str) -> Run | None:
+        if job != NO_JOB and job not in self.jobs:
+            return None
+        value = self.database.get(keys.run(self.job_number(job), run_id))
+        return None if value is None else _read_run(value)
+
+    def run_starts(self, job: str, until: int | None = None) -> Iterator[tuple[int, str]]:
+        """Start and id of the job's runs, the last started first."""
+        prefix = keys.NEWEST_FIRST + keys.number(self.job_number(job))
+        for rest, _ in self.database.scan(prefix, b"" if until is None else keys.backwards(until)):
+            yield keys.read_newest_first(rest)
+
+    def runs_of(self, job: str) -> Iterator[Run]:
+        """The job's runs, the last started first."""
+        return (run for _, run_id in self.run_starts(job) if (run := self.run(job, run_id)))
+
+    def runs(self) -> Iterator[Run]:
+        """Every run of every job, in no useful order. Stand-ins for JobEvents and DatasetEvents are left out."""
+        every = (_read_run(value) for _, value in self.database.scan(keys.RUN))
+        return (run for run in every if not run.declared and run.job != NO_JOB)
+
+    def erasing_runs(self) -> Iterator[Run]:
+        """The runs that sent the erasure facet."""
+        for rest, _ in self.database.scan(keys.ERASING_RUN):
+            if value := self.database.get(keys.RUN + rest):
+                yield _read_run(value)
+
+    def timeline(self, shape: int, status: Status) -> Timeline:
+        """The spans of a writing shape's runs. Valid until the next fold of a run with that shape."""
+        if (timeline := self.timelines.get((shape, status))) is None:
+            if self._cached_spans > _MAX_CACHED_SPANS:
+                self.timelines.clear()
+                self._cached_spans = 0
+            entries = islice(self.database.scan(keys.timeline(shape, status)), self.shape_runs[shape][status])
+            timeline = self.timelines[shape, status] = Timeline(keys.read_ticks(rest) for rest, _ in entries)
+            self._cached_spans += len(timeline)
+        return timeline
+
+    def runs_at(self, shape: int, status: Status, start: int, end: int) -> Iterator[Run]:
+        """The runs behind one span of a timeline."""
+        job = self.shapes[shape].job
+        for rest, _ in self.database.scan(keys.timeline(shape, status) + keys.ticks(start, end)):
+            if run := self.run(job, rest.decode()):
+                yield run
+
+    def blob(self, blob_id: str) -> list[list[Any]]:
+        """The rows of a schema, of column lineage or of assertions: see Blob."""
+        rows: list[list[Any]] = msgspec.json.decode(self.database.get(keys.BLOB + blob_id.encode()) or b"[]")
+        return rows
+
+    def rejections(self) -> Iterator[Rejection]:
+        """The rejected events that nobody has sent again."""
+        return (rejection for _, rejection in self._read(keys.REJECTION, Rejection))
+
+    def gaps(self) -> list[Gap]:
+        return sorted((one for one in self.notices.values() if isinstance(one, Gap)), key=lambda gap: gap.time)

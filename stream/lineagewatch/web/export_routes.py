@@ -1,0 +1,5 @@
+"""The DPO's exports and erasure commands."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

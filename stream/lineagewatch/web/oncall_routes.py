@@ -1,0 +1,5 @@
+"""Acks, silences, runbooks and policy drafts."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
