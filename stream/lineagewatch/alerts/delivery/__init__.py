@@ -1,0 +1,1 @@
+"""Gets published alerts to people: Alertmanager, signed webhooks and Slack."""
