@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from lineagewatch.events.times import SECOND
 from lineagewatch.rules.findings import Severity
 from lineagewatch.rules.policy.model import Duration, Texts
 
@@ -88,7 +89,9 @@ class DeliverySettings(BaseModel):
         None, description="A Slack incoming webhook that takes every alert."
     )
     receivers: list[Receiver] = Field([], description="Webhooks and Slack channels, routed by owner and severity.")
-    group_wait: Duration = Field(5_000_000, description="Receivers are told once no alert has changed for this long.")
+    group_wait: Duration = Field(
+        5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."
+    )
 
     @model_validator(mode="after")
     def _receivers_are_distinct(self) -> Self:
