@@ -1,4 +1,4 @@
-# For every emitter on openlineage-python: lineagewatch_emit, dbt, Airflow and art30-emit.
+# For emitters on openlineage-python: lineagewatch_emit, dbt and art30-emit.
 transport:
   type: kafka
   topic: openlineage.events

@@ -132,9 +132,7 @@ def erase(db: Database, request_id: str, iban: str) -> None:
 
 def _describe(run: Run, db: Database, source: str, target: str) -> None:
     run.reads(dataset(source), version=fingerprint(db.table(source).fetchall()))
-    run.writes(
-        dataset(target), version=fingerprint(db.table(target).fetchall()), columns=_columns(db, target)
-    )
+    run.writes(dataset(target), version=fingerprint(db.table(target).fetchall()), columns=_columns(db, target))
 
 
 def _columns(db: Database, table: str) -> dict[str, str]:

@@ -46,9 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="{run,erasure,classify,flush}")
 
     def command(name: str, act: object, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
-        own = commands.add_parser(
-            name, help=summary, description=summary, usage=usage, prog=f"{parser.prog} {name}"
-        )
+        own = commands.add_parser(name, help=summary, description=summary, usage=usage, prog=f"{parser.prog} {name}")
         own.set_defaults(act=act, parser=own)
         return own
 

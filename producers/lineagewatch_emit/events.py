@@ -21,9 +21,7 @@ _JOB_OWNERS = _standard("1-0-1", "OwnershipJobFacet")
 _LIFECYCLE = _standard("1-0-1", "LifecycleStateChangeDatasetFacet")
 _SCHEMA = _standard("1-2-0", "SchemaDatasetFacet")
 _VERSION = _standard("1-0-1", "DatasetVersionDatasetFacet")
-_PROCESSING = (
-    "https://github.com/cordata-tech/qedro/blob/main/schemas/openlineage-art30-processing-facet.json"
-)
+_PROCESSING = "https://github.com/cordata-tech/qedro/blob/main/schemas/openlineage-art30-processing-facet.json"
 _ERASURE = "urn:lineagewatch:erasure-facet:1"
 _WRITE = "urn:lineagewatch:write-facet:1"
 

@@ -72,9 +72,7 @@ def recipe(name, folder, brokers, topic):
     ignored = shutil.ignore_patterns("target", "logs", "*.duckdb")
     shutil.copytree(ROOT / "producers" / name, folder, ignore=ignored, dirs_exist_ok=True)
     for file in [*folder.glob("*.yml"), *folder.glob("*.yaml"), *folder.glob("*.conf")]:
-        file.write_text(
-            file.read_text().replace("localhost:9092", brokers).replace("openlineage.events", topic)
-        )
+        file.write_text(file.read_text().replace("localhost:9092", brokers).replace("openlineage.events", topic))
 
 
 def run(*command, **options):
@@ -86,8 +84,8 @@ def run(*command, **options):
 class Topic:
     """A new topic with one partition."""
 
-    def __init__(self, brokers):
-        self.brokers, self.name = brokers, f"emitted-{uuid.uuid4().hex[:8]}"
+    def __init__(self, brokers, prefix="emitted"):
+        self.brokers, self.name = brokers, f"{prefix}-{uuid.uuid4().hex[:8]}"
         admin = AdminClient({"bootstrap.servers": brokers})
         admin.create_topics([NewTopic(self.name, 1, 1)])[self.name].result(60)
 
@@ -115,14 +113,13 @@ class Topic:
 class Report:
     """What `lineagewatch check` concludes from the events, with no time allowed for anything."""
 
-    def __init__(self, events, policy=None):
+    def __init__(self, events, policy=None, *options):
         Path("checked.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
         settings = yaml.safe_load(Path(policy).read_text()) if policy else {}
-        Path("checked.yaml").write_text(
-            yaml.safe_dump({**settings, "grace": "0s", "erasure": {"warn_after": "0s"}})
-        )
+        settings |= {"grace": "0s", "erasure": settings.get("erasure", {}) | {"warn_after": "0s"}}
+        Path("checked.yaml").write_text(yaml.safe_dump(settings))
         command = [LINEAGEWATCH, "check", "checked.jsonl", "--policy", "checked.yaml", "--format", "json"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run([*command, *options], capture_output=True, text=True)
         assert done.returncode in (0, 1) and done.stdout, done.stderr
         self.json = json.loads(done.stdout)
         assert self.json["events"]["rejected"] == 0

@@ -95,9 +95,7 @@ def test_erasure_and_classify_send_at_once(sent):
     main(["classify", "wh/a", "data_category=contact", "data_category=financial"])
 
     _, erased, classified = bare(sent())
-    assert (
-        erased["outputs"][1]["outputFacets"]["lineagewatch_erasure"]["requestedAt"] == "2026-03-02T00:00:00Z"
-    )
+    assert erased["outputs"][1]["outputFacets"]["lineagewatch_erasure"]["requestedAt"] == "2026-03-02T00:00:00Z"
     assert [tag["value"] for tag in classified["dataset"]["facets"]["tags"]["tags"]] == [
         "contact",
         "financial",

@@ -48,9 +48,7 @@ def test_a_run_sends_its_purpose_tags_and_mode_before_and_after_the_work(sent):
 
 
 def test_what_was_not_declared_is_absent(sent):
-    with declare(
-        "crm/sync", purpose=" ", legal_basis="", writes="wh/customers", classify={"wh/customers": {}}
-    ):
+    with declare("crm/sync", purpose=" ", legal_basis="", writes="wh/customers", classify={"wh/customers": {}}):
         pass
 
     event = sent()[1]

@@ -17,9 +17,7 @@ def little_patience(monkeypatch):
     monkeypatch.setenv("LINEAGEWATCH_EMIT_TIMEOUT", "0.1")
 
 
-def test_a_dead_broker_is_waited_for_once_and_every_event_is_kept(
-    use_transport, dead_broker, tmp_path, caplog
-):
+def test_a_dead_broker_is_waited_for_once_and_every_event_is_kept(use_transport, dead_broker, tmp_path, caplog):
     use_transport(kafka(dead_broker, "lineage"))
     for _ in range(3):
         with declare("crm/sync"):

@@ -11,13 +11,7 @@ from hypothesis import strategies as st
 
 from lineagewatch_emit import fingerprint, stamp
 
-values = (
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.text('aé",', max_size=4)
-    | st.lists(st.integers(), max_size=2)
-)
+values = st.none() | st.booleans() | st.integers() | st.text('aé",', max_size=4) | st.lists(st.integers(), max_size=2)
 tables = st.lists(st.dictionaries(st.sampled_from("abc"), values), max_size=5)
 
 

@@ -16,9 +16,7 @@ CRATE, VERSION = "datafusion-openlineage", "0.0.7"
 
 
 def validator(path):
-    return Draft202012Validator(
-        json.loads(path.read_text()), format_checker=Draft202012Validator.FORMAT_CHECKER
-    )
+    return Draft202012Validator(json.loads(path.read_text()), format_checker=Draft202012Validator.FORMAT_CHECKER)
 
 
 @pytest.fixture
@@ -60,9 +58,7 @@ def test_our_facets_fit_their_published_schemas(every_kind_of_event, name, field
     published = validator(ROOT / f"topics/{name}-facet.schema.json")
     published.check_schema(published.schema)
     outputs = [output for event in every_kind_of_event for output in event.get("outputs", [])]
-    facets = [
-        facet for each in outputs if (facet := each.get("outputFacets", {}).get(f"lineagewatch_{name}"))
-    ]
+    facets = [facet for each in outputs if (facet := each.get("outputFacets", {}).get(f"lineagewatch_{name}"))]
 
     assert facets
     for facet in facets + published.schema["examples"]:

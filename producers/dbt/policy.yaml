@@ -1,0 +1,3 @@
+# dbt sends no tags for sources.
+datasets:
+  "duckdb://shop.duckdb/shop.raw.*": {tags: {subject_type: customer}}

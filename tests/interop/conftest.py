@@ -1,0 +1,42 @@
+"""Each emitter gets a virtualenv of its own, kept between runs, and a copy of its recipe from producers/."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.producers.support import Topic, own_settings, recipe, run, use_transport  # noqa: F401
+from tests.support.programs import ROOT
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lineagewatch"
+
+
+@pytest.fixture
+def topic(brokers):
+    return Topic(brokers)
+
+
+@pytest.fixture
+def follow(topic, tmp_path, monkeypatch):
+    """Follow the recipe producers/NAME in the working directory, with its programs first on PATH."""
+    monkeypatch.setenv("DO_NOT_TRACK", "1")
+
+    def set_up(name, python=sys.executable):
+        recipe(name, tmp_path, topic.brokers, topic.name)
+        monkeypatch.setenv("OPENLINEAGE_CONFIG", str(tmp_path / "openlineage.yml"))
+        if (requirements := ROOT / "producers" / name / "requirements.txt").exists():
+            monkeypatch.setenv("PATH", str(virtualenv(requirements, python) / "bin"), prepend=os.pathsep)
+
+    return set_up
+
+
+def virtualenv(requirements, python):
+    digest = hashlib.sha256(requirements.read_bytes()).hexdigest()[:8]
+    folder = CACHE / f"interop-{requirements.parent.name}-{digest}"
+    if not (folder / "ready").exists():
+        run(python, "-m", "venv", "--clear", folder)
+        run(folder / "bin/pip", "install", "--quiet", "--requirement", requirements)
+        (folder / "ready").touch()
+    return folder
