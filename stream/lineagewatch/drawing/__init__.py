@@ -1,0 +1,1 @@
+"""Pictures of directed graphs. This package knows nothing of lineage."""

@@ -1,0 +1,133 @@
+"""From nodes and edges to boxes and lines."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import hypot
+
+from lineagewatch.drawing.model import INK, PLAIN, Box, Edge, Line, Node, Picture, Point, Text
+from lineagewatch.drawing.placement import Spot, place
+
+MAX_NODES = 60
+_EDGES_PER_NODE = 3
+_MAX_CHARACTERS = 26
+_LABEL_SIZE, _SMALL_SIZE = 12, 10
+_CHARACTER_WIDTH = 0.61  # of a monospaced font, in units of its size
+_LINE_HEIGHT, _PADDING, _MARGIN = 15, 9, 16
+_LAYER_GAP, _NODE_GAP = 44, 18
+_CURVE_STEPS = 12
+
+
+def lay_out(nodes: Sequence[Node], edges: Iterable[Edge], limit: int = MAX_NODES, downward: bool = False) -> Picture:
+    """Left to right, or top to bottom. Only the first `limit` nodes are drawn, so give the important ones first."""
+    drawn = nodes[:limit]
+    numbers = {node.id: number for number, node in enumerate(drawn)}
+    between = {(numbers[e.source], numbers[e.target]): e for e in edges if e.source in numbers and e.target in numbers}
+    pairs = _thinned(list(between), limit * _EDGES_PER_NODE)
+    placement = place(len(drawn), [(a, b) for a, b in pairs if a != b])
+
+    rows = [_rows(node) for node in drawn]
+    widest = max((len(text) * size for one in rows for text, size, _, _ in one), default=0)
+    tallest = max(map(len, rows), default=0)
+    grid = _Grid(round(widest * _CHARACTER_WIDTH) + 2 * _PADDING, tallest * _LINE_HEIGHT + 2 * _PADDING, downward)
+    boxes = tuple(_box(node, rows[number], placement.nodes[number], grid) for number, node in enumerate(drawn))
+    lines = []
+    for a, b in pairs:
+        if a == b:
+            points = _loop(boxes[a])
+        elif (a, b) in placement.bends:
+            points = grid.route(placement.nodes[a], placement.bends[a, b], placement.nodes[b], 0)
+        else:
+            points = grid.route(placement.nodes[b], placement.bends[b, a], placement.nodes[a], 10)[::-1]
+        lines.append(Line(between[a, b], tuple(points), _head(points[-2], points[-1])))
+    corners = [(box.x + box.width, box.y + box.height) for box in boxes] + [p for line in lines for p in line.points]
+    width, height = (max((corner[axis] for corner in corners), default=0) + _MARGIN for axis in (0, 1))
+    return Picture(width, height, boxes, tuple(lines), len(nodes) - len(drawn), len(between) - len(pairs))
+
+
+def _thinned(pairs: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:
+    """Of too many edges, each node keeps its first."""
+    touched: set[int] = set()
+    first, further = [], []
+    for pair in pairs:
+        if touched.issuperset(pair):
+            further.append(pair)
+        else:
+            first.append(pair)
+            touched.update(pair)
+    return sorted((first + further)[:most])
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """All boxes have one size."""
+
+    width: float
+    height: float
+    downward: bool
+
+    def point(self, spot: Spot, along: float = 0.5, aside: float = 0) -> Point:
+        """`along` runs from 0 where edges enter the spot's box to 1 where they leave."""
+        length, breadth = (self.height, self.width) if self.downward else (self.width, self.height)
+        main = _MARGIN + spot[0] * (length + _LAYER_GAP) + along * length
+        cross = _MARGIN + spot[1] * (breadth + _NODE_GAP) + breadth / 2 + aside
+        return (cross, main) if self.downward else (main, cross)
+
+    def route(self, start: Spot, bends: list[Spot], end: Spot, aside: float) -> list[Point]:
+        points = []
+        for before, after in pairwise([start, *bends, end]):
+            (x0, y0), (x1, y1) = self.point(before, 1, aside), self.point(after, 0, aside)
+            for step in range(_CURVE_STEPS + 1):
+                share = step / _CURVE_STEPS
+                turn = min(1, max(0, (share - 0.1) / 0.7))  # It ends straight, under the arrowhead.
+                eased = turn * turn * (3 - 2 * turn)
+                of_x, of_y = (eased, share) if self.downward else (share, eased)
+                points.append((x0 + (x1 - x0) * of_x, y0 + (y1 - y0) * of_y))
+        return points
+
+
+def _loop(box: Box) -> list[Point]:
+    right = box.x + box.width
+    return [(right - 14, box.y), (right - 14, box.y - 12), (right - 34, box.y - 12), (right - 34, box.y)]
+
+
+def _head(before: Point, tip: Point) -> tuple[Point, Point, Point]:
+    length = hypot(tip[0] - before[0], tip[1] - before[1])
+    dx, dy = (tip[0] - before[0]) / length, (tip[1] - before[1]) / length
+    x, y = tip[0] - 8 * dx, tip[1] - 8 * dy
+    return tip, (x - 4 * dy, y + 4 * dx), (x + 4 * dy, y - 4 * dx)
+
+
+def _shortened(text: str, most: int) -> str:
+    """Names differ at their ends."""
+    return text if len(text) <= most else "…" + text[1 - most :]
+
+
+def _wrapped(label: str) -> list[str]:
+    if len(label) <= _MAX_CHARACTERS:
+        return [label]
+    cuts = [match.end() for match in re.finditer(r"[./_ -]", label[:-1])]
+    cuts = [cut for cut in cuts if len(label) - cut <= _MAX_CHARACTERS]
+    cut = max(cuts, key=lambda one: (one <= _MAX_CHARACTERS, label[one - 1] in "./", -one), default=-_MAX_CHARACTERS)
+    return [_shortened(label[:cut], _MAX_CHARACTERS), label[cut:]]
+
+
+def _rows(node: Node) -> list[tuple[str, int, str, bool]]:
+    small = _MAX_CHARACTERS * _LABEL_SIZE // _SMALL_SIZE
+    rows = [
+        (_shortened(node.caption, small), _SMALL_SIZE, PLAIN.stroke, False),
+        *((line, _LABEL_SIZE, INK, node.strong) for line in _wrapped(node.label)),
+        (_shortened(node.state, small), _SMALL_SIZE, node.colours.stroke, True),
+    ]
+    return [row for row in rows if row[0]]
+
+
+def _box(node: Node, rows: list[tuple[str, int, str, bool]], spot: Spot, grid: _Grid) -> Box:
+    middle_x, middle_y = grid.point(spot)
+    x, baseline = middle_x - grid.width / 2, middle_y - (len(rows) - 1) * _LINE_HEIGHT / 2 + 4
+    texts = tuple(
+        Text(text, x + _PADDING, baseline + index * _LINE_HEIGHT, size, colour, bold)
+        for index, (text, size, colour, bold) in enumerate(rows)
+    )
+    return Box(node, x, middle_y - grid.height / 2, grid.width, grid.height, texts)

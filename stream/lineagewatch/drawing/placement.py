@@ -1,0 +1,96 @@
+"""Layers and positions within them, from fast-sugiyama."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fast_sugiyama import from_edges
+
+Pair = tuple[int, int]
+# A layer, and a position across it in units of one node with its gap.
+Spot = tuple[int, float]
+
+_STEP = 100
+_BEND_BREADTH = 0.25
+
+
+@dataclass
+class Placement:
+    nodes: dict[int, Spot] = field(default_factory=dict)
+    bends: dict[Pair, list[Spot]] = field(default_factory=dict)  # of each edge, in the order of the layers
+    breadth: float = 0
+
+
+def place(count: int, edges: Sequence[Pair]) -> Placement:
+    """Nodes are numbered from 0. Each edge is keyed with its earlier layer first; loops are left to the caller."""
+    placement = Placement()
+    for part in _connected(_acyclic(count, edges)):
+        # The library numbers the bends from 0 up, so the nodes go in as negative numbers, and `~` turns both round.
+        [(positions, _, _, segments)] = from_edges(
+            [(~source, ~target) for source, target in part],
+            vertex_spacing=_STEP,
+            dummy_vertices=True,
+            dummy_size=_BEND_BREADTH,
+            ranking_type="original",
+        )
+        top = max(y for _, (_, y) in positions)
+        spots = {~int(node): (round((top - y) / _STEP), x / _STEP) for node, (x, y) in positions}
+        _add(placement, spots, [(~int(source), ~int(target)) for source, target in segments or ()])
+    for node in range(count):
+        if node not in placement.nodes:
+            placement.nodes[node] = (0, placement.breadth)
+            placement.breadth += 1
+    return placement
+
+
+def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
+    """Turn the edges that close a cycle. Given some cyclic graphs, the library never returns."""
+    targets = defaultdict(list)
+    for source, target in edges:
+        targets[source].append(target)
+    finished: dict[int, int] = {}
+    seen = set()
+    for root in range(count):
+        stack = [] if root in seen else [(root, iter(targets[root]))]
+        seen.add(root)
+        while stack:
+            node = next((one for one in stack[-1][1] if one not in seen), None)
+            if node is None:
+                finished[stack.pop()[0]] = len(finished)
+            else:
+                seen.add(node)
+                stack.append((node, iter(targets[node])))
+    return sorted({(a, b) if finished[a] > finished[b] else (b, a) for a, b in edges if a != b})
+
+
+def _connected(edges: list[Pair]) -> list[list[Pair]]:
+    """The edges of each connected part. Given several parts at once, the library answers differently each time."""
+    members: dict[int, set[int]] = {}
+    for source, target in edges:
+        joined = members.get(source, {source}) | members.get(target, {target})
+        members.update(dict.fromkeys(joined, joined))
+    parts = defaultdict(list)
+    for edge in edges:
+        parts[min(members[edge[0]])].append(edge)
+    return [parts[first] for first in sorted(parts)]
+
+
+def _add(placement: Placement, spots: dict[int, Spot], segments: list[Pair]) -> None:
+    """Put one connected part after the others. Its bends have negative numbers."""
+    offset = placement.breadth - min(across for _, across in spots.values())
+    free: dict[int, float] = {}
+    for node, (layer, across) in sorted(spots.items(), key=lambda item: (item[1], item[0])):
+        # Now and then the library lets two nodes overlap.
+        half = (1 if node >= 0 else _BEND_BREADTH) / 2
+        across = max(across + offset, free.get(layer, -1) + half)
+        spots[node], free[layer] = (layer, across), across + half
+    placement.breadth = max(free.values()) + 0.5
+    placement.nodes.update({node: spot for node, spot in spots.items() if node >= 0})
+    onward = {source: target for source, target in segments if source < 0}
+    for source, target in segments:
+        if source >= 0:
+            bends = []
+            while target < 0:
+                bends.append(spots[target])
+                target = onward[target]
+            placement.bends[source, target] = bends

@@ -1,0 +1,67 @@
+"""A picture as SVG, for a file or inside a page. It needs no style sheet and no script."""
+
+import re
+from collections.abc import Iterable
+from html import escape
+
+from lineagewatch.drawing.model import INK, PLAIN, Box, Line, Picture, Point
+
+_FONT = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def left_out(picture: Picture, nodes: str = "datasets") -> str:
+    """What the picture lacks, in English. Empty if nothing."""
+    counts = ((picture.nodes_left_out, nodes), (picture.edges_left_out, "arrows"))
+    missing = " and ".join(f"{count:,} of the {what}" for count, what in counts if count)
+    return missing and f"Not drawn: {missing}."
+
+
+def to_svg(picture: Picture, title: str, note: str | None = None) -> str:
+    """`note` stands under the picture. By default it says what was left out."""
+    note = left_out(picture) if note is None else note
+    width, height = max(picture.width, 32 + 7.4 * len(note)), picture.height + 20 * bool(note)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{_FONT}" role="group">',
+        f"<title>{_text(title)}</title>",
+        '<rect width="100%" height="100%" fill="#ffffff"/>',
+        *map(_line, picture.lines),
+        *map(_box, picture.boxes),
+    ]
+    if note:
+        parts.append(f'<text x="16" y="{height - 12:.0f}" font-size="12" fill="{INK}">{_text(note)}</text>')
+    return "\n".join([*parts, "</svg>"])
+
+
+def _text(text: str) -> str:
+    return escape(_NOT_XML.sub("\ufffd", text))
+
+
+def _points(points: Iterable[Point]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+
+
+def _line(line: Line) -> str:
+    dashes = ' stroke-dasharray="5 4"' if line.edge.dashed else ""
+    title = f"<title>{_text(line.edge.label)}</title>" if line.edge.label else ""
+    return (
+        f'<g class="edge">{title}<polyline points="{_points(line.points)}" fill="none" stroke="{PLAIN.stroke}" '
+        f'stroke-width="1.3"{dashes}/><polygon points="{_points(line.head)}" fill="{PLAIN.stroke}"/></g>'
+    )
+
+
+def _box(box: Box) -> str:
+    node = box.node
+    texts = "".join(
+        f'<text x="{one.x:.1f}" y="{one.y:.1f}" font-size="{one.size}" fill="{one.colour}" '
+        f'font-weight="{700 if one.bold else 400}">{_text(one.text)}</text>'
+        for one in box.texts
+    )
+    title = ", ".join(filter(None, (node.caption, node.label, node.state)))
+    group = (
+        f'<g class="node"><title>{_text(title)}</title><rect x="{box.x:.1f}" y="{box.y:.1f}" width="{box.width}" '
+        f'height="{box.height}" rx="{16 if node.round else 4}" fill="{node.colours.fill}" '
+        f'stroke="{node.colours.stroke}" stroke-width="{3 if node.strong else 1.2}"/>{texts}</g>'
+    )
+    return f'<a href="{_text(node.link)}">{group}</a>' if node.link else group
