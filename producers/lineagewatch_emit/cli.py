@@ -137,13 +137,12 @@ def _flush(options: argparse.Namespace) -> None:
         raise ValueError("no Kafka transport is set in openlineage.yml or OPENLINEAGE__*")
     remaining = 0
     for courier in couriers:
-        found = len(courier.spool.names())
-        remaining += (left := courier.flush(options.timeout))
-        refused = len(list(courier.spool.folder.glob("*.refused")))
-        print(f"{courier.topic}: {max(found - left - refused, 0)} sent, {left} waiting, {refused} refused")
-        if left or refused:
+        found = len(courier.spool.names()) + courier.spool.refused()
+        waiting, refused = courier.flush(options.timeout), courier.spool.refused()
+        print(f"{courier.topic}: {max(found - waiting - refused, 0)} sent, {waiting} waiting, {refused} refused")
+        if waiting or refused:
             log.warning("See %s%s", courier.spool.folder, f" ({courier.problem})" if courier.problem else "")
-        remaining += refused
+        remaining += waiting + refused
     others = {file.parent for file in spool_root().glob("*/*.json")}
     for folder in sorted(others - {courier.spool.folder for courier in couriers}):
         log.warning("Events for other brokers or another topic wait in %s", folder)

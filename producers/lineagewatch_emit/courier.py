@@ -94,7 +94,7 @@ class Courier:
                 pause = _RETRY_PAUSE
             with self._lock:
                 if self._stopping.is_set() or not self.spool.names():
-                    self._thread = None
+                    self._thread, self._outage = None, False
                     return
             self._stopping.wait(pause)
 

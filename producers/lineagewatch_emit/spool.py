@@ -64,6 +64,9 @@ class Spool:
             names += [name for name in os.listdir(self.folder) if name.endswith(".json")]
         return sorted(names)
 
+    def refused(self) -> int:
+        return len(list(self.folder.glob("*.refused")))
+
     def __contains__(self, name: str) -> bool:
         return name in self.unwritten or os.path.exists(self.folder / name)
 

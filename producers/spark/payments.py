@@ -2,11 +2,7 @@
 
 from pyspark.sql import SparkSession
 
-spark = (
-    SparkSession.builder.appName("payments")
-    .config("spark.openlineage.job.tags", "purpose:fraud-prevention;legal_basis:legitimate-interest")
-    .getOrCreate()
-)
+spark = SparkSession.builder.appName("payments").getOrCreate()
 payments = spark.read.schema("day STRING, iban STRING, cents INT").csv("lake/incoming")
 payments.write.mode("overwrite").csv("lake/latest")
 payments.write.mode("append").csv("lake/history")

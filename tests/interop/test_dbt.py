@@ -26,12 +26,7 @@ def dbt(*arguments):
 @pytest.fixture
 def shop(follow):
     follow("dbt")
-    run(
-        *sql(f"""
-        CREATE SCHEMA raw;
-        CREATE TABLE raw.customers AS FROM (VALUES (1, '{ADA}'), (2, 'bo@example.com')) t(customer_id, email);
-        CREATE TABLE raw.orders AS FROM (VALUES (1, 1, 9000), (2, 2, 7000)) t(order_id, customer_id, cents)""")
-    )
+    run(*sql(Path("raw.sql").read_text()))
 
 
 def erase_ada():

@@ -12,7 +12,8 @@ IBAN = "DE36000000000000000001"
 
 def submit():
     local = ["spark.ui.enabled=false", "spark.driver.bindAddress=127.0.0.1", "spark.driver.host=127.0.0.1"]
-    settings = [word for setting in local for word in ("--conf", setting)]
+    purpose = "spark.openlineage.job.tags=purpose:fraud-prevention;legal_basis:legitimate-interest"
+    settings = [word for setting in [purpose, *local] for word in ("--conf", setting)]
     run(
         "spark-submit",
         "--master",

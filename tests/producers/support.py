@@ -69,7 +69,7 @@ def bare(value):
 def recipe(name, folder, brokers, topic):
     """A copy of producers/NAME and the shared openlineage.yml, pointed at the test's broker and topic."""
     shutil.copy(ROOT / "producers/openlineage.yml", folder)
-    ignored = shutil.ignore_patterns("target", "logs", "*.duckdb")
+    ignored = shutil.ignore_patterns("target", "logs", "lake", "*.duckdb", "*.txt")
     shutil.copytree(ROOT / "producers" / name, folder, ignore=ignored, dirs_exist_ok=True)
     for file in [*folder.glob("*.yml"), *folder.glob("*.yaml"), *folder.glob("*.conf")]:
         file.write_text(file.read_text().replace("localhost:9092", brokers).replace("openlineage.events", topic))

@@ -1,6 +1,8 @@
 """What a job goes through when its events cannot be sent. Delivery itself is tested on a real broker."""
 
+import asyncio
 import json
+import multiprocessing
 import stat
 
 import pytest
@@ -10,6 +12,8 @@ from lineagewatch_emit.cli import main
 from lineagewatch_emit.courier import stop_couriers
 from lineagewatch_emit.spool import Message, Spool
 from tests.producers.support import events_in, kafka, spooled, states, to_file
+
+NAMESPACES = "openlineage.client.transport.transform.JobNamespaceReplaceTransformer"
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +35,34 @@ def test_a_dead_broker_is_waited_for_once_and_every_event_is_kept(use_transport,
     assert flush(0.1) == 6
 
 
-def test_kafka_inside_a_composite_is_spooled_too(use_transport, dead_broker, tmp_path):
-    both = {"broker": kafka(dead_broker, "lineage"), "copy": to_file(tmp_path / "copy.jsonl")}
-    use_transport({"type": "composite", "transports": both})
-    classify("wh/a", {"pii": True})
-    assert len(events_in(tmp_path / "copy.jsonl")) == flush(0) == 1
+def test_a_worker_forked_during_an_outage_spools_and_exits(use_transport, dead_broker, tmp_path):
+    use_transport(kafka(dead_broker, "lineage"))
+    classify("wh/parent", {"pii": True})
+    worker = multiprocessing.get_context("fork").Process(target=classify, args=("wh/child", {"pii": True}))
+    worker.start()
+    worker.join(60)
+    assert (worker.exitcode, len(spooled(tmp_path))) == (0, 2)
+
+
+def test_an_event_loop_goes_on_while_a_run_waits_for_the_broker(use_transport, dead_broker):
+    async def job():
+        went_on = asyncio.Event()
+        asyncio.get_running_loop().call_soon(went_on.set)
+        async with declare("crm/sync"):
+            return went_on.is_set()
+
+    use_transport(kafka(dead_broker, "lineage"))
+    assert asyncio.run(job())
+
+
+def test_kafka_inside_other_transports_is_spooled_too(use_transport, dead_broker, tmp_path):
+    transformed = {"type": "transform", "transformer_class": NAMESPACES, "transport": kafka(dead_broker, "lineage")}
+    transformed["transformer_properties"] = {"new_job_namespace": "prod"}
+    use_transport({"type": "composite", "transports": [transformed, to_file(tmp_path / "copy.jsonl")]})
+    with declare("crm/sync"):
+        pass
+    assert len(events_in(tmp_path / "copy.jsonl")) == flush(0) == 2
+    assert json.loads(spooled(tmp_path)[0].read_text())["key"] == "run:prod/sync"
 
 
 def test_flush_names_what_waits_and_where(use_transport, dead_broker, capsys, caplog):

@@ -1,0 +1,29 @@
+import os
+import re
+from pathlib import Path
+
+from tests.producers.support import EMIT, Report, run
+from tests.support.programs import ROOT
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/emitting.md").read_text(), re.DOTALL)
+
+
+def test_the_python_examples_send_what_the_monitor_understands(sent):
+    for example in examples("python"):
+        exec(example, {})
+    assert Report(sent()).verdicts("DSR-1042") == {"crm.customers": "cleared", "crm.tickets": "cleared"}
+
+
+def test_the_shell_examples_send_what_the_monitor_understands(sent, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(EMIT).parent), prepend=os.pathsep)
+    for script in (Path("export.sh"), Path("erase.sh")):
+        script.write_text("#!/bin/sh\n")
+        script.chmod(0o700)
+    (example,) = [each for each in examples("sh") if each.startswith("lineagewatch-emit")]
+    run("sh", "-ec", example.replace("lineagewatch-emit flush", ""))  # the file transport has no spool
+    assert Report(sent()).alerts == {
+        ("unclassified_dataset", "warehouse/billing.invoices"),
+        ("unclassified_dataset", "warehouse/crm.tickets"),
+    }
