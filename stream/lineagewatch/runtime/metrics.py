@@ -36,6 +36,7 @@ _OF_PROCESS: dict[_Entry, Callable[[Status], float | None]] = {
     _Entry("monitor_lag_records", "Facts records that this replica has yet to fold."): lambda status: (
         status.monitor_lag
     ),
+    _Entry("facts_offset", "How far this replica has folded the facts topic."): lambda status: status.facts_offset,
     _Entry("store_size_bytes", "This replica's RocksDB, on disk."): lambda status: status.store_bytes,
     _Entry("policy_reload_failed", "1 while the policy file does not load."): lambda status: bool(status.policy_error),
 }
