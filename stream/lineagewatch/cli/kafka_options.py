@@ -1,0 +1,37 @@
+"""Options of the commands that talk to Kafka. Each is also a LINEAGEWATCH_ variable, and a key of the settings file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from lineagewatch.runtime.connection import Connection
+
+BrokersOption = Annotated[
+    str | None, typer.Option("--brokers", metavar="HOSTS", help="Kafka's HOST:PORT, or several with commas.")
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="LINEAGEWATCH_CONFIG", metavar="FILE", help="Settings in YAML: SASL, TLS and all."),
+]
+PrefixOption = Annotated[
+    str | None,
+    typer.Option(
+        "--topic-prefix",
+        metavar="NAME",
+        help="Starts the names of this estate's own topics and groups.",
+        show_default="lineagewatch",
+    ),
+]
+LineageTopicOption = Annotated[
+    str | None,
+    typer.Option("--lineage-topic", metavar="NAME", help="Where pipelines publish.", show_default="openlineage.events"),
+]
+
+
+def load_connection(config: Path | None, **flags: object) -> "Connection":
+    from lineagewatch.runtime.connection import Connection
+    from lineagewatch.runtime.settings import load_settings
+
+    return load_settings(Connection, config, **flags)

@@ -1,0 +1,1 @@
+"""Events to facts, on Faust, in a process of its own."""

@@ -1,0 +1,18 @@
+"""What the service and its ingest process tell each other."""
+
+from dataclasses import dataclass
+
+from lineagewatch.runtime.connection import Connection
+
+#: The line that the worker keeps printing while it works. Any other line says what hinders it.
+WORKING = "working"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Pickled onto the worker's standard input, which keeps secrets out of its arguments."""
+
+    connection: Connection
+    topic_id: str
+    log_format: str
+    log_level: str

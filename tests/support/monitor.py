@@ -1,0 +1,190 @@
+"""The real `lineagewatch run`, on topics of its own.
+
+with Monitor(brokers, tmp_path, policy={"grace": "0s"}) as monitor:  # started, and ready
+    monitor.send(events)                                             # sent, and judged
+    monitor.alerts(); monitor.get("/metrics"); monitor.history(); monitor.url
+"""
+
+import json
+import os
+import re
+import subprocess
+import uuid
+from contextlib import closing
+
+import httpx
+import yaml
+from confluent_kafka import TopicPartition
+
+from lineagewatch.runtime import topics
+from lineagewatch.runtime.cluster import Cluster
+from lineagewatch.runtime.connection import Connection
+from lineagewatch.runtime.kafka import new_consumer, new_producer, read_topic
+from tests.support.programs import LINEAGEWATCH, free_port, wait_for
+
+
+class Estate:
+    """A lineage topic and a topic prefix that no other test uses. Keywords are further connection settings."""
+
+    def __init__(self, brokers, **settings):
+        prefix = f"test-{uuid.uuid4().hex[:10]}"
+        self.settings = {"brokers": brokers, "topic_prefix": prefix, "lineage_topic": f"{prefix}.events", **settings}
+        self.connection = Connection(**self.settings)
+        self.cluster = Cluster(self.connection)
+
+    @property
+    def env(self):
+        """For any `lineagewatch` command."""
+        ours = {f"LINEAGEWATCH_{name.upper()}": str(value) for name, value in self.settings.items()}
+        return {**{name: value for name, value in os.environ.items() if not name.startswith("LINEAGEWATCH_")}, **ours}
+
+    def command(self, *arguments, **options):
+        options = {"capture_output": True, "text": True, "timeout": 120, "env": self.env, **options}
+        return subprocess.run([LINEAGEWATCH, *map(str, arguments)], **options)
+
+    def create_topics(self):
+        topics.create_missing(self.cluster, list(topics.manifest(self.connection).values()))
+
+    def produce(self, events, **config):
+        """Dicts, or bytes as they are, spread over the partitions. It does not wait for any monitor."""
+        topic, failures = self.connection.lineage_topic, []
+        producer = new_producer(self.connection, **{"message.timeout.ms": 120_000, **config})
+        for number, event in enumerate(events):
+            value = json.dumps(event).encode() if isinstance(event, dict) else event
+            producer.produce(topic, value, str(number), on_delivery=lambda error, _: error and failures.append(error))
+        assert not producer.flush(130)
+        assert not failures
+
+    def records(self, topic):
+        """The committed values of PREFIX.`topic`."""
+        values = (message.value() for message in read_topic(self.connection, f"{self.connection.topic_prefix}.{topic}"))
+        return [value and json.loads(value) for value in values]
+
+    def history(self):
+        return self.records("history")
+
+    def firing(self):
+        """What the alerts topic says now, by fingerprint."""
+        last = {change["fingerprint"]: change for change in self.records("alerts")}
+        return {key: change["alert"] for key, change in last.items() if change["status"] == "firing"}
+
+    def wait_ingested(self):
+        """Return the end of the facts topic, once it has every event that was sent."""
+        lineage, facts = self.connection.lineage_topic, self.connection.facts_topic
+        partitions = [
+            TopicPartition(lineage, one) for one in range(self.cluster.describe([lineage])[lineage].partitions)
+        ]
+        with closing(new_consumer(self.connection, "ingest")) as group:
+            ends = [group.get_watermark_offsets(partition, 30)[1] for partition in partitions]
+            wait_for(
+                lambda: all(max(one.offset, 0) >= ends[one.partition] for one in group.committed(partitions, 30)),
+                "ingest",
+            )
+            return group.get_watermark_offsets(TopicPartition(facts, 0), 30)[1]
+
+
+class Monitor:
+    """`where` is a broker's address, or an Estate that several share. `policy` is a dict.
+
+    `flags` go on the command line. Keywords are settings, given as variables: token="x" is LINEAGEWATCH_TOKEN.
+    """
+
+    def __init__(self, where, folder, policy=None, flags=(), **settings):
+        self.estate = where if isinstance(where, Estate) else Estate(where)
+        self.listen = settings.pop("listen", f"127.0.0.1:{free_port()}")
+        self.url = f"http://{self.listen}"
+        self.folder = folder / f"monitor-{self.listen.rpartition(':')[2]}"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir, self.policy_file = self.folder / "data", self.folder / "policy.yaml"
+        self.flags, self.settings, self.process = list(flags), settings, None
+        self.set_policy(policy or {})
+
+    def set_policy(self, policy):
+        self.policy_file.write_text(yaml.safe_dump(policy, sort_keys=False))
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, kind, *_):
+        self.kill()
+        if kind:
+            print(self.log()[-6000:])
+
+    def start(self, wait=True):
+        """Also after `stop` or `kill`, with the same port and data."""
+        texts = {name: json.dumps(one) if isinstance(one, list) else str(one) for name, one in self.settings.items()}
+        env = {**self.estate.env, **{f"LINEAGEWATCH_{name.upper()}": text for name, text in texts.items()}}
+        command = [LINEAGEWATCH, "run", "--data-dir", self.data_dir, "--policy", self.policy_file]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [*command, "--listen", self.listen, *self.flags], env=env, stdout=log, stderr=log
+            )
+        return self.wait_ready() if wait else self
+
+    def stop(self):
+        """SIGTERM. Return the exit code."""
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def ingest_pid(self):
+        return int(re.findall(r'started ingest"\W+pid\W+(\d+)', self.log())[-1])
+
+    def get(self, path, **options):
+        """The response, or None while nothing listens."""
+        assert self.process.poll() is None, f"the monitor exited with {self.process.returncode}:\n{self.log()[-3000:]}"
+        token = self.settings.get("token")
+        options = {"headers": {"Authorization": f"Bearer {token}"} if token else {}, "timeout": 60, **options}
+        try:
+            return _HTTP.get(self.url + path, **options)
+        except httpx.TransportError:
+            return None
+
+    def metric(self, name):
+        """The value of lineagewatch_`name`, or None."""
+        response = self.get("/metrics")
+        match = response and re.search(rf"^lineagewatch_{re.escape(name)} (\S+)$", response.text, re.MULTILINE)
+        return float(match[1]) if match else None
+
+    def is_ready(self):
+        return (response := self.get("/readyz")) is not None and response.status_code == 200
+
+    def wait_ready(self):
+        wait_for(self.is_ready, "the monitor to be ready")
+        return self
+
+    def settle(self):
+        """Wait until the API shows every event that has been sent, by whomever. The alerts topic follows soon."""
+        end = self.estate.wait_ingested()
+        wait_for(lambda: self.is_ready() and (self.metric("facts_offset") or 0) >= end, "the monitor to catch up")
+        return self
+
+    def send(self, events):
+        self.estate.produce(events)
+        return self.settle()
+
+    def alerts(self):
+        return self.get("/api/v1/alerts").raise_for_status().json()["alerts"]
+
+    def history(self):
+        """The history topic, once it agrees with this monitor's API."""
+
+        def gist(alerts):
+            return {alert["fingerprint"]: {**alert, "evidence": None} for alert in alerts}
+
+        wait_for(lambda: gist(self.estate.firing().values()) == gist(self.alerts()), "the alerts topic")
+        return self.estate.history()
+
+
+_HTTP = httpx.Client(trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))

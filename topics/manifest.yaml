@@ -1,0 +1,35 @@
+# The topics that `lineagewatch topics apply` and `lineagewatch run` create where they are missing.
+# An existing topic is never altered. The replication factor is the broker's default, unless it is set.
+version: 1
+topics:
+  # Named by the setting `lineage_topic`. The others are PREFIX.NAME.
+  lineage:
+    partitions: 6
+    config:
+      max.message.bytes: 34603008 # 33 MiB: the largest event, with room for Kafka's framing
+      retention.ms: 2592000000 # 30 days
+  # The only full record of what was read: one ordered log, kept for good.
+  facts:
+    partitions: 1
+    config:
+      cleanup.policy: delete
+      retention.ms: -1
+      retention.bytes: -1
+  alerts:
+    partitions: 1
+    config:
+      cleanup.policy: compact
+      max.message.bytes: 8388608
+  history:
+    partitions: 1
+    config:
+      cleanup.policy: delete
+      retention.ms: -1
+      retention.bytes: -1
+      max.message.bytes: 8388608
+  # Holds raw events, which may hold personal data.
+  rejected:
+    partitions: 1
+    config:
+      cleanup.policy: delete
+      retention.ms: 2592000000 # 30 days
