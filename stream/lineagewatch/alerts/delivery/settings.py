@@ -4,7 +4,7 @@ from base64 import b64decode
 from typing import Annotated, Literal, Self
 
 import httpx
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from lineagewatch.events.times import SECOND
 from lineagewatch.rules.findings import Severity
@@ -38,17 +38,18 @@ def signing_key(secret: SecretStr) -> bytes:
     return key
 
 
-def _usable_secret(secret: SecretStr) -> SecretStr:
-    signing_key(secret)
+def _usable_secret(secret: SecretStr | None) -> SecretStr | None:
+    if secret is not None:
+        signing_key(secret)
     return secret
 
 
-def _blank_is_absent(value: object) -> object:
-    return None if value == "" else value
+def _secret_url(url: SecretStr | None) -> SecretStr | None:
+    return None if url is None else SecretStr(_http_url(url.get_secret_value()))
 
 
-SecretUrl = Annotated[SecretStr, AfterValidator(lambda url: SecretStr(_http_url(url.get_secret_value())))]
-SigningSecret = Annotated[SecretStr, AfterValidator(_usable_secret)]
+OptionalUrl = Annotated[SecretStr | None, AfterValidator(_secret_url)]
+OptionalSecret = Annotated[SecretStr | None, AfterValidator(_usable_secret)]
 
 
 class Receiver(BaseModel):
@@ -58,8 +59,8 @@ class Receiver(BaseModel):
 
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Its progress is kept under this name.")
     type: Literal["webhook", "slack"]
-    url: SecretUrl
-    secret: SigningSecret | None = Field(None, description="Signs a webhook's requests.")
+    url: Annotated[SecretStr, AfterValidator(_secret_url)]
+    secret: OptionalSecret = Field(None, description="Signs a webhook's requests.")
     owners: Texts = Field((), description="Globs. With none, it takes every owner's alerts.")
     fallback: bool = Field(False, description="Take the alerts that no receiver's `owners` claims.")
     severity: Severity = Field("warning", description="The least that it takes.")
@@ -79,15 +80,9 @@ class DeliverySettings(BaseModel):
     alertmanager: list[Annotated[str, AfterValidator(_http_url)]] = Field(
         [], repr=False, description="Every instance of an Alertmanager cluster."
     )
-    webhook_url: Annotated[SecretUrl | None, BeforeValidator(_blank_is_absent)] = Field(
-        None, description="A webhook that takes every alert."
-    )
-    webhook_secret: Annotated[SigningSecret | None, BeforeValidator(_blank_is_absent)] = Field(
-        None, description="Signs the requests to `webhook_url`."
-    )
-    slack_url: Annotated[SecretUrl | None, BeforeValidator(_blank_is_absent)] = Field(
-        None, description="A Slack incoming webhook that takes every alert."
-    )
+    webhook_url: OptionalUrl = Field(None, description="A webhook that takes every alert.")
+    webhook_secret: OptionalSecret = Field(None, description="Signs the requests to `webhook_url`.")
+    slack_url: OptionalUrl = Field(None, description="A Slack incoming webhook that takes every alert.")
     receivers: list[Receiver] = Field([], description="Webhooks and Slack channels, routed by owner and severity.")
     group_wait: Duration = Field(
         5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."

@@ -1,0 +1,82 @@
+"""Requests to receivers, and how long to wait after one fails. No URL reaches an error or a log."""
+
+import logging
+import random
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+from typing import Any
+
+import httpx
+
+_TIMEOUT = httpx.Timeout(30, connect=10)
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 1, 60, 3600
+# Slack answers with such a code. Any other text may echo the URL.
+_ERROR_CODE = re.compile(rb"[a-z]+(?:_[a-z]+){1,5}")
+
+# httpx logs each URL that it requests.
+_delivering = ContextVar("delivering", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _delivering.get())
+
+
+class Undelivered(Exception):
+    def __init__(self, problem: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(problem)
+        self.status = status
+        self.retry_after = retry_after
+
+
+def new_client() -> httpx.Client:
+    return httpx.Client(timeout=_TIMEOUT, headers={"User-Agent": f"lineagewatch/{version('lineagewatch')}"})
+
+
+@contextmanager
+def request(client: httpx.Client, method: str, url: str, **options: Any) -> Iterator[httpx.Response]:
+    """Yields a 2xx answer, unread. Anything else, a redirect included, raises Undelivered."""
+    token = _delivering.set(True)
+    try:
+        with client.stream(method, url, **options) as response:
+            if not response.is_success:
+                raise _refusal(response)
+            yield response
+    except httpx.ConnectError as error:
+        raise Undelivered(f"cannot connect: {error}") from None
+    except httpx.HTTPError as error:
+        raise Undelivered(f"no usable answer ({type(error).__name__})") from None
+    finally:
+        _delivering.reset(token)
+
+
+def send(client: httpx.Client, method: str, url: str, **options: Any) -> None:
+    with request(client, method, url, **options):
+        pass
+
+
+def _refusal(response: httpx.Response) -> Undelivered:
+    start = next(response.iter_bytes(), b"").strip()
+    code = f" ({start.decode()})" if len(start) < 60 and _ERROR_CODE.fullmatch(start) else ""
+    wait = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
+    return Undelivered(f"it answered {response.status_code}{code}", response.status_code, wait)
+
+
+def retry_after(header: str, now: datetime) -> float:
+    """The seconds that the header asks for, as a number or a date. Nonsense asks for none."""
+    try:
+        if re.fullmatch(r"\d+(\.\d+)?", header := header.strip(), re.ASCII):
+            seconds = float(header)
+        else:
+            date = parsedate_to_datetime(header)
+            seconds = (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds()
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+
+
+def back_off(failures: int, error: Undelivered) -> float:
+    """The seconds to wait after so many failures in a row."""
+    ceiling = min(_FIRST_PAUSE << min(failures - 1, 16), _LONGEST_PAUSE)
+    return max(random.uniform(ceiling / 2, ceiling), error.retry_after)
