@@ -1,5 +1,111 @@
 """Acks, silences, runbooks and policy drafts."""
 
-from fastapi import APIRouter
+from importlib.resources import files
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import Response
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from lineagewatch.alerts.model import Alert, Handling
+from lineagewatch.errors import UserError
+from lineagewatch.events.facts import AlertCommand
+from lineagewatch.events.names import printable
+from lineagewatch.events.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
+from lineagewatch.queries.policy_draft import draft_policy
+from lineagewatch.queries.policy_gaps import find_gaps
+from lineagewatch.queries.policy_review import KnownNames
+from lineagewatch.rules.scope import Scope, scope_of
+from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.monitor import Monitor
 
 router = APIRouter()
+
+_LASTS = {"ack": DAY, "silence": 7 * DAY}
+
+
+class HandlingRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    by: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    until: str | None = Field(None, description="A time, a duration such as 4h, or `now` to lift an ack or a silence.")
+
+
+class Handled(BaseModel):
+    alert: Alert = Field(description="As it was before.")
+    handling: Handling | None = Field(description="Null if it was lifted.")
+
+
+class Draft(BaseModel):
+    draft: str = Field(description="YAML.")
+    scope: Scope
+
+
+@router.post("/api/v1/alerts/{fingerprint}/ack")
+def acknowledge(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+    """Stop an alert's notifications, by default for a day, or until a warning turns critical."""
+    return _handle(monitor, "ack", fingerprint, body)
+
+
+@router.post("/api/v1/alerts/{fingerprint}/silence")
+def silence(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+    """Stop an alert's notifications, by default for a week, whatever its severity becomes."""
+    return _handle(monitor, "silence", fingerprint, body)
+
+
+def _handle(monitor: Monitor, action: Literal["ack", "silence"], fingerprint: str, body: HandlingRequest) -> Handled:
+    now = wall_clock()
+    until = now + _LASTS[action] if body.until is None else _end(body.until, now)
+    if (alert := next((one for one in monitor.alerts() if one.fingerprint == fingerprint), None)) is None:
+        raise HTTPException(404, f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
+    by, reason = printable(body.by), printable(body.reason)
+    monitor.record(AlertCommand(now, action, fingerprint, by, reason, until, alert.severity))
+    handling = Handling(action=action, by=by, time=to_datetime(now), until=to_datetime(until), reason=reason)
+    return Handled(alert=alert, handling=handling if until > now else None)
+
+
+def _end(text: str, now: int) -> int:
+    try:
+        return now + parse_duration("0" if text == "now" else text)
+    except ValueError:
+        pass
+    try:
+        until = parse_moment(text)
+    except ValueError:
+        raise UserError(
+            f"until: {text[:60]!r} is no duration such as 4h, nor a time such as 2026-03-02T10:00Z"
+        ) from None
+    if until <= now:
+        raise UserError(f"until: {text!r} has passed; to lift an ack or a silence, say `now`")
+    return until
+
+
+@router.get("/api/v1/policy/draft")
+def policy_draft(monitor: RunningMonitor) -> Draft:
+    """What neither the events nor the monitor's policy say, as a policy to fill in."""
+    with monitor.reading() as engine:
+        gaps, scope = find_gaps(engine), scope_of(engine.store)
+    return Draft(draft=draft_policy(gaps), scope=scope)
+
+
+@router.get("/api/v1/policy/names")
+def policy_names(monitor: RunningMonitor) -> KnownNames:
+    """Every name that a policy's pattern could match."""
+    with monitor.reading() as engine:
+        return KnownNames.of(engine.graph)
+
+
+@router.get("/runbooks/{name}", include_in_schema=False)
+def runbook(name: str, request: Request) -> Response:
+    """Runbooks link to each other by file name, so `.md` may be left on."""
+    books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
+    if (book := books.get(name.removesuffix(".md") + ".md")) is None:
+        raise HTTPException(404, f"there is no runbook {name!r}")
+    from lineagewatch.web.rendering import render
+
+    heading, _, text = book.read_text(encoding="utf-8").partition("\n")
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
+    return render(request, "prose.html", title=heading.removeprefix("# "), body=Markup(html))
