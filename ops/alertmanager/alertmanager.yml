@@ -1,0 +1,32 @@
+# Everything goes to `chat`, and what is critical also to `pager`. Neither sends anywhere until you fill it in.
+templates: [lineagewatch.tmpl]
+
+route:
+  receiver: chat
+  # One notification for each kind and namespace, however many datasets a first start finds.
+  group_by: [estate, job, alertname, namespace]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 24h
+  routes:
+    - matchers: [severity="critical"]
+      receiver: pager
+      repeat_interval: 4h
+      continue: true
+    # A team's own channel, by the owner that the events or the policy name:
+    # - matchers: [owner="team:payments"]
+    #   receiver: payments
+    - receiver: chat
+
+receivers:
+  - name: chat
+    # slack_configs:
+    #   - api_url_file: /run/secrets/slack_url
+    #     send_resolved: true
+    #     title: '{{ template "lineagewatch.title" . }}'
+    #     text: '{{ template "lineagewatch.text" . }}'
+  - name: pager
+    # pagerduty_configs:
+    #   - routing_key_file: /run/secrets/pagerduty_key
+    #     description: '{{ template "lineagewatch.title" . }}'
+    #     details: {firing: '{{ template "lineagewatch.text" . }}', resolved: ""}
