@@ -64,7 +64,9 @@ class Engine:
         """Fold the facts, and note what the next `evaluate` must look at."""
         changes = fold(self.store, facts, offset)
         rewiring = self.graph.update(changes)
-        datasets = rewiring.renamed.union(map(self.graph.resolve, changes.datasets))
+        # Under one of several names, even a repeat can overrule what another name said.
+        restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
+        datasets = rewiring.renamed.union(map(self.graph.resolve, restated))
         reclassified = {name for name in datasets if self.profiles.refresh(name)}
         self._classification.notice(changes, rewiring, datasets)
         self._purpose.notice(changes, reclassified | rewiring.renamed)

@@ -17,6 +17,10 @@ class Aliases:
         """All names of a dataset, sorted, the shown one included."""
         return self._groups.get(shown) or (shown,)
 
+    def joined(self, names: set[str]) -> set[str]:
+        """Those of the names that are one of several."""
+        return self._shown.keys() & names
+
     def join(self, name: str, links: Iterable[tuple[str, str]]) -> set[str]:
         """Returns the names that the joined datasets were shown under, before and after."""
         before = {self.resolve(name)}

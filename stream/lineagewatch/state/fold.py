@@ -36,7 +36,8 @@ _DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand)
 class Changes:
     """What a batch changed that a rule looks at. Dataset names are as emitted, before aliases."""
 
-    datasets: set[str] = field(default_factory=set)
+    mentioned: set[str] = field(default_factory=set)
+    datasets: set[str] = field(default_factory=set)  # those of the mentioned that now say something else
     linked: set[str] = field(default_factory=set)
     jobs: set[str] = field(default_factory=set)
     reowned_jobs: set[str] = field(default_factory=set)
@@ -66,7 +67,6 @@ class _Batch:
         self.until = until
         self.changes = Changes()
         self.entries: dict[bytes, bytes | None] = {}
-        self.datasets: set[str] = set()
         self.blobs: set[str] = set()
         self.runs: dict[tuple[str, str], tuple[Run | None, Run | None]] = {}
         # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
@@ -110,7 +110,7 @@ class _Batch:
         name = said.name
         if (record := self.store.datasets.get(name)) is None:
             record = self.store.datasets[name] = DatasetRecord()
-        self.datasets.add(name)
+        self.changes.mentioned.add(name)
         if merge.add_mention(record, said, seen, is_writer):
             self.changes.datasets.add(name)
         if said.links and (links := merge.union(record.links, said.links)) != record.links:
@@ -213,7 +213,7 @@ class _Batch:
                 self.changes.runs.append((before, run))
         for shape in shapes:
             entries[keys.SHAPE_RUNS + keys.number(shape)] = _encode(store.shape_runs[shape])
-        for name in self.datasets:
+        for name in self.changes.mentioned:
             entries[keys.DATASET + name.encode()] = _encode(store.datasets[name])
         for name in self.changes.jobs:
             entries[keys.JOB + name.encode()] = _encode(store.jobs[name])

@@ -31,6 +31,11 @@ def last_tick(time: int) -> int:
     return TICKS * time + _START
 
 
+def past_instant(tick: int) -> int:
+    """The tick of instant runs becomes the one after it. Any other stays."""
+    return tick + (tick % TICKS == _INSTANT)
+
+
 class Timeline:
     """Spans in order of start. `reach[i]` is the latest end among the first i + 1, so it is sorted too."""
 

@@ -10,7 +10,7 @@ from lineagewatch.rules.erasure.holds import WORST, Holds, intersection, union
 from lineagewatch.rules.erasure.modes import Mode, effect
 from lineagewatch.rules.erasure.requests import Erasing
 from lineagewatch.state.records import Status
-from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS
+from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, past_instant
 
 
 @dataclass(slots=True)
@@ -43,8 +43,11 @@ class Contents:
             stores, replaces, follows = effect(flow.mode, flow.status is Status.COMPLETED, reading)
             held = union([holds[name] for name in flow.inputs if name in holds])
             if follows:
-                self.following.append((flow, union([holds.get(name, ()) for name in flow.inputs if name != dataset])))
-            carriers = Carriers(flow.timeline, held if stores else (), flow.mode is Mode.STREAM)
+                shown = [_through_view(holds[name]) for name in flow.inputs if name != dataset and name in holds]
+                self.following.append((flow, union(shown)))
+            # A stream that reads its own output never stops carrying, just like a batch run.
+            streams = flow.mode is Mode.STREAM and dataset not in flow.inputs
+            carriers = Carriers(flow.timeline, held if stores else (), streams)
             if erased:
                 carriers.skipped = _own_runs(flow, erased)
                 if stores and reading == WORST and not erased.reload_sources.isdisjoint(flow.inputs):
@@ -181,3 +184,8 @@ def _reloading(flow: Flow, opening: int) -> Holds:
     starts = flow.timeline.starts
     later = bisect_left(starts, opening)
     return (starts[later], FOREVER) if later < len(starts) else ()
+
+
+def _through_view(holds: Holds) -> Holds:
+    """An instant run that replaces a table from a view of that table has read the view first."""
+    return union([(start, past_instant(end)) for start, end in zip(holds[::2], holds[1::2], strict=True)])

@@ -8,7 +8,7 @@ from lineagewatch.rules.erasure.holds import READINGS, WORST, Holds, before, fir
 from lineagewatch.rules.erasure.plans import Plans
 from lineagewatch.rules.erasure.reloads import Reloads
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.state.timeline import BEGINNING
+from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS
 
 # What a copy holds depends only on what its inputs hold, so erasures that agree on those share the answer.
 # Keyed by dataset, reading and the inputs' holds. To be emptied whenever the store changes.
@@ -88,18 +88,33 @@ class Walk:
             holds[name] = before(holds[name], since)
         pending = dict.fromkeys(members, since)
         queue = sorted((since, name) for name in members)
+        horizon = self._horizon(reading, members)
         while queue:
             tick, name = heappop(queue)
             if pending.get(name) != tick:
                 continue
             del pending[name]
             old = holds.get(name, ())
-            if (new := self._solve(reading, name, tick, share=len(members) == 1)) != old:
+            new = self._solve(reading, name, tick, share=len(members) == 1)
+            if new and horizon < new[-1] < FOREVER:
+                new = holds[name] = (*new[:-1], FOREVER)
+            if new != old:
                 moment = first_difference(old, new, tick)
                 for target in self._flows.graph.downstream(name):
                     if target in members and moment < pending.get(target, moment + 1):
                         pending[target] = moment
                         heappush(queue, (moment, target))
+
+    def _horizon(self, reading: int, members: set[str]) -> int:
+        """Data that would expire after this tick is going round between running streams, and never will."""
+        lifetimes = [self._flows.profiles[name].settings.expires for name in members]
+        if all(lifetime is None for lifetime in lifetimes):
+            return FOREVER
+        ticks = [erasing.ticks[1] for erasing in self.request.erasings]
+        for flow in (flow for name in members for flow in self._flows.into(name)):
+            ticks += (flow.recorded.reach[-1], *flow.timeline.ends[-2:], flow.timeline.reach[-1])
+            ticks += (tick for name in set(flow.inputs) - members for tick in self.holds[reading].get(name, ())[-2:])
+        return max(tick for tick in ticks if tick < FOREVER) + sum((one or 0) + 1 for one in lifetimes) * TICKS
 
     def _solve(self, reading: int, dataset: str, since: int, share: bool) -> Holds:
         holds, key = self.holds[reading], None

@@ -1,0 +1,88 @@
+"""The result depends on the set of events, the policy and the clock, and on nothing else."""
+
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lineagewatch.alerts.board import Board
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.state.fold import fold
+from lineagewatch.state.store import Store
+from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
+from tests.support.events import facts_of, micros
+
+randoms = st.randoms(use_true_random=True)
+
+
+def outcome(board):
+    engine = board.engine
+    return (
+        [alert.model_dump() for alert in board.alerts()],
+        [erasure.model_dump() for erasure in engine.erasures()],
+        engine.erasure_summaries(),
+        engine.coverage(),
+    )
+
+
+def from_scratch(store, policy, now):
+    board = Board(Engine(store, policy))
+    board.refresh(now)
+    return outcome(board)
+
+
+def history(random):
+    facts = [*facts_of(random_history(random)), *random_commands(random)]
+    return facts, Policy.model_validate(random_policy(random))
+
+
+@given(randoms)
+def test_any_order_repeats_batches_and_restarts_give_the_same_result(random):
+    facts, policy = history(random)
+    now = micros(random.choice([HOURS / 2, HOURS + 10, 1000]))
+    with TemporaryDirectory() as folder:
+        with Store(Path(folder, "scratch"), durable=False) as store:
+            fold(store, facts)
+            expected = from_scratch(store, policy, now)
+
+        stream = facts + random.sample(facts, len(facts) // 3)
+        random.shuffle(stream)
+        board = Board(Engine(Store(Path(folder, "stream")), Policy.model_validate(random_policy(random))))
+        while stream:
+            size = random.choice([1, 1, 2, 5, 20])
+            board.engine.apply(stream[:size])
+            del stream[:size]
+            if random.random() < 0.7:
+                board.refresh(now - random.randrange(20) * 3_600_000_000, seconds=random.choice([None, 0]))
+            if random.random() < 0.15 and board.engine.policy is not policy:
+                board.engine.set_policy(policy)
+            if random.random() < 0.03:
+                board.engine.store.close()
+                board = Board(Engine(Store(Path(folder, "stream")), policy))
+        if board.engine.policy is not policy:
+            board.engine.set_policy(policy)
+        with closing(board.engine.store):
+            board.refresh(now)
+            assert outcome(board) == expected
+
+
+@given(randoms)
+def test_each_step_of_a_live_stream_equals_a_fresh_evaluation(random):
+    """Events come nearly in order, which is when the shortcuts apply."""
+    facts, policy = history(random)
+    facts.sort(key=lambda fact: getattr(fact, "time", 0) + random.choice([0] * 9 + [micros(5) - micros(0)]))
+    with TemporaryDirectory() as folder, Store(Path(folder), durable=False) as store:
+        board, now = Board(Engine(store, policy)), micros(0)
+        while facts:
+            size = random.choice([1, 1, 1, 3])
+            now = max(now, *(getattr(fact, "time", 0) for fact in facts[:size]))
+            board.engine.apply(facts[:size])
+            del facts[:size]
+            board.refresh(now)
+            if random.random() < 0.2:
+                assert outcome(board) == from_scratch(store, policy, now)
+        board.refresh(micros(2000))
+        assert outcome(board) == from_scratch(store, policy, micros(2000))

@@ -1,0 +1,98 @@
+"""The walk searches and shares. Here each erasure is evaluated alone, run by run and tick by tick."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lineagewatch.rules.erasure.holds import READINGS, WORST, first_held
+from lineagewatch.rules.erasure.modes import Mode, effect
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, past_instant
+from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
+from tests.support.events import judged, micros
+
+
+class PlainRun:
+    def __init__(self, flow, index, reading):
+        self.flow, self.start, self.end = flow, flow.timeline.starts[index], flow.timeline.ends[index]
+        self.recorded = (flow.feed.shape, flow.status, flow.recorded.starts[index], flow.recorded.ends[index])
+        self.stores, self.replaces, self.follows = effect(flow.mode, flow.completed, reading)
+        self.own = self.carrying = self.defining = False
+
+
+class PlainDataset:
+    def __init__(self, engine, walk, name, reading):
+        flows = engine.erasure_rule.flows.into(name)
+        self.name, self.reading, self.erased = name, reading, walk.erased.get(name)
+        self.runs = [PlainRun(flow, index, reading) for flow in flows for index in range(len(flow.timeline))]
+        self.erasings = self.erased.erasings if self.erased else []
+        for erasing in self.erasings:
+            same = (run for run in self.runs if run.recorded == (erasing.shape, erasing.status, *erasing.ticks))
+            if own := next((run for run in same if not run.own), None):
+                own.own = True
+        self.expires = engine.profiles[name].settings.expires
+        self.stored = self.pinned = bool(self.erased)
+        self.last_put = BEGINNING - 1
+
+    def putting(self, run, tick, held):
+        if not run.stores or run.own or not run.start <= tick <= run.end:
+            return False
+        fed = any(name in held for name in run.flow.inputs)
+        if self.erased and self.reading == WORST and self.erased.reload_sources.intersection(run.flow.inputs):
+            late = run.flow.mode is Mode.STREAM or run.flow.status is Status.DECLARED
+            starts = [start for start in run.flow.timeline.starts if start >= self.erased.opening]
+            fed = fed or tick >= (min(starts, default=FOREVER) if late else self.erased.opening)
+        return fed or (run.carrying and run.flow.mode is not Mode.STREAM)
+
+    def before_puts(self, tick):
+        """What goes at this tick, unless something goes in."""
+        spans = [one.ticks for one in self.erasings if one.status is Status.COMPLETED]
+        ending = [run for run in self.runs if run.replaces and run.end == tick]
+        dropped = self.erased and tick >= self.erased.opening and any(run.flow.mode is Mode.DROP for run in ending)
+        self.pinned = self.pinned and not dropped and not any(end == tick for _, end in spans)
+        spans += [(run.start, run.end) for run in ending if not run.own and not self.merges(run)]
+        expired = self.expires is not None and tick >= self.last_put + self.expires * TICKS
+        if not self.pinned and (expired or any(end == tick and start > self.last_put for start, end in spans)):
+            self.stored = False
+        for run in self.runs:
+            replaced = any(other.start > run.end and other.flow is not run.flow for other in ending)
+            run.defining = run.follows and (run.defining or run.start == tick) and not replaced
+
+    def merges(self, run):
+        return run.stores and self.name in run.flow.inputs
+
+    def shows(self, held):
+        inputs = {name for run in self.runs if run.defining for name in run.flow.inputs}
+        return not held.isdisjoint(inputs - {self.name})
+
+
+def plain_walk(engine, walk, reading, ticks):
+    datasets = [PlainDataset(engine, walk, name, reading) for name in engine.graph.datasets() | walk.erased.keys()]
+    held = set()
+    for tick in ticks:
+        lingering = held if past_instant(tick) != tick else set()
+        for one in datasets:
+            one.before_puts(tick)
+        held, known = {one.name for one in datasets if one.stored}, None
+        while held != known:
+            known = set(held)
+            for one in datasets:
+                for run in one.runs:
+                    if one.putting(run, tick, held):
+                        run.carrying = one.stored = True
+                        one.last_put = tick
+                if one.stored or one.shows(held | lingering):
+                    held.add(one.name)
+        yield tick, held
+
+
+@given(st.randoms(use_true_random=True))
+def test_the_walk_equals_a_plain_replay_of_each_erasure_alone(random):
+    # Every time in these histories is a half hour, so nothing happens between these ticks.
+    ticks = [micros(half / 2) * TICKS + step for half in range(2 * (HOURS + 42)) for step in range(-1, 4)]
+    with judged(random_history(random), random_policy(random), commands=random_commands(random)) as engine:
+        requests = list(engine.erasure_rule.requests())
+        for request in random.sample(requests, min(1, len(requests))):
+            walk, reading = engine.erasure_rule.walk(request), random.choice(READINGS)
+            for tick, held in plain_walk(engine, walk, reading, [BEGINNING, *ticks]):
+                found = {name for name, holds in walk.holds[reading].items() if first_held(holds, tick) == tick}
+                assert found == held, f"at tick {tick}"
