@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint interop soak bench
+
+demo: .venv/installed
+	@$(BIN)/lineagewatch demo $(ARGS)
+
+# Most of the time goes into waiting for brokers, so there are more workers than a small machine has cores.
+test: .venv/installed-dev
+	$(BIN)/pytest -q -rs -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+interop: .venv/installed-dev
+	$(BIN)/pytest -m interop $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/pytest -s -m soak $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m ops.bench $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+# The topic files and the runbooks are copied in, even by an editable install.
+SOURCES := pyproject.toml $(wildcard topics/* ops/runbooks/*)
+
+.venv/installed: $(SOURCES) | $(BIN)/python
+	@echo "Installing into .venv ..."
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/installed-dev: $(SOURCES) | $(BIN)/python
+	@echo "Installing into .venv ..."
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch $@ .venv/installed

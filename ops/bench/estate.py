@@ -1,0 +1,151 @@
+"""A seeded estate that emits as real ones do: hubs with wide fan-out, hourly and nightly jobs, erasures.
+
+usage: python ops/bench/estate.py EVENTS FILE
+"""
+
+import json
+import random
+import sys
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+_PRODUCER = "https://example.com/estate"
+_WORDS = ("customer", "order", "iban", "amount", "email", "region", "score", "status", "channel", "product")
+_TYPES = ("STRING", "BIGINT", "TIMESTAMP", "DECIMAL(18,2)")
+_TEAMS = 12
+_BEHIND_A_HUB = 200
+
+
+def _facet(name: str, **values: Any) -> dict[str, Any]:
+    return {"_producer": _PRODUCER, "_schemaURL": f"https://openlineage.io/spec/facets/1-0-0/{name}.json", **values}
+
+
+@dataclass
+class Table:
+    number: int
+    inputs: list["Table"]
+    depth: int
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"namespace": "postgres://warehouse:5432", "name": f"dw.team{self.number % _TEAMS}.table_{self.number}"}
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{_WORDS[(self.number + step) % len(_WORDS)]}_{self.number % 977}" for step in range(6)]
+
+    def described(self) -> dict[str, Any]:
+        fields = [{"name": name, "type": _TYPES[index % len(_TYPES)]} for index, name in enumerate(self.columns)]
+        facets = {"schema": _facet("SchemaDatasetFacet", fields=fields)}
+        if self.number % 50 != 49:  # Some are never classified.
+            tags = [{"key": "subject_type", "value": "customer"}, {"key": "data_category", "value": "financial"}]
+            facets["tags"] = _facet("TagsDatasetFacet", tags=tags)
+        return {**self.identity, "facets": facets}
+
+
+class Estate:
+    """Each hub is a source with 200 copies behind it. One job builds each copy; `hourly` is the share that runs hourly.
+
+    `appending` is the share of copies that only grow, and so keep an erasure open.
+    """
+
+    def __init__(
+        self,
+        datasets: int,
+        seed: int = 1,
+        hourly: float = 0.1,
+        appending: float = 0.1,
+        behind_a_hub: int = _BEHIND_A_HUB,
+    ) -> None:
+        self._random = random.Random(seed)
+        self.hubs: list[Table] = []
+        self.copies: list[Table] = []
+        self._bodies: dict[int, str] = {}
+        family: list[Table] = []
+        for number in range(datasets):
+            if number % (behind_a_hub + 1) == 0:
+                family = [Table(number, [], 0)]
+                self.hubs.append(family[0])
+                continue
+            # The first copies read the hub itself, so it fans out widely, and so do they.
+            near = family[: max(1, len(family) // 4)]
+            inputs = self._random.sample(near, min(len(near), self._random.choice((1, 1, 2))))
+            table = Table(number, inputs, 1 + max(one.depth for one in inputs))
+            family.append(table)
+            self.copies.append(table)
+        self.copies.sort(key=lambda table: table.depth)
+        self._hourly = [table for table in self.copies if self._random.random() < hourly]
+        self._appending = {table.number for table in self.copies if self._random.random() < appending}
+
+    def _body(self, table: Table) -> str:
+        """What every run of a job repeats."""
+        if (body := self._bodies.get(table.number)) is None:
+            output = table.described()
+            lineage = {
+                column: {"inputFields": [{**source.identity, "field": source.columns[index]}]}
+                for index, column in enumerate(table.columns)
+                for source in [table.inputs[index % len(table.inputs)]]
+            }
+            output["facets"]["columnLineage"] = _facet("ColumnLineageDatasetFacet", fields=lineage)
+            if table.number in self._appending:
+                output["facets"]["dbt_model"] = _facet("DbtModelFacet", config={"materialized": "incremental"})
+            else:
+                output["facets"]["lifecycleStateChange"] = _facet("LifecycleFacet", lifecycleStateChange="OVERWRITE")
+            team = f"team{table.number % _TEAMS}"
+            facets = {
+                "ownership": _facet("OwnershipJobFacet", owners=[{"name": team}]),
+                "sql": _facet("SQLJobFacet", query=f"select {', '.join(table.columns)} from source"),
+            }
+            if table.number % 100 != 77:  # Some never say why.
+                facets["processing"] = _facet("ProcessingFacet", purpose=f"{team}-reporting", legal_basis="contract")
+            job = {"namespace": f"acme.{team}", "name": f"build_table_{table.number}", "facets": facets}
+            event = {"job": job, "inputs": [one.described() for one in table.inputs], "outputs": [output]}
+            body = self._bodies[table.number] = json.dumps(event)[1:]
+        return body
+
+    def _run(self, body: str, start: datetime, seconds: int) -> list[tuple[datetime, str]]:
+        run = uuid.UUID(int=self._random.getrandbits(128), version=4)
+        head = f'"producer": "{_PRODUCER}", "run": {{"runId": "{run}"}}, {body}'
+        return [
+            (time, f'{{"eventTime": "{time.isoformat()}", "eventType": "{kind}", {head}')
+            for kind, time in (("START", start), ("COMPLETE", start + timedelta(seconds=seconds)))
+        ]
+
+    def erasure(self, request: str, hub: Table, time: datetime) -> list[tuple[datetime, str]]:
+        facets = {"lineagewatch_erasure": _facet("ErasureFacet", requestId=request)}
+        purpose = _facet("ProcessingFacet", purpose="subject-rights", legal_basis="legal-obligation")
+        job = {"namespace": "acme.privacy", "name": "erase", "facets": {"processing": purpose}}
+        return self._run(json.dumps({"job": job, "outputs": [{**hub.identity, "outputFacets": facets}]})[1:], time, 0)
+
+    def hour(self, number: int, everything: bool = False, erasures: int = 0) -> list[bytes]:
+        """One hour's events in order of time. Every job runs at midnight, inputs first; erasures come last."""
+        start = START + timedelta(hours=number)
+        events = []
+        for table in self.copies if everything or number % 24 == 0 else self._hourly:
+            begin = start + timedelta(seconds=table.depth * 300 + self._random.uniform(0, 120))
+            events += self._run(self._body(table), begin, self._random.randint(20, 170))
+        for index in range(erasures):
+            time = start + timedelta(minutes=55, milliseconds=index)
+            events += self.erasure(f"DSR-{number}-{index}", self._random.choice(self.hubs), time)
+        return [line.encode() for _, line in sorted(events)]
+
+    def events(self, total: int) -> Iterator[bytes]:
+        """With one erasure a day."""
+        hours = (self.hour(number, erasures=number % 24 == 14) for number in count())
+        return islice((event for hour in hours for event in hour), total)
+
+
+def write(total: int, path: Path, datasets: int = 2000) -> None:
+    with path.open("wb") as file:
+        file.writelines(event + b"\n" for event in Estate(datasets).events(total))
+
+
+if __name__ == "__main__":
+    write(int(sys.argv[1]), Path(sys.argv[2]))
