@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from lineagewatch.errors import UserError
 from lineagewatch.runtime.connection import Connection
@@ -30,9 +30,8 @@ class Cluster:
         self.connection = connection
         self._patience = patience
         self._errors: list[KafkaError] = []
-        self._admin = AdminClient(
-            {**connection.client_config(), "logger": library_log, "error_cb": self._errors.append}
-        )
+        config: dict[str, Any] = {**connection.client_config(), "logger": library_log, "error_cb": self._errors.append}
+        self._admin = AdminClient(config)
 
     def identify(self) -> str:
         """The cluster's id."""
@@ -68,11 +67,11 @@ class Cluster:
         return found
 
     def starts(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.earliest())
+        return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, places: Iterable[Place]) -> dict[Place, int]:
         """The offsets up to which every transaction has been decided."""
-        return self._offsets(places, OffsetSpec.latest())
+        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
         asked = self._admin.list_offsets(

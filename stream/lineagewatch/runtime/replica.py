@@ -189,7 +189,7 @@ class Replica:
         if monotonic() > self._count_at or (self.board and not coverage):
             began = monotonic()
             with self._turns.stream():
-                coverage, store_bytes = self.board and self.board.engine.coverage(), store.database.size()
+                coverage, store_bytes = self.board.engine.coverage() if self.board else None, store.database.size()
             self._count_at = began + min(1, 50 * (monotonic() - began))  # Counting walks every dataset.
         offset = store.offset if self.board else None
         self.progress = Progress(waiting_for, offset, ingest_lag, monitor_lag, scope_of(store), coverage, store_bytes)

@@ -73,13 +73,13 @@ class Service:
 
     def status(self) -> Status:
         replica, ingest = self._replica, self._ingest
-        progress = replica.progress if replica else Progress(ingest and ingest.waiting_for)
+        hindrance = ingest.waiting_for if ingest else None
+        progress = replica.progress if replica else Progress(hindrance)
         waiting_for = progress.waiting_for
         if waiting_for:
-            hindrance = ingest and ingest.waiting_for
             waiting_for = self.survey.trouble or "; ".join(dict.fromkeys(filter(None, (waiting_for, hindrance))))
         elif ingest and not ingest.has_worked:
-            waiting_for = ingest.waiting_for
+            waiting_for = hindrance
         return Status(
             problem=self.crew.failure,
             waiting_for="stopping" if self.crew.stopping.is_set() else waiting_for,

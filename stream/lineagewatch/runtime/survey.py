@@ -76,7 +76,7 @@ class Survey:
                 self._recent.append(self._take())
             except KafkaException as error:
                 self._cluster_id = None
-                self.trouble = f"cannot reach Kafka at {self._connection.brokers}: {words(error)}"
+                self.trouble = f"waiting for Kafka at {self._connection.brokers}: {words(error)}"
                 self._troubled_at = monotonic()
                 # A topic that was just created has no leader for a moment.
                 if monotonic() - complained > 30 and error.args[0].code() < 0:

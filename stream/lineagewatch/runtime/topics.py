@@ -67,6 +67,8 @@ def inspect(cluster: Cluster) -> list[str]:
         return []
     warnings = _facts_partitions(cluster)
     facts, alerts, history = connection.facts_topic, connection.alerts_topic, connection.history_topic
+    if start := cluster.starts([(facts, 0)])[facts, 0]:
+        warnings.append(f"{facts} has lost its records before offset {start}: a rebuilt replica will have a gap")
     if (config := cluster.config(facts)) is None:
         return [*warnings, f"cannot check that {facts} is kept for good: this user lacks DescribeConfigs on it"]
     if problem := _differences(connection, facts, config, _KEPT_FOR_GOOD):
