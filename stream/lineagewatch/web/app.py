@@ -1,54 +1,46 @@
 """The HTTP application of one monitor."""
 
-from fastapi import APIRouter, FastAPI, Request
-from fastapi.responses import JSONResponse, PlainTextResponse, Response
-from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel
+from typing import Any
 
-from lineagewatch.alerts.model import Alert
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
 from lineagewatch.errors import UserError
-from lineagewatch.web import export_routes, oncall_routes
-from lineagewatch.web.dependencies import RunningMonitor
-from lineagewatch.web.monitor import Monitor, Unavailable
+from lineagewatch.web import export_routes, intake_routes, oncall_routes, page_routes, query_routes, status_routes
+from lineagewatch.web.access import Access
+from lineagewatch.web.monitor import Monitor
+from lineagewatch.web.problems import Problem, explain
 from lineagewatch.web.settings import WebSettings
 
-router = APIRouter()
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "Something for the caller to mend."},
+    503: {"model": Problem, "description": "The monitor is still loading, or Kafka is away."},
+}
 
 
-class Alerts(BaseModel):
-    alerts: list[Alert]
-
-
-@router.get("/healthz")
-def health(monitor: RunningMonitor) -> PlainTextResponse:
-    problem = monitor.status().problem
-    return PlainTextResponse(problem or "ok", 503 if problem else 200)
-
-
-@router.get("/readyz")
-def readiness(monitor: RunningMonitor) -> PlainTextResponse:
-    waiting = monitor.status().waiting_for
-    return PlainTextResponse(waiting or "ready", 503 if waiting else 200)
-
-
-@router.get("/metrics")
-def metrics(monitor: RunningMonitor) -> Response:
-    return Response(monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
-
-
-@router.get("/api/v1/alerts")
-def alerts(monitor: RunningMonitor) -> Alerts:
-    return Alerts(alerts=monitor.alerts())
-
-
-def _explain(_: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, Unavailable) else 400)
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI cannot see the tokens, which middleware checks."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}, {}]
+        return document
 
 
 def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
-    app = FastAPI(title="Lineagewatch", docs_url=None, redoc_url=None)
+    app = _Application(
+        title="Lineagewatch",
+        version=status_routes.VERSION,
+        description="Where a monitor has tokens, GET needs either, and POST the write token.",
+        responses=_PROBLEMS,
+        docs_url=None,  # It would load its scripts from a CDN.
+        redoc_url=None,
+    )
     app.state.monitor, app.state.settings = monitor, settings
-    app.add_exception_handler(UserError, _explain)
-    for routes in (router, export_routes.router, oncall_routes.router):
-        app.include_router(routes)
+    app.add_middleware(Access, settings=settings)
+    for error in (UserError, HTTPException, RequestValidationError):
+        app.add_exception_handler(error, explain)
+    for routes in (status_routes, intake_routes, export_routes, oncall_routes, query_routes, page_routes):
+        app.include_router(routes.router)
     return app

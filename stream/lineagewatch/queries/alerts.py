@@ -1,0 +1,70 @@
+"""The alerts that fire."""
+
+from pydantic import Field
+
+from lineagewatch.alerts.model import Alert, fingerprint
+from lineagewatch.queries.erasures import erasure_requests
+from lineagewatch.queries.estate import Basis, Estate
+from lineagewatch.queries.lookup import dataset_names, job_names
+from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
+from lineagewatch.rules.findings import Kind, Severity
+
+
+class Alerts(Page):
+    alerts: list[Alert] = Field(description="The critical ones first.")
+
+
+class AlertsQuestion(Question[Alerts]):
+    path = "/api/v1/alerts"
+
+    kind: Kind | None = None
+    severity: Severity | None = None
+    owner: str | None = None
+    namespace: str | None = None
+    handled: bool | None = Field(None, description="Whether it is acknowledged or silenced.")
+    q: str | None = Field(None, description="Words that the summary holds. It names the subject.")
+    limit: int | None = Field(None, ge=1, le=MAX_PAGE, description="Without it, all come at once.")
+    after: str | None = Field(None, description="The `next` of the page before.")
+
+    def answer(self, estate: Estate, basis: Basis) -> Alerts:
+        found = estate.alerts()
+        for field in ("kind", "severity", "owner", "namespace"):
+            if wanted := getattr(self, field):
+                found = [alert for alert in found if (getattr(alert, field) or "").lower() == wanted.lower()]
+        if self.handled is not None:
+            found = [alert for alert in found if self.handled == (alert.handling is not None)]
+        for word in (self.q or "").lower().split():
+            found = [alert for alert in found if word in alert.summary.lower()]
+        page, cursor = page_of(found, _urgency, self.limit or len(found) + 1, self.after)
+        return Alerts(basis=basis, total=len(found), next=cursor, alerts=page)
+
+
+def _urgency(alert: Alert) -> str:
+    return f"{alert.severity} {alert.kind} {alert.subject}"
+
+
+def alerts_on(estate: Estate, kind: Kind, subject: str) -> list[Alert]:
+    """A subject's own alert and, for a dataset, those of the erasures that list it."""
+    return [
+        alert
+        for alert in estate.alerts()
+        if (alert.subject == subject and alert.kind == kind)
+        or (
+            alert.erasure
+            and kind == "unclassified_dataset"
+            and any(one.dataset == subject for one in alert.erasure.datasets)
+        )
+    ]
+
+
+def subject_of(estate: Estate, wanted: str) -> tuple[Kind, str] | None:
+    """What a fingerprint is about, whether or not its alert fires."""
+    with estate.reading() as engine:
+        spellings = list(engine.store.datasets)  # An alias may have been the shown name then.
+    subjects: dict[Kind, list[str]] = {
+        "unpropagated_erasure": list(erasure_requests(estate)),
+        "dropped_purpose": job_names(estate),
+        "unclassified_dataset": list(dataset_names(estate).union(spellings)),
+    }
+    every = ((kind, name) for kind, names in subjects.items() for name in names)
+    return next((subject for subject in every if fingerprint(*subject) == wanted), None)

@@ -1,0 +1,96 @@
+"""A dataset in a few fields, and the filters that choose among datasets."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from lineagewatch.events import marks
+from lineagewatch.events.facts import Tag
+from lineagewatch.events.tags import classifies, says_personal
+from lineagewatch.queries.question import A, PagedQuestion
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.profiles import Profile
+
+Classification = Literal["personal", "not_personal", "classified", "unclassified"]
+
+_TYPE_BY_MARK = {
+    marks.VIEW: "VIEW",
+    marks.DBT_TABLE: "TABLE",
+    marks.DBT_INCREMENTAL: "TABLE",
+    marks.DBT_SNAPSHOT: "TABLE",
+}
+
+
+class DatasetBrief(BaseModel):
+    dataset: str
+    type: str | None = Field(description="As events report it: TABLE, VIEW, TEMPORARY and so on.")
+    classification: Classification = Field(description="`classified`: its tags do not say whether it is personal.")
+    owner: str | None
+
+
+def brief(engine: Engine, dataset: str) -> DatasetBrief:
+    owner = engine.profiles.owner(dataset)
+    return DatasetBrief(
+        dataset=dataset,
+        type=type_of(engine, dataset),
+        classification=classification_of(engine.profiles[dataset]),
+        owner=owner[0] if owner else None,
+    )
+
+
+def classification_of(profile: Profile) -> Classification:
+    if profile.personal:
+        return "personal"
+    return "not_personal" if profile.not_personal else "classified" if profile.classified_by else "unclassified"
+
+
+def type_of(engine: Engine, dataset: str) -> str | None:
+    if stated := engine.graph.record(dataset).type:
+        return stated[2]
+    feeds = engine.graph.feeds_into(dataset)
+    return min((_TYPE_BY_MARK[mark] for feed in feeds for mark in feed.marks if mark in _TYPE_BY_MARK), default=None)
+
+
+def overruled(profile: Profile, asserted: Tag) -> bool:
+    """Where events classify a dataset, the policy can only add that it is personal."""
+    return profile.classified_by == "emitted" and classifies((asserted,)) and not says_personal((asserted,))
+
+
+class DatasetFilter(PagedQuestion[A]):
+    tag: list[str] = Field([], description="KEY=VALUE or KEY, on the dataset or on a field. All must match.")
+    type: str | None = Field(None, description="A reported type such as `view`, or a scheme such as `s3`.")
+    classification: Classification | None = None
+    owner: str | None = None
+
+    @field_validator("tag")
+    @classmethod
+    def _have_keys(cls, tags: list[str]) -> list[str]:
+        for tag in tags:
+            if not tag.partition("=")[0].strip():
+                raise ValueError(f"{tag!r} is not KEY=VALUE or KEY")
+        return tags
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.tag or self.type or self.classification or self.owner)
+
+    def passing(self, engine: Engine, dataset: str) -> str | None:
+        """The dataset, if it matches."""
+        profile = engine.profiles[dataset]
+        if self.classification and self.classification != classification_of(profile):
+            return None
+        if not all(_has_tag(profile, wanted) for wanted in self.tag):
+            return None
+        if self.owner and self.owner.lower() != (engine.profiles.owner(dataset) or ("",))[0].lower():
+            return None
+        kind = self.type and self.type.upper()
+        if kind and kind != type_of(engine, dataset) and not dataset.startswith(f"{kind.lower()}://"):
+            return None
+        return dataset
+
+
+def _has_tag(profile: Profile, wanted: str) -> bool:
+    key, _, value = wanted.lower().partition("=")
+    key, value = key.strip(), value.strip()
+    asserted = (tag for tag in profile.asserted_tags if not overruled(profile, tag))
+    return any(tag[0] == key and value in ("", tag[1].lower()) for tag in (*profile.emitted_tags, *asserted))

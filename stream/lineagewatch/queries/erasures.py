@@ -1,0 +1,82 @@
+"""Erasures by deadline, and one with its verdicts."""
+
+from typing import Any, Literal
+from urllib.parse import quote
+
+from pydantic import Field
+
+from lineagewatch.events.times import to_datetime
+from lineagewatch.queries.estate import Basis, Estate, in_turns
+from lineagewatch.queries.lookup import containing, unknown
+from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.report import LIMITS, ErasureReport, ErasureSummary, summary
+from lineagewatch.rules.erasure.requests import Request
+
+ErasureStatus = Literal["open", "complete", "withdrawn"]
+
+
+class ListedErasure(ErasureSummary):
+    overdue: bool
+
+
+class Erasures(Page):
+    erasures: list[ListedErasure] = Field(description="By deadline.")
+
+
+class ErasureAnswer(ErasureReport, Answer):
+    overdue: bool
+    limits: list[str] = Field(description="What no verdict can show.")
+
+
+def erasure_requests(estate: Estate) -> dict[str, Request]:
+    with estate.reading() as engine:
+        return {request.id: request for request in engine.erasure_rule.requests()}
+
+
+def _overdue(engine: Engine, erasure: ErasureSummary) -> bool:
+    return erasure.status == "open" and erasure.deadline <= to_datetime(engine.now)
+
+
+class ErasuresQuestion(PagedQuestion[Erasures]):
+    path = "/api/v1/erasures"
+
+    status: ErasureStatus | None = None
+    q: str | None = Field(None, description="Words that the id holds.")
+
+    def answer(self, estate: Estate, basis: Basis) -> Erasures:
+        requests = erasure_requests(estate)
+        found = [requests[one] for one in containing(requests, self.q)]
+        if self.status:
+            found = in_turns(estate, found, self._with_status)
+        page, cursor = self.page(found, lambda request: f"{to_datetime(request.deadline).isoformat()} {request.id}")
+        return Erasures(basis=basis, total=len(found), next=cursor, erasures=in_turns(estate, page, _listed))
+
+    def _with_status(self, engine: Engine, request: Request) -> Request | None:
+        status = "withdrawn" if request.withdrawal else "open" if request.id in engine.erasure_rule.open else "complete"
+        return request if status == self.status else None
+
+
+def _listed(engine: Engine, earlier: Request) -> ListedErasure | None:
+    if (request := engine.erasure_rule.request(earlier.id)) is None:
+        return None
+    erasure = summary(engine.erasure_rule, request)
+    return ListedErasure(**dict(erasure), overdue=_overdue(engine, erasure))
+
+
+class ErasureQuestion(Question[ErasureAnswer]):
+    path = "/api/v1/erasures/{id:path}"
+
+    id: str
+
+    def as_request(self) -> tuple[str, dict[str, Any]]:
+        # A client would take an id of `..` for a step up.
+        return f"{ErasuresQuestion.path}/{quote(self.id, safe='').replace('.', '%2E')}", {}
+
+    def answer(self, estate: Estate, basis: Basis) -> ErasureAnswer:
+        with estate.reading() as engine:
+            report = engine.erasure(self.id)
+            overdue = bool(report and _overdue(engine, report))
+        if report is None:
+            raise unknown("erasure", self.id, erasure_requests(estate))
+        return ErasureAnswer(**dict(report), basis=basis, overdue=overdue, limits=list(LIMITS))

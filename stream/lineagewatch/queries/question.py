@@ -1,0 +1,114 @@
+"""A question holds its parameters and knows its answer, so the CLI, the API, pages and MCP cannot differ."""
+
+from abc import abstractmethod
+from base64 import b64decode, urlsafe_b64encode
+from collections.abc import Callable, Iterable, Mapping
+from heapq import nsmallest
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lineagewatch.errors import UserError
+from lineagewatch.queries.estate import Basis, Estate
+
+MAX_PAGE = 10_000
+
+
+class NotFound(UserError):
+    """No event has named it. `near` holds names that some have."""
+
+    def __init__(self, problem: str, near: Iterable[str] = ()) -> None:
+        self.problem, self.near = problem, list(near)
+        super().__init__(f"{problem}. Did you mean {' or '.join(self.near)}?" if self.near else problem)
+
+
+class Answer(BaseModel):
+    basis: Basis
+
+
+class Page(Answer):
+    total: int = Field(description="On all pages together.")
+    next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
+
+
+A = TypeVar("A", bound=Answer)
+Item = TypeVar("Item")
+
+
+class Question(BaseModel, Generic[A]):
+    model_config = ConfigDict(extra="forbid")
+
+    #: Where a monitor answers it.
+    path: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, given: Any) -> Any:
+        """A form sends its empty fields too."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: [one for one in value if one != ""] if isinstance(value, list) else value
+            for key, value in given.items()
+            if value not in ("", None)
+        }
+
+    def ask(self, estate: Estate) -> A:
+        # Taken first: a monitor that catches up meanwhile must not vouch for what was read before.
+        return self.answer(estate, estate.basis())
+
+    @abstractmethod
+    def answer(self, estate: Estate, basis: Basis) -> A: ...
+
+    def as_request(self) -> tuple[str, dict[str, Any]]:
+        return self.path, self.model_dump(exclude_defaults=True)
+
+    def read_answer(self, document: object) -> A:
+        return cast(A, get_type_hints(self.answer)["return"].model_validate(document))
+
+
+class Asker(Protocol):
+    def __call__(self, question: Question[A]) -> A: ...
+
+
+class PagedQuestion(Question[A]):
+    limit: int = Field(200, ge=1, le=MAX_PAGE)
+    after: str | None = Field(None, description="The `next` of the page before.")
+
+    def page(self, items: Iterable[Item], key: Callable[[Item], str]) -> tuple[list[Item], str | None]:
+        return page_of(items, key, self.limit, self.after)
+
+
+def page_of(
+    items: Iterable[Item], key: Callable[[Item], str], limit: int, after: str | None
+) -> tuple[list[Item], str | None]:
+    """A page in order of `key`, and the next one's cursor. It holds a key, so changes skip and repeat nothing."""
+    if after is not None:
+        try:
+            last = b64decode(after, altchars=b"-_", validate=True).decode()
+        except ValueError:
+            raise UserError(f"after: {after[:60]!r} is not the `next` of any page") from None
+        items = (item for item in items if key(item) > last)
+    found = nsmallest(limit + 1, items, key=key)
+    return found[:limit], urlsafe_b64encode(key(found[limit - 1]).encode()).decode() if found[limit:] else None
+
+
+def whole(ask: Asker, question: PagedQuestion[A], listed: str) -> A:
+    """The answer with all its pages joined in the list named `listed`."""
+    question = question.model_copy(update={"limit": MAX_PAGE})
+    answer = ask(question)
+    page = cast(Page, answer)
+    while page.next:
+        more = cast(Page, ask(question.model_copy(update={"after": page.next})))
+        getattr(page, listed).extend(getattr(more, listed))
+        page.next = more.next
+    return answer
+
+
+def complaint(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors as one sentence."""
+    return "; ".join(
+        f"{next((part for part in reversed(error['loc']) if isinstance(part, str)), 'input')}: "
+        + ("is not known here" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, "))
+        for error in errors
+    )

@@ -1,0 +1,75 @@
+"""The questions, in JSON."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from lineagewatch.queries.alerts import Alerts, AlertsQuestion
+from lineagewatch.queries.consumers import Consumers, ConsumersQuestion
+from lineagewatch.queries.datasets import DatasetDetail, DatasetQuestion, Datasets, DatasetsQuestion
+from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
+from lineagewatch.queries.jobs import JobDetail, JobQuestion, Jobs, JobsQuestion
+from lineagewatch.queries.lineage import DownstreamQuestion, Lineage, UpstreamQuestion
+from lineagewatch.web.estate import LiveEstate
+
+router = APIRouter(tags=["queries"])
+
+
+@router.get(AlertsQuestion.path)
+def alerts(question: Annotated[AlertsQuestion, Query()], estate: LiveEstate) -> Alerts:
+    """What fires. An empty list is an all-clear only if `basis.caught_up` is true."""
+    return question.ask(estate)
+
+
+@router.get(ErasuresQuestion.path)
+def erasures(question: Annotated[ErasuresQuestion, Query()], estate: LiveEstate) -> Erasures:
+    """Erasure requests by deadline, without their verdicts."""
+    return question.ask(estate)
+
+
+@router.get(ErasureQuestion.path)
+def erasure(id: str, estate: LiveEstate) -> ErasureAnswer:
+    """One erasure, with every verdict and what remains to do. Percent-encode the id."""
+    return ErasureQuestion.model_construct(id=id).ask(estate)
+
+
+@router.get(DatasetsQuestion.path)
+def datasets(question: Annotated[DatasetsQuestion, Query()], estate: LiveEstate) -> Datasets:
+    """Find datasets by name, tag, type, classification or owner."""
+    return question.ask(estate)
+
+
+@router.get(DatasetQuestion.path)
+def dataset(question: Annotated[DatasetQuestion, Query()], estate: LiveEstate) -> DatasetDetail:
+    """Owner, schema, tags, aliases, readers, writers and runs."""
+    return question.ask(estate)
+
+
+@router.get(ConsumersQuestion.path)
+def consumers(question: Annotated[ConsumersQuestion, Query()], estate: LiveEstate) -> Consumers:
+    """The jobs that read a dataset, with the columns that they were seen to use."""
+    return question.ask(estate)
+
+
+@router.get(UpstreamQuestion.path)
+def upstream(question: Annotated[UpstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+    """All that has ever fed a dataset, or one of its columns."""
+    return question.ask(estate)
+
+
+@router.get(DownstreamQuestion.path)
+def downstream(question: Annotated[DownstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+    """All that a dataset, or one of its columns, has ever fed."""
+    return question.ask(estate)
+
+
+@router.get(JobsQuestion.path)
+def jobs(question: Annotated[JobsQuestion, Query()], estate: LiveEstate) -> Jobs:
+    """Find jobs by name."""
+    return question.ask(estate)
+
+
+@router.get(JobQuestion.path)
+def job(question: Annotated[JobQuestion, Query()], estate: LiveEstate) -> JobDetail:
+    """Owner, purpose, datasets and runs."""
+    return question.ask(estate)
