@@ -41,7 +41,7 @@ class PlainDataset:
             late = run.flow.mode is Mode.STREAM or run.flow.status is Status.DECLARED
             starts = [start for start in run.flow.timeline.starts if start >= self.erased.opening]
             fed = fed or tick >= (min(starts, default=FOREVER) if late else self.erased.opening)
-        return fed or (run.carrying and run.flow.mode is not Mode.STREAM)
+        return fed or (run.carrying and (run.flow.mode is not Mode.STREAM or self.merges(run)))
 
     def before_puts(self, tick):
         """What goes at this tick, unless something goes in."""

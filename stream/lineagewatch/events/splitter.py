@@ -7,8 +7,9 @@ _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|["{}\[\]]', re.DOTALL)
 _OBJECT_START = re.compile(rb'\{\s*(?:["}]|$)')
 _ARRAY_START = re.compile(rb'\[\s*(?:\{\s*(?:["}]|$)|\]$|$)')
 _EVENT_KEY = re.compile(rb"""["'](?:eventTime|eventType|runId|schemaURL)\\?["']""")
+_JOINT = re.compile(rb'\} ?\{"')
 _BOM = b"\xef\xbb\xbf"
-_KEPT_OF_OTHER_TEXT = 1000
+_MAX_WITHHELD_BYTES = 64 * 1024 * 1024
 
 
 def _close(line: bytes, start: int, depth: int) -> tuple[int, int]:
@@ -32,7 +33,8 @@ class Splitter:
     def __init__(self, may_be_anything: bool = False) -> None:
         self._is_log = may_be_anything
         self._in_array = False
-        self._other_text: list[tuple[int, bytes]] = []
+        self._other_text: list[tuple[int, bytes]] = []  # withheld until it is known whether this is a log
+        self._withheld = 0
         self._open: list[bytes] = []  # the lines of an event that has not closed yet
         self._opened_at = 0
         self._prefixed = False
@@ -45,15 +47,22 @@ class Splitter:
                 continue
             if self._open and self._starts_anew(line):
                 yield from self._finish()
-            if self._open or self._in_array or line[:2] != b'{"' or line[-1:] != b"}" or b"}{" in line:
+            if self._open or self._in_array or line[:2] != b'{"' or line[-1:] != b"}" or _JOINT.search(line):
                 yield from self._scan(number, line)
-            elif not self._is_log or _EVENT_KEY.search(line):
+            elif _EVENT_KEY.search(line):
                 yield number, line
+            else:
+                self._note_other(number, line)
+            if self._withheld > _MAX_WITHHELD_BYTES:
+                yield from self._release()
         yield from self._finish()
         if self._in_array:
             yield number, b"["  # The file was cut short, and whatever followed is missing.
-        if not self._is_log:
-            yield from self._other_text
+        yield from self._release()
+
+    def _release(self) -> list[tuple[int, bytes]]:
+        withheld, self._other_text, self._withheld = self._other_text, [], 0
+        return [] if self._is_log else withheld
 
     def _starts_anew(self, line: bytes) -> bool:
         """An event that was cut short must not swallow the next."""
@@ -67,16 +76,17 @@ class Splitter:
             return
         raw, self._open = b"\n".join(self._open), []
         if _EVENT_KEY.search(raw):
-            self._is_log |= self._prefixed
+            self._is_log |= self._prefixed and b'"eventTime"' in raw
             yield self._opened_at, raw
-        elif self._prefixed or self._is_log:
-            self._note_other(self._opened_at, raw)
+        elif self._in_array and not self._is_log:
+            yield self._opened_at, raw
         else:
-            yield self._opened_at, raw
+            self._note_other(self._opened_at, raw)
 
     def _note_other(self, number: int, text: bytes) -> None:
         if not self._is_log and (not self._other_text or self._other_text[-1][0] != number):
-            self._other_text.append((number, text[:_KEPT_OF_OTHER_TEXT]))
+            self._other_text.append((number, text))
+            self._withheld += len(text)
 
     def _scan(self, number: int, line: bytes) -> Iterator[tuple[int, bytes]]:
         place = 0

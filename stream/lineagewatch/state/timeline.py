@@ -57,6 +57,16 @@ class Timeline:
             index += 1
         return index
 
+    def first_to_end(self, first: int, earliest: int = BEGINNING) -> tuple[int, int]:
+        """End and start of the run that ends first, of those from that place on that end at `earliest` or later."""
+        best = (FOREVER, FOREVER)
+        for index in range(first, len(self.starts)):
+            if self.starts[index] > best[0]:
+                break
+            if self.ends[index] >= earliest:
+                best = min(best, (self.ends[index], self.starts[index]))
+        return best
+
     def last_to_end(self) -> int:
         return bisect_left(self.reach, self.reach[-1])
 

@@ -85,11 +85,9 @@ class Contents:
         if self._erased is None:
             return BEGINNING
         ends = [end for _, end, _ in self._erasings()]
-        for flow in self._replacing:
-            if flow.mode is Mode.DROP:
-                drops = Carriers(flow.timeline, ()).clean_runs(self._erased.opening)
-                if drop := next(drops, None):
-                    ends.append(drop[1])
+        opening = self._erased.opening
+        for drops in (flow.timeline for flow in self._replacing if flow.mode is Mode.DROP):
+            ends.append(drops.first_to_end(bisect_left(drops.reach, opening), opening)[0])
         return min(ends, default=FOREVER)
 
     def next_removal(self, tick: int) -> Removal:
@@ -122,11 +120,8 @@ class Contents:
         others = [flow.timeline for flow in self._replacing if flow is not view]
         periods, index = [], 0
         while index < len(starts):
-            places = ((other, bisect_right(other.starts, ends[index])) for other in others)
-            end, start = min(
-                ((other.ends[place], other.starts[place]) for other, place in places if place < len(other)),
-                default=(FOREVER, FOREVER),
-            )
+            later = (other.first_to_end(bisect_right(other.starts, ends[index])) for other in others)
+            end, start = min(later, default=(FOREVER, FOREVER))
             periods.append((starts[index], end))
             index = max(index + 1, bisect_left(reach, start))
         return union([*periods, ()])

@@ -1,0 +1,41 @@
+import pytest
+
+from lineagewatch.events.times import HOUR, MINUTE, add_months, format_time, parse_duration, parse_time
+
+
+@pytest.mark.parametrize(
+    ("spelling", "meant"),
+    [
+        ("2026-03-02T10:00:00", "2026-03-02T10:00:00Z"),
+        ("2026-03-02t10:00:00z", "2026-03-02T10:00:00Z"),
+        ("2026-03-02 11:30:00+01:30", "2026-03-02T10:00:00Z"),
+        ("2026-03-02T05:00:00-0500", "2026-03-02T10:00:00Z"),
+        ("2026-03-02T10:00Z", "2026-03-02T10:00:00Z"),
+        ("2026-03-02T10:00:00.123456789Z", "2026-03-02T10:00:00.123456Z"),
+        ("2026-07-02T11:00:00.5+01:00[Europe/London]", "2026-07-02T10:00:00.500000Z"),
+        ("2026-07-02T11:00:00[Europe/London]", "2026-07-02T10:00:00Z"),
+        ("2016-12-31T23:59:60Z", "2016-12-31T23:59:59.999999Z"),
+        ("1960-01-01T00:00:00Z", "1960-01-01T00:00:00Z"),
+    ],
+)
+def test_spellings_of_a_time(spelling, meant):
+    assert format_time(parse_time(spelling)) == meant
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["", "yesterday", "2026-03-02", "2026-02-30T10:00:00Z", "0001-01-01T00:00:00+10:00", "2026-03-02T10:00[..]"],
+)
+def test_what_is_no_time_is_refused(spelling):
+    with pytest.raises(ValueError, match="time"):
+        parse_time(spelling)
+
+
+def test_durations_need_a_unit():
+    assert parse_duration("1h30m") == HOUR + 30 * MINUTE
+    with pytest.raises(ValueError, match="such as 30s"):
+        parse_duration("15")
+
+
+def test_a_month_after_the_end_of_january_is_the_end_of_february():
+    assert format_time(add_months(parse_time("2028-01-31T09:00:00Z"), 1)) == "2028-02-29T09:00:00Z"

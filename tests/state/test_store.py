@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+from lineagewatch.events.facts import Gap, Rejection, Retry
+from lineagewatch.events.records import UnreadableRecord, pack, unpack
+from lineagewatch.state import keys
+from lineagewatch.state.database import CorruptStore, StoreError
+from lineagewatch.state.fold import fold
+from lineagewatch.state.store import Store
+from tests.support.events import dataset, facts_of, micros, rebuild, run
+
+
+def test_state_and_offset_survive_a_restart(tmp_path):
+    with Store(tmp_path) as store:
+        fold(store, facts_of(rebuild("a", 1, "src")), offset=7)
+    with Store(tmp_path) as store:
+        (one,) = store.runs()
+        assert (store.offset, one.start, one.end, sorted(store.datasets)) == (
+            7,
+            micros(1),
+            micros(1.25),
+            ["wh/a", "wh/src"],
+        )
+
+
+def test_an_unchanged_schema_is_stored_once(tmp_path):
+    schema = {"fields": [{"name": "iban", "type": "text"}]}
+    with Store(tmp_path) as store:
+        for hour in range(5):
+            fold(store, facts_of(run("j", hour, writes=[dataset("a", schema=schema), dataset("b", schema=schema)])))
+        assert [json.loads(rows) for _, rows in store.database.scan(keys.BLOB)] == [[["iban", "text"]]]
+
+
+def test_a_large_event_counts_only_once_all_its_pieces_are_there(tmp_path):
+    event = run("j", 1, [f"input_{number}" for number in range(500)], ["a"])[1]
+    first, *middle, last = records = list(pack(facts_of([event]), limit=2000))
+    assert middle and max(map(len, records)) <= 2000
+    with Store(tmp_path) as store:
+        for record in (last, *middle, last):
+            fold(store, unpack(record))
+        assert not store.datasets
+    with Store(tmp_path) as store:
+        fold(store, unpack(first))
+        assert len(store.datasets) == 501 and not list(store.database.scan(keys.PIECE))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_reject_that_was_sent_again_is_no_hole(tmp_path, order):
+    facts = [
+        Rejection(1, "t:0:1", "bad"),
+        Rejection(2, "t:0:2", "bad"),
+        Rejection(3, "t:0:2", "bad"),
+        Retry(4, "t:0:1"),
+    ]
+    with Store(tmp_path) as store:
+        for fact in facts[::order]:
+            fold(store, [fact, Gap(fact.time, "same", "offsets 3 to 9")])
+        assert (store.totals.rejected, [one.place for one in store.rejections()]) == (1, ["t:0:2"])
+        assert len(store.gaps()) == 1
+
+
+def test_newer_formats_are_refused_in_words(tmp_path):
+    with Store(tmp_path) as store:
+        store.set_meta("version", keys.STORE_VERSION + 1)
+    with pytest.raises(StoreError, match="upgrade Lineagewatch"):
+        Store(tmp_path)
+    with pytest.raises(UnreadableRecord, match="facts format 2"):
+        unpack(b'{"version": 2, "facts": "in some new way"}')
+
+
+def test_a_directory_in_use_says_so(tmp_path):
+    with Store(tmp_path), pytest.raises(StoreError, match="another process"):
+        Store(tmp_path)
+
+
+def test_damage_is_told_apart_from_other_faults(tmp_path):
+    with Store(tmp_path) as store:
+        fold(store, facts_of(rebuild("a", 1, "src")))
+    for table in tmp_path.glob("*.sst"):
+        table.write_bytes(b"x" * table.stat().st_size)
+    with pytest.raises(CorruptStore):
+        Store(tmp_path)
