@@ -24,7 +24,7 @@ class Bank:
         for schema in ("raw", "fraud", "settlement"):
             self._db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}")
         self._cardholders = Cardholders(seed)
-        self._tables = [pipelines.TRANSACTIONS, pipelines.SCORED]
+        self._profiles: list[str] = []
         self._nights = 0
         self._deploys = 0
         self._settlement_purpose: str | None = "merchant-settlement"
@@ -37,14 +37,18 @@ class Bank:
             self.export_cases()
         self._nights += 1
 
-    def add_profiles(self) -> None:
-        """A new job joins the schedule. Its table holds IBANs and has no tags: `unclassified_dataset`."""
-        if pipelines.PROFILES not in self._tables:
-            self._tables.append(pipelines.PROFILES)
-        pipelines.profile(self._db)
+    def add_profiles(self) -> str:
+        """A new job joins the schedule. Its table holds IBANs and has no tags: `unclassified_dataset`.
+
+        Returns the dataset, which is another each time.
+        """
+        suffix = f"_v{len(self._profiles) + 1}" if self._profiles else ""
+        self._profiles.append(pipelines.PROFILES + suffix)
+        pipelines.profile(self._db, self._profiles[-1])
+        return pipelines.dataset(self._profiles[-1])
 
     def classify_profiles(self) -> None:
-        classify(pipelines.dataset(pipelines.PROFILES), pipelines.PERSONAL, owner="team:fraud")
+        classify(pipelines.dataset(self._profiles[-1]), pipelines.PERSONAL, owner="team:fraud")
 
     def deploy_settlement(self, *, with_purpose: bool) -> None:
         """Release the settlement job and run it. Without its purpose: `dropped_purpose`."""
@@ -66,7 +70,8 @@ class Bank:
 
     def find(self, iban: str) -> dict[str, int]:
         """Query every table with an IBAN column, and the file: the number of rows with `iban` in each."""
-        places = {table: self._db.table(table) for table in self._tables}
+        tables = [pipelines.TRANSACTIONS, pipelines.SCORED, *self._profiles]
+        places = {table: self._db.table(table) for table in tables}
         places[self.csv.name] = self._db.read_csv(str(self.csv))
         match = duckdb.ColumnExpression("iban") == duckdb.ConstantExpression(iban)
         return {name: len(rows.filter(match)) for name, rows in places.items()}
@@ -83,8 +88,8 @@ class Bank:
     def _rebuild(self) -> None:
         pipelines.score(self._db)
         self._settle()
-        if pipelines.PROFILES in self._tables:
-            pipelines.profile(self._db)
+        for table in self._profiles:
+            pipelines.profile(self._db, table)
 
     def _settle(self) -> None:
         pipelines.settle(self._db, f"1.{self._deploys}.0", self._settlement_purpose)

@@ -12,6 +12,7 @@ TRANSACTIONS = "raw.card_transactions"
 SCORED = "fraud.scored_transactions"
 PROFILES = "fraud.cardholder_profiles"
 PAYOUTS = "settlement.merchant_payouts"
+SETTLEMENT_JOB = "settlement/pay-merchants"
 
 PERSONAL = {
     "data_category": "financial",
@@ -74,7 +75,7 @@ def score(db: Database) -> None:
 
 def settle(db: Database, release: str, purpose: str | None) -> None:
     with declare(
-        "settlement/pay-merchants",
+        SETTLEMENT_JOB,
         purpose=purpose,
         legal_basis="contract" if purpose else None,
         reads=dataset(SCORED),
@@ -91,23 +92,23 @@ def settle(db: Database, release: str, purpose: str | None) -> None:
         _describe(run, db, SCORED, PAYOUTS)
 
 
-def profile(db: Database) -> None:
+def profile(db: Database, table: str) -> None:
     """Its author said why it runs, but not what its table holds."""
     with declare(
-        "fraud/profile-cardholders",
+        "fraud/profile-cardholders" + table.removeprefix(PROFILES).replace("_", "-"),
         purpose="fraud-prevention",
         legal_basis="legitimate-interest",
         reads=dataset(SCORED),
-        writes=dataset(PROFILES),
+        writes=dataset(table),
         mode="replace",
         owner="team:fraud",
         code_version="0.1.0",
     ) as run:
         db.execute(f"""
-            CREATE OR REPLACE TABLE {PROFILES} AS
+            CREATE OR REPLACE TABLE {table} AS
             SELECT iban, count(*) AS payments, median(cents) AS usual_cents, max(risk) AS highest_risk
             FROM {SCORED} GROUP BY iban""")
-        _describe(run, db, SCORED, PROFILES)
+        _describe(run, db, SCORED, table)
 
 
 def export_cases(db: Database, file: Path) -> None:

@@ -1,0 +1,1 @@
+"""`lineagewatch demo`: the real service and real pipelines, on an embedded broker."""

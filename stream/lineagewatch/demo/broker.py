@@ -1,0 +1,37 @@
+"""The embedded broker: librdkafka's mock cluster, on loopback. It keeps only the last 5 MB of a partition."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from confluent_kafka import Producer
+
+from lineagewatch.runtime.connection import Connection
+from lineagewatch.runtime.kafka import PATIENCE, library_log
+
+
+@contextmanager
+def embedded_broker() -> Iterator[Connection]:
+    host = Producer({"test.mock.num.brokers": 1, "logger": library_log})  # The cluster lives as long as it does.
+    (broker,) = host.list_topics(timeout=PATIENCE).brokers.values()
+    yield Connection(brokers=f"{broker.host}:{broker.port}", embedded_broker=True)
+
+
+def point_pipelines_at(connection: Connection, scratch: Path) -> None:
+    """For the rest of this process's life. No setting of the viewer's, and no event in their spool, has a say."""
+    for name in list(os.environ):
+        if name.upper().startswith(("OPENLINEAGE", "LINEAGEWATCH_")):
+            del os.environ[name]
+    transport = {
+        "type": "kafka",
+        "topic": connection.lineage_topic,
+        "config": {"bootstrap.servers": connection.brokers},
+    }
+    # Only a file named by this variable keeps an openlineage.yml, here or at home, from being read.
+    settings = scratch / "openlineage.yml"
+    settings.write_text(yaml.safe_dump({"transport": transport}))
+    os.environ.update(
+        OPENLINEAGE_CONFIG=str(settings), LINEAGEWATCH_EMIT_SPOOL=str(scratch / "spool"), LINEAGEWATCH_EMIT_TIMEOUT="30"
+    )

@@ -1,0 +1,77 @@
+"""Asks the monitor, and shows its answers."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from rich.text import Text
+
+from lineagewatch.alerts.model import Alert
+from lineagewatch.demo.screen import Line, Screen, columns, link
+from lineagewatch.demo.watch import Watch
+from lineagewatch.queries.datasets import DatasetsQuestion
+from lineagewatch.queries.erasures import ErasureQuestion
+from lineagewatch.queries.jobs import JobQuestion, JobsQuestion
+
+_STYLES = {"critical": "bold red", "warning": "bold yellow", "stale": "bold red", "cleared": "green", "exempt": "blue"}
+_PAGES = {
+    "unclassified_dataset": ("/dataset", "name"),
+    "dropped_purpose": ("/job", "name"),
+    "unpropagated_erasure": ("/erasure", "id"),
+}
+
+
+class Narrator:
+    """Files in `folder` go by their own names: the whole path would not fit a line."""
+
+    def __init__(self, screen: Screen, watch: Watch, folder: Path) -> None:
+        self._screen, self._watch = screen, watch
+        self._files = f"file://localhost{folder.resolve()}/"
+
+    def jobs(self) -> None:
+        self._watch.caught_up()
+        jobs = [self._watch.ask(JobQuestion(name=one.job)) for one in self._watch.ask(JobsQuestion()).jobs]
+        rows: list[list[Line]] = [[Text(title, "dim") for title in ("job", "purpose", "legal basis")]]
+        for job in sorted(jobs, key=lambda job: job.first_seen):
+            rows.append([job.job, *(said.value if said else "none" for said in (job.purpose, job.legal_basis))])
+        self._screen.quote(columns(rows))
+
+    def totals(self) -> None:
+        answer, datasets = self._watch.caught_up(), self._watch.ask(DatasetsQuestion()).datasets
+        events = answer.basis.scope.accepted if answer.basis.scope else 0
+        classified = sum(one.classification != "unclassified" for one in datasets)
+        firing = (f"alerts firing: {answer.total}", "bold red" if answer.total else "bold green")
+        self._screen.quote(
+            [Text.assemble(f"{events} events, {classified} of {len(datasets)} datasets classified, ", firing)]
+        )
+
+    def fired(self, subjects: Collection[str], in_full: bool = True) -> None:
+        for change in self._watch.published(subjects, "firing"):
+            alert = change.alert
+            lines = [self._headline(alert.severity.upper(), _STYLES[alert.severity], alert)]
+            if in_full:
+                shown_by = f"{alert.evidence.job} at {alert.evidence.time:%H:%M:%S} UTC"
+                details = {"wrong": alert.summary, "evidence": shown_by, "owner": alert.owner, "next": alert.action}
+                for label, words in details.items():
+                    lines += self._screen.labelled(label, self._short(words or ""))
+                page, key = _PAGES[alert.kind]
+                lines.append(link(self._watch.link(page, **{key: alert.subject})))
+            self._screen.quote(lines)
+
+    def resolved(self, subjects: Collection[str]) -> None:
+        changes = self._watch.published(subjects, "resolved")
+        self._screen.quote(self._headline("RESOLVED", "bold green", change.alert) for change in changes)
+
+    def verdicts(self, erasure: str) -> None:
+        self._watch.caught_up()
+        verdicts = self._watch.ask(ErasureQuestion(id=erasure)).datasets
+        rows: list[list[Line]] = [
+            [Text(one.state, _STYLES.get(one.state, "yellow")), self._short(one.dataset), one.reason.replace("_", " ")]
+            for one in sorted(verdicts, key=lambda one: (len(one.path), one.dataset))
+        ]
+        self._screen.quote(columns(rows))
+
+    def _headline(self, word: str, style: str, alert: Alert) -> Text:
+        return Text.assemble((f"{word:10}", style), f"{alert.kind} ", (self._short(alert.subject), "bold"))
+
+    def _short(self, words: str) -> str:
+        return words.replace(self._files, "")

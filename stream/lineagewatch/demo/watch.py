@@ -1,0 +1,98 @@
+"""Reads the running monitor: its HTTP API, and the alerts that it publishes on Kafka."""
+
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import httpx
+from confluent_kafka import TopicPartition
+
+from lineagewatch.alerts.model import AlertChange
+from lineagewatch.demo.process import MonitorProcess
+from lineagewatch.demo.stopping import Waiting
+from lineagewatch.queries.alerts import Alerts, AlertsQuestion
+from lineagewatch.queries.question import A, Question
+from lineagewatch.runtime.alert_log import read_changes
+from lineagewatch.runtime.connection import Connection
+from lineagewatch.runtime.kafka import PATIENCE, new_consumer
+
+Found = TypeVar("Found")
+
+_SECONDS_TO_WAIT = 90
+
+
+class Watch:
+    """Raises UserError if the monitor ends, or does not do what is waited for."""
+
+    def __init__(self, process: MonitorProcess, connection: Connection, waiting: Waiting) -> None:
+        self._process, self._connection, self._waiting = process, connection, waiting
+        self._http = httpx.Client(trust_env=False, timeout=_SECONDS_TO_WAIT, limits=httpx.Limits(keepalive_expiry=0))
+
+    def link(self, path: str = "", **params: str) -> str:
+        return self._process.url + path + "?" * bool(params) + urlencode(params, safe=":/")
+
+    def wait_listening(self) -> None:
+        self._wait(self._process.is_listening, "start")
+
+    def wait_ready(self) -> None:
+        self._wait(lambda: self._get("/readyz", {}, tolerated=503).is_success, "be ready")
+
+    def ask(self, question: Question[A]) -> A:
+        return question.read_answer(self._get(*question.as_request()).json())
+
+    def caught_up(self) -> Alerts:
+        """What fires, once the monitor has judged every event that was sent."""
+        sent = self._events_sent()
+
+        def judged() -> Alerts | None:
+            answer = self.ask(AlertsQuestion())
+            scope = answer.basis.scope
+            return answer if answer.basis.caught_up and scope and scope.accepted >= sent else None
+
+        return self._wait(judged, f"accept {sent} events")
+
+    def published(self, subjects: Collection[str], status: str) -> list[AlertChange]:
+        """The last word of the alerts topic on each subject, once it has that status and nothing is on its way."""
+
+        def settled() -> list[AlertChange] | None:
+            firing = {alert.subject: alert.news() for alert in self.caught_up().alerts}
+            said = {one.alert.subject: one for one in read_changes(self._connection, self._connection.alerts_topic)}
+            last = [said[subject] for subject in subjects if subject in said and said[subject].status == status]
+            agreed = firing == {subject: one.alert.news() for subject, one in said.items() if one.status == "firing"}
+            return last if agreed and len(last) == len(subjects) else None
+
+        return self._wait(settled, f"report {', '.join(subjects)} as {status}")
+
+    def save_snapshot(self, path: Path) -> None:
+        path.write_bytes(self._get("/api/v1/exports/snapshot", {}).content)
+
+    def idle(self) -> None:
+        self._waiting.briefly()
+        self._process.check()
+
+    def _wait(self, condition: Callable[[], Found | None], what: str) -> Found:
+        deadline = monotonic() + _SECONDS_TO_WAIT
+        while not (found := condition()):
+            if monotonic() > deadline:
+                raise self._process.failure(f"gave up waiting for the monitor to {what}")
+            self.idle()
+        return found
+
+    def _get(self, path: str, params: dict[str, Any], tolerated: int = 200) -> httpx.Response:
+        try:
+            response = self._http.get(self.link(path), params=params)
+        except httpx.HTTPError as error:
+            self.idle()
+            raise self._process.failure(f"the monitor did not answer ({error})") from None
+        if response.status_code not in (200, tolerated):
+            raise self._process.failure(f"{path} answered {response.status_code} {response.text[:300]}")
+        return response
+
+    def _events_sent(self) -> int:
+        topic = self._connection.lineage_topic
+        with closing(new_consumer(self._connection, "demo")) as consumer:
+            partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
+            return sum(consumer.get_watermark_offsets(TopicPartition(topic, one), PATIENCE)[1] for one in partitions)
