@@ -6,16 +6,12 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.client import MonitorClient
-from lineagewatch.cli.display import show_scope
+from lineagewatch.cli.asking import asking, remark, warn_of_holes
 from lineagewatch.cli.options import FromOption, PolicyOption, UrlOption, new_app, terminal
 from lineagewatch.errors import UserError
-from lineagewatch.queries.policy_draft import draft_policy
-from lineagewatch.queries.policy_gaps import find_gaps
-from lineagewatch.queries.policy_review import KnownNames, review
-from lineagewatch.rules.offline import engine_over_files
-from lineagewatch.rules.policy.load import load_policy, parse_policy, read_policy_text
-from lineagewatch.rules.scope import Scope, scope_of
+from lineagewatch.queries.policy_draft import DraftQuestion
+from lineagewatch.queries.policy_review import NamesQuestion, review
+from lineagewatch.rules.policy.load import parse_policy, read_policy_text
 
 app = new_app("Draft a policy file, or check one.")
 
@@ -33,19 +29,14 @@ def init(
 
     What is already asserted is left out: by the monitor's own policy or, with --from, by --policy.
     """
-    if paths:
-        with engine_over_files(paths, load_policy(policy)) as engine:
-            draft, scope = draft_policy(find_gaps(engine)), scope_of(engine.store)
-    else:
-        answer = MonitorClient(url).get("/api/v1/policy/draft")
-        draft, scope = answer["draft"], Scope.model_validate(answer["scope"])
+    with asking(url, paths, policy, None) as ask:
+        answer = ask(DraftQuestion())
     if out is None:
-        sys.stdout.buffer.write(draft.encode())
-        sys.stdout.flush()
+        sys.stdout.buffer.write(answer.draft.encode())
     else:
-        _write_new(out, draft)
-        terminal(stderr=True).print(f"Wrote {out}.", soft_wrap=True)
-    show_scope(terminal(stderr=True), scope)
+        _write_new(out, answer.draft)
+        remark(f"Wrote {out}.")
+    warn_of_holes(answer.basis)
 
 
 def _write_new(path: Path, text: str) -> None:
@@ -76,14 +67,13 @@ def check(
     text = read_policy_text(path)
     loaded = parse_policy(text, str(path))
     known = None
-    if paths:
-        with engine_over_files(paths, loaded) as engine:
-            known = KnownNames.of(engine.graph)
-    elif url:
-        known = KnownNames.model_validate(MonitorClient(url).get("/api/v1/policy/names"))
+    if paths or url:
+        with asking(url, paths, None, None) as ask:
+            known = ask(NamesQuestion())
+        warn_of_holes(known.basis)
     remarks, console = review(text, loaded, known), terminal()
-    for remark in remarks:
-        console.print(f"{path}, line {remark.line}: {remark.problem}", style="yellow", soft_wrap=True)
+    for one in remarks:
+        console.print(f"{path}, line {one.line}: {one.problem}", style="yellow", soft_wrap=True)
     patterns = (
         f"Patterns were tried on {len(known.datasets):,} dataset names and {len(known.jobs):,} jobs."
         if known

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from lineagewatch.alerts.wording import policy_key
-from lineagewatch.queries.policy_gaps import DatasetGap, Gaps, JobGap
+from lineagewatch.queries.estate import Basis, Estate
+from lineagewatch.queries.policy_gaps import DatasetGap, Gaps, JobGap, find_gaps
+from lineagewatch.queries.question import Answer, Question
 from lineagewatch.rules.purpose import LEGAL_BASES
 
 _LONGEST_PLAIN_KEY = 1000  # YAML allows 1,024 characters, unless the key follows a `?`.
@@ -33,6 +37,19 @@ _ABOUT_JOBS = """\
 # Jobs without a purpose or a legal basis: {count:,}. Only those that touch personal data need them.
 #   legal_basis   one of {bases}
 jobs:"""
+
+
+class Draft(Answer):
+    draft: str = Field(description="A policy file.")
+
+
+class DraftQuestion(Question[Draft]):
+    path = "/api/v1/policy/draft"
+
+    def answer(self, estate: Estate, basis: Basis) -> Draft:
+        with estate.reading() as engine:
+            gaps = find_gaps(engine)
+        return Draft(basis=basis, draft=_draft(gaps))
 
 
 def _one_line(text: str) -> str:
@@ -76,9 +93,9 @@ def _job(gap: JobGap, downstream: str) -> Iterator[str]:
     return _entry(gap.name, notes, [] if gap.dropped else settings)
 
 
-def draft_policy(gaps: Gaps) -> str:
+def _draft(gaps: Gaps) -> str:
     datasets = sorted(
-        ((gap, gaps.reach([gap.name])) for gap in gaps.datasets if gap.unclassified or gap.silent_writers),
+        ((gap, gaps.reach([gap.name])) for gap in gaps.datasets),
         key=lambda one: (
             not one[0].blocks_erasure,
             not (one[0].personal or one[0].below_personal),

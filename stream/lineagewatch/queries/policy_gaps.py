@@ -73,7 +73,7 @@ def find_gaps(engine: Engine) -> Gaps:
     }
     return Gaps(
         [gap for name in names if (gap := _dataset_gap(engine, name, name in below_personal, name in blocking))],
-        [gap for job in engine.store.jobs if (gap := _job_gap(engine, job))],
+        [lack for job in engine.store.jobs if (lack := _job_gap(engine, job))],
         {name: tuple(graph.downstream(name)) for name in names},
     )
 
@@ -87,6 +87,7 @@ def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure
         feed.job
         for feed in engine.graph.feeds_into(name)
         if write_mode(feed, profile) in (Mode.UNKNOWN, Mode.PERHAPS_VIEW)
+        and feed.job
         and marks.ERASURE not in feed.marks
         and not engine.policy_index.erasure_jobs.matching([feed.job])
     }
@@ -95,8 +96,7 @@ def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure
     if not (unclassified or writers) or engine.profiles.is_dropped(name):
         return None
     owner, _ = engine.profiles.owner(name) or (None, None)
-    silent = sorted(filter(None, writers))
-    return DatasetGap(name, unclassified, silent, blocks_erasure, profile.personal, below_personal, owner)
+    return DatasetGap(name, unclassified, sorted(writers), blocks_erasure, profile.personal, below_personal, owner)
 
 
 def _job_gap(engine: Engine, job: str) -> JobGap | None:

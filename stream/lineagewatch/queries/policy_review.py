@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 
 from lineagewatch.events.names import printable
 from lineagewatch.events.tags import CLASSIFYING_KEYS
+from lineagewatch.queries.estate import Basis, Estate
+from lineagewatch.queries.question import Answer, Question
 from lineagewatch.rules.policy.load import Place, lines_of
 from lineagewatch.rules.policy.model import Policy
-from lineagewatch.rules.policy.patterns import Patterns, PolicyIndex
+from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.purpose import LEGAL_BASES, valid_basis
-from lineagewatch.state.graph import Graph
 
 Doubt = tuple[Place, str]
 
@@ -19,14 +20,20 @@ _PLACEHOLDERS = ("WHOSE_DATA", "PURPOSE")  # as an alert's `fix` has them
 _MOST_COMPARISONS = 50_000
 
 
-class KnownNames(BaseModel):
+class KnownNames(Answer):
     datasets: list[str] = Field(description="Aliases included.")
     jobs: list[str]
 
-    @classmethod
-    def of(cls, graph: Graph) -> "KnownNames":
-        datasets = [alias for name in graph.datasets() for alias in graph.aliases.names(name)]
-        return cls(datasets=sorted(datasets), jobs=sorted(graph.store.jobs))
+
+class NamesQuestion(Question[KnownNames]):
+    path = "/api/v1/policy/names"
+
+    def answer(self, estate: Estate, basis: Basis) -> KnownNames:
+        with estate.reading() as engine:
+            graph = engine.graph
+            datasets = [alias for name in graph.datasets() for alias in graph.aliases.names(name)]
+            jobs = list(engine.store.jobs)
+        return KnownNames(basis=basis, datasets=sorted(datasets), jobs=sorted(jobs))
 
 
 class Remark(BaseModel):
@@ -69,17 +76,13 @@ def _tags(policy: Policy) -> Iterator[Doubt]:
             yield from ((place, f"{one} is a placeholder; give the value") for one in values if one in _PLACEHOLDERS)
 
 
-def _matched(patterns: Patterns, names: list[str]) -> set[int]:
-    return set(patterns.matching(names))
-
-
 def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
     index, erasure = PolicyIndex(policy), policy.erasure
     sections: list[tuple[Place, Iterable[str], set[int]]] = [
-        (("datasets",), policy.datasets, _matched(index.dataset_patterns, known.datasets)),
+        (("datasets",), policy.datasets, set(index.dataset_patterns.matching(known.datasets))),
         (("jobs",), policy.jobs, {position for job in known.jobs for position in index.job_matches(job)}),
-        (("erasure", "datasets"), erasure.datasets, _matched(index.erasure_datasets, known.datasets)),
-        (("erasure", "jobs"), erasure.jobs, _matched(index.erasure_jobs, known.jobs)),
+        (("erasure", "datasets"), erasure.datasets, set(index.erasure_datasets.matching(known.datasets))),
+        (("erasure", "jobs"), erasure.jobs, set(index.erasure_jobs.matching(known.jobs))),
     ]
     comparisons = 0
     for section, patterns, matched in sections:

@@ -6,7 +6,15 @@ from importlib.metadata import version
 from itertools import product
 from typing import NamedTuple, TypeVar, get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -105,6 +113,7 @@ class Metrics:
     """Any thread may call any method. The monitor is not asked before the first `render`."""
 
     def __init__(self, monitor: Monitor) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry(auto_describe=False)
         registry.register(_Readings(monitor))
         ProcessCollector(registry=registry)

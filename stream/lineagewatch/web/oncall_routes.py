@@ -14,12 +14,12 @@ from lineagewatch.errors import UserError
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.events.names import printable
 from lineagewatch.events.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
-from lineagewatch.queries.policy_draft import draft_policy
-from lineagewatch.queries.policy_gaps import find_gaps
-from lineagewatch.queries.policy_review import KnownNames
-from lineagewatch.rules.scope import Scope, scope_of
+from lineagewatch.queries.policy_draft import Draft, DraftQuestion
+from lineagewatch.queries.policy_review import KnownNames, NamesQuestion
 from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.estate import LiveEstate
 from lineagewatch.web.monitor import Monitor
+from lineagewatch.web.rendering import render
 
 router = APIRouter()
 
@@ -37,11 +37,6 @@ class HandlingRequest(BaseModel):
 class Handled(BaseModel):
     alert: Alert = Field(description="As it was before.")
     handling: Handling | None = Field(description="Null if it was lifted.")
-
-
-class Draft(BaseModel):
-    draft: str = Field(description="YAML.")
-    scope: Scope
 
 
 @router.post("/api/v1/alerts/{fingerprint}/ack")
@@ -83,19 +78,16 @@ def _end(text: str, now: int) -> int:
     return until
 
 
-@router.get("/api/v1/policy/draft")
-def policy_draft(monitor: RunningMonitor) -> Draft:
+@router.get(DraftQuestion.path)
+def policy_draft(estate: LiveEstate) -> Draft:
     """What neither the events nor the monitor's policy say, as a policy to fill in."""
-    with monitor.reading() as engine:
-        gaps, scope = find_gaps(engine), scope_of(engine.store)
-    return Draft(draft=draft_policy(gaps), scope=scope)
+    return DraftQuestion().ask(estate)
 
 
-@router.get("/api/v1/policy/names")
-def policy_names(monitor: RunningMonitor) -> KnownNames:
+@router.get(NamesQuestion.path)
+def policy_names(estate: LiveEstate) -> KnownNames:
     """Every name that a policy's pattern could match."""
-    with monitor.reading() as engine:
-        return KnownNames.of(engine.graph)
+    return NamesQuestion().ask(estate)
 
 
 @router.get("/runbooks/{name}", include_in_schema=False)
@@ -104,8 +96,6 @@ def runbook(name: str, request: Request) -> Response:
     books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
     if (book := books.get(name.removesuffix(".md") + ".md")) is None:
         raise HTTPException(404, f"there is no runbook {name!r}")
-    from lineagewatch.web.rendering import render
-
     heading, _, text = book.read_text(encoding="utf-8").partition("\n")
     html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
     return render(request, "prose.html", title=heading.removeprefix("# "), body=Markup(html))
