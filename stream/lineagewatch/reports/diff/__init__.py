@@ -1,0 +1,1 @@
+"""Differences between two records, or between a record and a register."""

@@ -1,0 +1,52 @@
+"""One difference."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.reports.activities import Activity
+from lineagewatch.reports.model import Stated
+
+Kind = Literal[
+    "contradiction",
+    "unknown_activity",
+    "unlisted_activity",
+    "unconfirmed",
+    "new_activity",
+    "vanished_activity",
+    "stopped_activity",
+    "changed",
+    "lost_evidence",
+    "purpose_not_emitted",
+]
+
+# The fields of Activity that are compared.
+FIELDS = (
+    *("purpose", "legal_basis", "subjects", "data_categories", "special_categories", "recipients", "transfers"),
+    *("residency", "retention", "security_measures", "reads", "writes", "model_versions", "domain"),
+)
+
+
+class Difference(BaseModel):
+    kind: Kind
+    activity: str
+    field: str | None = None
+    old: list[Stated] = Field([], description="Against a register: what the register says.")
+    new: list[Stated] = Field([], description="Against a register: what the record says.")
+    owner: str | None = Field(None, description="The register row's, or else the activity's.")
+    place: str | None = Field(None, description="The row or line of the register.")
+    near: list[str] = Field([], description="Activities with a similar name.")
+
+
+def values_of(activity: Activity, field: str) -> list[Stated]:
+    """Empty where nobody said. Where the policy says that there are none, that is a value."""
+    said = getattr(activity, field)
+    if said == [] and field in ("recipients", "transfers", "security_measures"):
+        return [Stated(value="none", origin="asserted")]
+    if field == "transfers":
+        return [Stated(value=one.in_full, origin=one.origin) for one in said or ()]
+    return [said] if isinstance(said, Stated) else list(said or ())
+
+
+def owner_of(activity: Activity) -> str | None:
+    return activity.owner.value if activity.owner else None

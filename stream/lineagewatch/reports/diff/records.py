@@ -1,0 +1,59 @@
+"""What changed from one record to another."""
+
+from collections.abc import Iterator
+
+from lineagewatch.reports.activities import Activity
+from lineagewatch.reports.art30 import Record
+from lineagewatch.reports.diff.model import FIELDS, Difference, Kind, owner_of, values_of
+from lineagewatch.reports.model import Stated
+
+
+def emitted_purposes(record: Record) -> set[str]:
+    """Those that a job which still runs states today."""
+    running = (one.purpose for one in record.activities if not one.dormant)
+    return {purpose.value for purpose in running if purpose and purpose.origin == "emitted"}
+
+
+def compare(old: Record, new: Record) -> Iterator[Difference]:
+    before, after = ({(one.name, one.job): one for one in record.activities} for record in (old, new))
+    for key, activity in after.items():
+        if key not in before:
+            yield _whole("new_activity", activity, [], values_of(activity, "purpose"))
+        else:
+            yield from _changes(before[key], activity, new.aliases)
+    for key, activity in before.items():
+        if key not in after:
+            yield _whole("vanished_activity", activity, values_of(activity, "purpose"), [])
+    yield from _no_longer_emitted(old, new)
+
+
+def _whole(kind: Kind, activity: Activity, old: list[Stated], new: list[Stated]) -> Difference:
+    return Difference(kind=kind, activity=activity.name, field="purpose", old=old, new=new, owner=owner_of(activity))
+
+
+def _changes(old: Activity, new: Activity, aliases: dict[str, str]) -> Iterator[Difference]:
+    if new.dormant and not old.dormant:
+        yield _whole("stopped_activity", new, values_of(old, "purpose"), [])
+    for field in FIELDS:
+        was, now = values_of(old, field), values_of(new, field)
+        if field in ("reads", "writes"):  # A link that arrived since may have changed the name that is shown.
+            was = [Stated(value=aliases.get(one.value, one.value), origin=one.origin) for one in was]
+        lost = any(one.origin == "emitted" for one in was) and not any(one.origin == "emitted" for one in now)
+        if lost or {one.value for one in was} != {one.value for one in now}:
+            gone, come = [one for one in was if one not in now], [one for one in now if one not in was]
+            kind: Kind = "lost_evidence" if lost else "changed"
+            yield Difference(kind=kind, activity=new.name, field=field, old=gone, new=come, owner=owner_of(new))
+    if unclassified := sorted(
+        {one.value for one in (*old.reads, *old.writes)} & {*new.unclassified} - {*old.unclassified}
+    ):
+        names = [Stated(value=name, origin="emitted") for name in unclassified]
+        yield Difference(kind="lost_evidence", activity=new.name, field="unclassified", new=names, owner=owner_of(new))
+
+
+def _no_longer_emitted(old: Record, new: Record) -> Iterator[Difference]:
+    """Purposes that the new record still lists, from the policy or for a job that has stopped."""
+    gone = emitted_purposes(old) - emitted_purposes(new)
+    for activity in new.activities:
+        if activity.purpose and activity.purpose.value in gone:
+            was = Stated(value=activity.purpose.value, origin="emitted")
+            yield _whole("purpose_not_emitted", activity, [was], [activity.purpose])

@@ -1,0 +1,98 @@
+"""Where a register and the record disagree. A field that the register leaves empty says nothing."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from lineagewatch.events.names import canonical, split_name
+from lineagewatch.reports.activities import Activity, all_stated
+from lineagewatch.reports.art30 import Record
+from lineagewatch.reports.diff.model import FIELDS, Difference, owner_of, values_of
+from lineagewatch.reports.diff.records import emitted_purposes
+from lineagewatch.reports.model import Stated
+from lineagewatch.reports.names import near_names
+from lineagewatch.reports.register.meanings import listed, meaning_of
+from lineagewatch.reports.register.model import Entry, Register, folded
+
+_SINGLE = ("purpose", "legal_basis", "domain")
+# The record holds every version that ever ran, and a register names those in use.
+_MAY_OMIT = ("model_versions",)
+
+
+class _Index:
+    """Finds an activity by its name: in full, in any spelling, or without its namespace if only one has it."""
+
+    def __init__(self, activities: list[Activity]) -> None:
+        self.names = [one.name for one in activities]
+        self._ways: list[dict[str, list[Activity]]] = [{}, {}, {}]
+        for one in activities:
+            for way, key in zip(self._ways, (one.name, folded(one.name), folded(split_name(one.name)[1])), strict=True):
+                way.setdefault(key, []).append(one)
+
+    def find(self, name: str) -> Activity | None:
+        found = (
+            way.get(key, []) for way, key in zip(self._ways, (name, folded(name), folded(name)), strict=True) if key
+        )
+        return next((matches[0] for matches in found if len(matches) == 1), None)
+
+
+def compare(register: Register, record: Record) -> Iterator[Difference]:
+    index = _Index(record.activities)
+    covered: set[str] = set()
+    emitted = {folded(purpose) for purpose in emitted_purposes(record)}
+    for entry in register.entries:
+        at_row = partial(Difference, owner=entry.text("owner") or None, place=entry.place)
+        names = listed(entry.said.get("job", ()), index.names, str) or [entry.text("name")]
+        purpose = all_stated(filter(None, [entry.text("purpose")]), "declared")
+        found = []
+        for name in names:
+            if activity := index.find(name):
+                found.append(activity)
+            elif name not in record.orchestrators:
+                yield at_row(kind="unknown_activity", activity=name, near=near_names(name, index.names))
+        covered.update(one.name for one in found)
+        yield from (at_row(kind="stopped_activity", activity=one.name) for one in found if one.dormant)
+        for field in FIELDS:
+            if field in entry.said and found:
+                # A row that stands for several jobs gives each its purpose, and all together their lists.
+                for group in [[one] for one in found] if field in _SINGLE else [found]:
+                    yield from _disagreement(entry, field, group, record, at_row)
+        if purpose and folded(purpose[0].value) not in emitted and (not found or any(one.job for one in found)):
+            yield at_row(kind="purpose_not_emitted", activity=", ".join(names), field="purpose", old=purpose)
+    for one in record.activities:
+        if one.name not in covered and one.personal is not False and not one.dormant:
+            said = values_of(one, "purpose")
+            yield Difference(
+                kind="unlisted_activity", activity=one.name, field="purpose", new=said, owner=owner_of(one)
+            )
+
+
+def _dataset_meaning(known: list[Stated], aliases: dict[str, str]) -> Callable[[str], str]:
+    """People leave out the namespace."""
+    short = {split_name(one.value)[1].casefold(): one.value for one in known}
+
+    def meaning(text: str) -> str:
+        name = canonical(text)
+        return short.get(text.casefold()) or aliases.get(name, name)
+
+    return meaning
+
+
+def _disagreement(
+    entry: Entry, field: str, activities: list[Activity], record: Record, at_row: Callable[..., Difference]
+) -> Iterator[Difference]:
+    known = list(dict.fromkeys(value for one in activities for value in values_of(one, field)))
+    meaning = _dataset_meaning(known, record.aliases) if field in ("reads", "writes") else meaning_of(field)
+    claimed = (
+        [entry.text(field)] if field in _SINGLE else listed(entry.said[field], (one.value for one in known), meaning)
+    )
+    claimed = [text for text in claimed if text] or ["none"]
+    ours, theirs = {meaning(one.value) for one in known}, set(map(meaning, claimed))
+    surplus = all_stated((text for text in claimed if meaning(text) not in ours), "declared")
+    lacking = [one for one in known if meaning(one.value) not in theirs]
+    if not known and theirs == {"none"}:
+        return
+    if surplus or (lacking and field not in _MAY_OMIT):
+        name = ", ".join(one.name for one in activities)
+        yield at_row(
+            kind="contradiction" if known else "unconfirmed", activity=name, field=field, old=surplus, new=lacking
+        )

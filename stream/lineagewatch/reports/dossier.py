@@ -1,0 +1,186 @@
+"""The dossier of one erasure request."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from dateutil.relativedelta import relativedelta
+
+from lineagewatch.reports.dossier_tree import TONES, draw_tree
+from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Value, count, dated, plain, when
+from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
+from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure
+from lineagewatch.reports.snapshot.read import Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.report import LIMITS, DatasetVerdict, ErasureReport, Evidence
+from lineagewatch.rules.erasure.states import OPEN_STATES
+
+OPENED_BY = {
+    "facet": "a run that announced the erasure",
+    "erasure_job": "a job that the policy names as an erasure job",
+    "erasure_dataset": "emptying a dataset that the policy names",
+    "source_emptied": "emptying a personal source",
+    "operator": "an operator",
+}
+ACTIONS = {
+    "run_erasure": "run the erasure again",
+    "erase_source": "erase the source",
+    "rerun": "run the job again",
+    "state_write_mode": "state the write mode",
+    "erase_in_place": "erase in place",
+}
+COMMANDS = {"open": "opened", "attest": "attested as erased", "extend": "extended", "withdraw": "withdrawn"}
+
+
+class Dossier(ReportData):
+    erasure: ErasureReport
+    overdue: bool
+
+
+def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
+    erasure = read_erasure(snapshot, request_id)
+    scope = read_scope(snapshot, say, _reasons(erasure, say), [say(limit) for limit in LIMITS])
+    overdue = is_overdue(snapshot, erasure)
+    exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
+    exemptions = [[plain(one.dataset), plain(_explanation(one, say), origin=one.origin)] for one in exempt]
+    legend = say(
+        "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
+        "An exempt one is under a legal hold or is not personal."
+    )
+    sections = [
+        Section(say("Request"), [*_findings(erasure, overdue, say), _request(erasure, say)]),
+        Section(say("Where the data went"), [draw_tree(erasure, say)]),
+        Section(say("What remains to do"), [_steps(erasure, say)]),
+        Section(say("Copies"), [Note(legend, "quiet"), _copies(erasure, say)]),
+        Section(say("Exemptions"), [Table([say("Dataset"), say("Why")], exemptions, say("No copy is exempt."))]),
+        Section(say("Not covered by the verdicts"), [_uncovered(erasure, say)]),
+        Section(say("Declarations"), [_declarations(erasure, say)]),
+    ]
+    data = Dossier(report="erasure", scope=scope, erasure=erasure, overdue=overdue)
+    return assemble(say("Erasure dossier"), f"{say('Art. 17 GDPR')} · {erasure.id}", sections, data, say)
+
+
+def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
+    def having(origin: str) -> Iterator[str]:
+        return (verdict.dataset for verdict in erasure.datasets if verdict.origin == origin)
+
+    unverified = (verdict.dataset for verdict in erasure.datasets if verdict.state == "unverified")
+    return [
+        reason("asserted_verdicts", say("Verdicts that rest on the policy"), having("asserted")),
+        reason("declared_verdicts", say("Verdicts that rest on an operator's word"), having("declared")),
+        reason("unverified", say("Copies that the events leave unverified"), unverified),
+        Reason(code="declarations", text=say("Declarations by operators"), count=len(erasure.operator_notes)),
+        Reason(code="asserted_opening", text=say("The policy made it an erasure"), count=erasure.origin == "asserted"),
+    ]
+
+
+def _findings(erasure: ErasureReport, overdue: bool, say: Words) -> Iterator[Note]:
+    states = Counter(verdict.state for verdict in erasure.datasets)
+    if erasure.status == "withdrawn":
+        yield Note(say("The request was withdrawn. It raises no alert, whatever the verdicts below say."), "warn")
+    elif erasure.status == "open":
+        holding = sum(verdict.state in OPEN_STATES for verdict in erasure.datasets)
+        text = say("Not complete. Copies that still hold the data, or may: {count}.", count=holding)
+        yield Note(f"{text} {say('The deadline has passed.') if overdue else ''}".strip(), "bad")
+    elif states["exempt"]:
+        yield Note(say("Complete: each known copy is cleared or exempt."), "good")
+    else:
+        yield Note(say("Complete: each known copy is cleared."), "good")
+    extension = next((note for note in erasure.operator_notes if note.action == "extend"), None)
+    if extension and extension.time > _first_deadline(erasure):
+        yield Note(say("The extension was recorded after the first deadline."), "warn")
+
+
+def _first_deadline(erasure: ErasureReport) -> datetime:
+    return (erasure.requested_at or erasure.opened_at) + relativedelta(months=1)
+
+
+def _request(erasure: ErasureReport, say: Words) -> Facts:
+    states = Counter(verdict.state for verdict in erasure.datasets)
+    deadline = dated(erasure.deadline)
+    if erasure.extended:
+        first = when(_first_deadline(erasure))
+        deadline += plain(say("extended by two months from {time}", time=first), origin="declared")
+    unknown = plain(say("not stated, so the deadline counts from the opening"), tone="warn")
+    return Facts(
+        [
+            (say("Request id"), plain(erasure.id)),
+            (say("Status"), plain(say(erasure.status))),
+            (say("Requested"), dated(erasure.requested_at, erasure.origin) or unknown),
+            (say("Opened"), dated(erasure.opened_at, erasure.origin)),
+            (say("Deadline, Art. 12(3)"), deadline),
+            (
+                say("Opened by"),
+                [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],
+            ),
+            (say("Erased datasets"), plain(*erasure.erased)),
+            (say("Copies"), [Value(f"{states[one]} {say(one)}", tone=TONES[one]) for one in TONES if states[one]]),
+            (say("Owner"), plain(erasure.owner) or plain(say("not stated"), tone="quiet")),
+        ]
+    )
+
+
+def _run(evidence: Evidence, say: Words) -> list[Value]:
+    return plain(evidence.job, evidence.run and say("run {id}", id=evidence.run))
+
+
+def _explanation(verdict: DatasetVerdict, say: Words) -> str:
+    ours, colon, hold = verdict.explanation.partition(": ")
+    return say(ours) + colon + hold
+
+
+def _copies(erasure: ErasureReport, say: Words) -> Table:
+    rows: list[list[Cell]] = []
+    for one in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
+        path = [one.path[0], *["…"] * bool(one.path_omitted), *one.path[1:]]
+        rows.append(
+            [
+                plain(one.dataset),
+                [Value(say(one.state), one.origin, TONES[one.state])],
+                plain(_explanation(one, say)),
+                plain(one.evidence.job),
+                plain(one.evidence.run),
+                dated(one.evidence.time),
+                plain(" → ".join(path)) if len(path) > 1 else [],
+            ]
+        )
+    columns = [say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")]
+    return Table(columns, rows, say("No dataset has a verdict."), cards=True, main=True)
+
+
+def _steps(erasure: ErasureReport, say: Words) -> Table:
+    rows = [
+        [count(number), plain(step.dataset), plain(say(ACTIONS[step.action])), plain(step.advice)]
+        for number, step in enumerate(erasure.steps, 1)
+    ]
+    return Table([say("Step"), say("Dataset"), say("Action"), say("Detail")], rows, say("Nothing."))
+
+
+def _uncovered(erasure: ErasureReport, say: Words) -> Facts:
+    none = plain(say("none"), tone="quiet")
+    return Facts(
+        [
+            (say("Sources upstream that were not erased"), plain(*erasure.sources_not_erased, tone="warn") or none),
+            (
+                say("Datasets first seen after the opening, which may hold older data"),
+                plain(*erasure.first_seen_after_opening, tone="warn") or none,
+            ),
+        ]
+    )
+
+
+def _declarations(erasure: ErasureReport, say: Words) -> Table:
+    rows = [
+        [
+            dated(note.time),
+            plain(note.by),
+            [
+                Value(say(COMMANDS[note.action]), "declared"),
+                *plain(*note.datasets, say("erased at {time}", time=when(note.at)) if note.at else None),
+            ],
+            plain(note.reason),
+        ]
+        for note in erasure.operator_notes
+    ]
+    columns = [say("Recorded"), say("By"), say("Declaration"), say("Reason")]
+    return Table(columns, rows, say("No operator has declared anything."))

@@ -1,0 +1,121 @@
+"""The one model of a report. Each renderer turns it into one format, and knows nothing of what it says."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from lineagewatch.events.names import printable
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.profiles import Origin
+
+Tone = Literal["", "good", "warn", "bad", "quiet"]
+
+
+def one_line(text: str) -> str:
+    """Policies and registers may hold line breaks and control characters, which no format should have to mind."""
+    return text if text.isprintable() else printable(" ".join(text.split()))
+
+
+class Stated(BaseModel, frozen=True):
+    """A value in a report's data, and who says so."""
+
+    value: str
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Value:
+    """Always text, never markup."""
+
+    text: str
+    origin: Origin | None = None
+    tone: Tone = ""
+    number: int | None = None  # what a spreadsheet should hold in place of the text
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", one_line(self.text))
+
+
+Cell = Sequence[Value]
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    tone: Tone = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", one_line(self.text))
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labels, each with its values."""
+
+    rows: Sequence[tuple[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    empty: str = ""  # what to say in place of no rows
+    cards: bool = False  # too wide for a page, where each row becomes a list under its first cell
+    main: bool = False  # the one that a CSV file holds
+
+    def as_cards(self) -> Iterator[tuple[Value, Facts]]:
+        for first, *rest in self.rows:
+            yield first[0], Facts([pair for pair in zip(self.columns[1:], rest, strict=True) if pair[1]])
+
+
+@dataclass(frozen=True)
+class Picture:
+    svg: str
+    width: float
+    caption: str
+    outline: Sequence[tuple[int, Value]]  # the same as indented lines, for formats without pictures
+
+
+Block = Note | Facts | Table | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    footer: str  # which state it was computed from
+    scope_line: str  # its scope in brief, for a format that has room for one table only
+    sections: Sequence[Section]
+    data: BaseModel  # the same findings for programs
+    say: Words = field(repr=False)
+
+
+def when(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def plain(*texts: str | None, origin: Origin | None = None, tone: Tone = "") -> list[Value]:
+    """A cell of those that are not empty."""
+    return [Value(text, origin, tone) for text in texts if text]
+
+
+def count(number: int, tone: Tone = "") -> list[Value]:
+    return [Value(str(number), tone=tone, number=number)]
+
+
+def dated(time: datetime | None, origin: Origin | None = None) -> list[Value]:
+    return plain(when(time), origin=origin) if time else []
+
+
+def stated(values: Iterable[Stated] | Stated | None) -> list[Value]:
+    listed = [values] if isinstance(values, Stated) else values or ()
+    return [Value(one.value, one.origin) for one in listed]

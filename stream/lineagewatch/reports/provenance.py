@@ -1,0 +1,220 @@
+"""Where a dataset came from: back through runs to commits and source releases."""
+
+from bisect import bisect_right
+from collections import deque
+from datetime import datetime
+from functools import cache
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.reports.model import Cell, Report, Section, Table, count, dated, plain
+from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
+from lineagewatch.reports.snapshot.read import Row, Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.profiles import Origin
+
+_WRITES = """
+    SELECT job, id AS run, status, started_at, ended_at, reads FROM runs
+    WHERE job = ? AND list_contains(writes, ?) AND status != 'failed' ORDER BY ended_at, started_at, id
+"""
+_OF_RUNS = (
+    "FROM {} SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS job, unnest(?::VARCHAR[]) AS run) USING (job, run) ORDER BY ALL"
+)
+_NOTES = {
+    "commits": ("code_version", "provenance.descriptor_git_commit"),
+    "repositories": ("code_repository", "code_url"),
+    "paths": ("code_path", "provenance.descriptor_path"),
+    "branches": ("code_branch",),
+    "model_versions": ("model_version",),
+    "source_tables": ("provenance.source_table",),
+    "source_publishers": ("provenance.source_published_by",),
+    "source_releases": ("provenance.source_published_release",),
+}
+
+
+class Versioned(BaseModel):
+    dataset: str
+    versions: list[str] = []
+
+
+class Link(BaseModel):
+    """One run's write of one dataset. Each list is what the run reported, and as a rule has one entry or none."""
+
+    depth: int = Field(description="1 for a write of the dataset itself.")
+    dataset: str
+    versions: list[str] = []
+    job: str
+    run: str
+    status: str
+    started_at: datetime
+    ended_at: datetime
+    inputs: list[Versioned]
+    commits: list[str] = []
+    repositories: list[str] = []
+    paths: list[str] = []
+    branches: list[str] = []
+    model_versions: list[str] = []
+    source_tables: list[str] = []
+    source_publishers: list[str] = []
+    source_releases: list[str] = []
+    other_notes: list[str] = []
+    origin: Origin = "emitted"
+
+
+class Source(BaseModel):
+    """Where the chain ends: no run is known to have written it before it was read."""
+
+    dataset: str
+    versions: list[str]
+    releases: list[str]
+    origin: Origin = "emitted"
+
+
+class Provenance(ReportData):
+    dataset: str
+    chain: list[Link]
+    sources: list[Source]
+
+
+def build(snapshot: Snapshot, say: Words, written: str) -> Report:
+    dataset = snapshot.find_dataset(written)
+    chain, ends = _walk(snapshot, dataset)
+    _annotate(snapshot, chain)
+    sources = [_source(name, readers) for name, readers in sorted(ends.items())]
+    reasons = [
+        reason("no_commit", say("Jobs whose run reported no commit"), (one.job for one in chain if not one.commits)),
+        reason(
+            "unfinished",
+            say("Jobs whose run did not report its end"),
+            (one.job for one in chain if one.status != "completed"),
+        ),
+        reason(
+            "no_release",
+            say("Sources with neither release nor version"),
+            (one.dataset for one in sources if not one.releases and not one.versions),
+        ),
+    ]
+    limit = say("For each job that writes a dataset, the chain follows its last write before the data was read.")
+    scope = read_scope(snapshot, say, reasons, [limit])
+    data = Provenance(report="provenance", scope=scope, dataset=dataset, chain=chain, sources=sources)
+    missing = plain(say("not reported"), tone="warn")
+    rows = [
+        [
+            plain(one.dataset),
+            plain(*one.releases, origin=one.origin) or missing,
+            plain(*one.versions, origin=one.origin),
+        ]
+        for one in sources
+    ]
+    sections = [
+        Section(say("Chain of runs"), [_table(chain, say)]),
+        Section(say("Sources"), [Table([say("Dataset"), say("Source release"), say("Version")], rows, say("none"))]),
+    ]
+    return assemble(say("Provenance"), dataset, sections, data, say)
+
+
+def _walk(snapshot: Snapshot, dataset: str) -> tuple[list[Link], dict[str, list[Link]]]:
+    """The links, nearest first, and the datasets where it ends, each with its readers."""
+    writers = snapshot.grouped("dataset", "SELECT dataset, job FROM job_datasets WHERE role = 'write' ORDER BY job")
+    feeding = {(row["source"], row["target"], row["job"]) for row in snapshot.rows("FROM edges")}
+
+    @cache
+    def writes(job: str, name: str) -> list[Row]:
+        return snapshot.rows(_WRITES, job, name)
+
+    links: dict[tuple[str, str, str], Link] = {}
+    ends: dict[str, list[Link]] = {}
+    # With each dataset go the writes that led to it, so that a cycle is followed once and not through all history.
+    queue: deque[tuple[str, Link | None, frozenset[tuple[str, str]]]] = deque([(dataset, None, frozenset())])
+    while queue:
+        name, reader, path = queue.popleft()
+        found = [run for writer in writers.get(name, ()) if (run := _last_write(writes(writer["job"], name), reader))]
+        if not found:
+            ends.setdefault(name, []).extend([reader] if reader else [])
+        for run in found:
+            key = (name, run["job"], run["run"])
+            if key not in links and key[:2] not in path:
+                inputs = [Versioned(dataset=one) for one in run["reads"] if (one, name, run["job"]) in feeding]
+                link = links[key] = Link(depth=len(path) + 1, dataset=name, inputs=inputs, **run)
+                onward = path | {key[:2]}
+                queue += ((one.dataset, link, onward) for one in inputs)
+    return list(links.values()), ends
+
+
+def _last_write(runs: list[Row], reader: Link | None) -> Row | None:
+    """The last that completed before the reader started. Failing that, one that was under way while it read."""
+    before = len(runs) if reader is None else bisect_right(runs, reader.started_at, key=lambda run: run["ended_at"])
+    for index in reversed(range(before)):
+        if runs[index]["status"] == "completed" and not _is(runs[index], reader):
+            return runs[index]
+    begun = (run for run in reversed(runs) if reader is None or run["started_at"] <= reader.ended_at)
+    return next((run for run in begun if not _is(run, reader)), None)
+
+
+def _is(run: Row, link: Link | None) -> bool:
+    return link is not None and (run["job"], run["run"]) == (link.job, link.run)
+
+
+def _annotate(snapshot: Snapshot, chain: list[Link]) -> None:
+    runs = ([link.job for link in chain], [link.run for link in chain])
+    notes, versions = (
+        snapshot.grouped("run", _OF_RUNS.format(table), *runs) for table in ("run_notes", "run_versions")
+    )
+    named = {key for keys in _NOTES.values() for key in keys}
+    for link in chain:
+        noted = [(row["key"], row["value"]) for row in notes.get(link.run, ()) if row["job"] == link.job]
+        for field, keys in _NOTES.items():
+            setattr(link, field, sorted({value for key, value in noted if key in keys}))
+        link.other_notes = [f"{key.removeprefix('provenance.')}: {value}" for key, value in noted if key not in named]
+        known: dict[tuple[str, str], list[str]] = {}
+        for row in versions.get(link.run, ()):
+            if row["job"] == link.job:
+                known.setdefault((row["role"], row["dataset"]), []).append(row["version"])
+        link.versions = known.get(("write", link.dataset), [])
+        for one in link.inputs:
+            one.versions = known.get(("read", one.dataset), [])
+
+
+def _releases(link: Link) -> list[str]:
+    return [" ".join((*link.source_publishers, release)) for release in link.source_releases]
+
+
+def _source(name: str, readers: list[Link]) -> Source:
+    """A run's source release belongs to the table that it names or, with no name, to its only input."""
+
+    def is_meant(link: Link) -> bool:
+        tables = [f"{mark}{table.lower()}" for table in link.source_tables for mark in "/."]
+        return name.lower().endswith(tuple(tables)) if tables else len(link.inputs) == 1
+
+    versions = {version for link in readers for one in link.inputs if one.dataset == name for version in one.versions}
+    releases = {release for link in readers if is_meant(link) for release in _releases(link)}
+    return Source(dataset=name, versions=sorted(versions), releases=sorted(releases))
+
+
+def _table(chain: list[Link], say: Words) -> Table:
+    def row(link: Link) -> dict[str, Cell]:
+        def emitted(*texts: str) -> Cell:
+            return plain(*texts, origin=link.origin)
+
+        inputs = (one.dataset + "".join(f" @ {version}" for version in one.versions) for one in link.inputs)
+        return {
+            say("Dataset"): plain(link.dataset),
+            say("Steps back"): count(link.depth),
+            say("Version"): emitted(*link.versions),
+            say("Job"): emitted(link.job),
+            say("Run"): emitted(f"{link.run} ({say(link.status)})"),
+            say("Time"): dated(link.ended_at, link.origin),
+            say("Commit"): emitted(*link.commits) or plain(say("not reported"), tone="warn"),
+            say("Repository"): emitted(*link.repositories),
+            say("File"): emitted(*link.paths),
+            say("Branch"): emitted(*link.branches),
+            say("Model version"): emitted(*link.model_versions),
+            say("Source release"): emitted(*_releases(link)),
+            say("Reads"): emitted(*inputs),
+            say("Also reported"): emitted(*link.other_notes),
+        }
+
+    rows = [row(link) for link in chain]
+    columns = list(rows[0]) if rows else [say("Dataset")]
+    empty = say("No run is known to have written it.")
+    return Table(columns, [list(one.values()) for one in rows], empty, cards=True, main=True)

@@ -1,0 +1,146 @@
+"""Data quality: what was asserted of each dataset, what failed, and what nobody checks."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.reports.art30 import personal_cell
+from lineagewatch.reports.model import Cell, Facts, Report, Section, Table, count, dated, plain
+from lineagewatch.reports.scope import ReportData, assemble, read_scope
+from lineagewatch.reports.snapshot.read import Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.profiles import Origin
+
+# Of results at the same instant, a failure is the last.
+_CHECKS = """
+    SELECT dataset, assertion, column_name AS "column", count(*) AS checks, count(*) FILTER (NOT success) AS failures,
+           max(checked_at) AS last_checked, NOT max((checked_at, NOT success))[2] AS passing
+    FROM assertions GROUP BY ALL ORDER BY dataset, assertion, "column" NULLS FIRST
+"""
+_FAILURES = """
+    SELECT dataset, assertion, column_name AS "column", job, run, checked_at AS "time" FROM assertions WHERE NOT success
+    QUALIFY row_number() OVER (PARTITION BY dataset, assertion, column_name ORDER BY checked_at DESC, job, run) <= ?
+    ORDER BY checked_at DESC, dataset, assertion, "column", job, run
+"""
+_NEVER_CHECKED = """
+    SELECT name AS dataset, personal, last_written FROM datasets
+    WHERE name NOT IN (SELECT dataset FROM assertions) AND NOT "temporary" AND NOT dropped
+    ORDER BY personal IS NOT TRUE, name
+"""
+_FAILURES_LISTED = 10
+
+
+class Assertion(BaseModel):
+    assertion: str
+    column: str | None
+    checks: int
+    failures: int
+    last_checked: datetime
+    passing: bool = Field(description="The last result.")
+    origin: Origin = "emitted"
+
+
+class Checked(BaseModel):
+    dataset: str
+    assertions: list[Assertion]
+
+
+class Failure(BaseModel):
+    dataset: str
+    assertion: str
+    column: str | None
+    job: str
+    run: str
+    time: datetime
+    origin: Origin = "emitted"
+
+
+class Unchecked(BaseModel):
+    dataset: str
+    personal: bool | None
+    last_written: datetime | None
+
+
+class Quality(ReportData):
+    datasets: list[Checked]
+    failures: list[Failure] = Field(description="Of each assertion, the last ten.")
+    never_checked: list[Unchecked]
+
+
+def build(snapshot: Snapshot, say: Words) -> Report:
+    limits = [
+        say(
+            "A check shows only where a run reports it. Never checked does not mean faulty, nor does passed mean sound."
+        ),
+        say("Of each assertion, the last {count} failures are listed. All are counted.", count=_FAILURES_LISTED),
+    ]
+    data = Quality(
+        report="quality",
+        scope=read_scope(snapshot, say, (), limits),
+        datasets=[
+            Checked(dataset=name, assertions=rows) for name, rows in snapshot.grouped("dataset", _CHECKS).items()
+        ],
+        failures=snapshot.rows(_FAILURES, _FAILURES_LISTED),
+        never_checked=snapshot.rows(_NEVER_CHECKED),
+    )
+    failing = sum(not all(one.passing for one in checked.assertions) for checked in data.datasets)
+    summary = [
+        (say("Datasets checked"), count(len(data.datasets))),
+        (say("Datasets whose last check failed"), count(failing, "bad" if failing else "")),
+        (say("Datasets never checked"), count(len(data.never_checked), "warn" if data.never_checked else "")),
+    ]
+    sections = [
+        Section(say("Summary"), [Facts(summary)]),
+        Section(say("Assertions"), [_assertions(data, say)]),
+        Section(say("Failures"), [_failures(data, say)]),
+        Section(say("Datasets never checked"), [_never_checked(data, say)]),
+    ]
+    return assemble(say("Data quality"), say("Assertions that runs reported"), sections, data, say)
+
+
+def _named(one: Assertion | Failure) -> Cell:
+    return plain(f"{one.assertion} ({one.column})" if one.column else one.assertion)
+
+
+def _assertions(data: Quality, say: Words) -> Table:
+    rows = [
+        [
+            plain(checked.dataset),
+            _named(one),
+            plain(
+                say("passed") if one.passing else say("failed"),
+                origin=one.origin,
+                tone="good" if one.passing else "bad",
+            ),
+            dated(one.last_checked),
+            count(one.checks),
+            count(one.failures, "bad" if one.failures else ""),
+        ]
+        for checked in data.datasets
+        for one in checked.assertions
+    ]
+    columns = [
+        say("Dataset"),
+        say("Assertion"),
+        say("Last result"),
+        say("Last checked"),
+        say("Checks"),
+        say("Failures"),
+    ]
+    return Table(columns, rows, say("No run reported an assertion."), main=True)
+
+
+def _failures(data: Quality, say: Words) -> Table:
+    rows = [
+        [plain(one.dataset), _named(one), dated(one.time, one.origin), plain(one.job, say("run {id}", id=one.run))]
+        for one in data.failures
+    ]
+    return Table([say("Dataset"), say("Assertion"), say("Time"), say("Job")], rows, say("none"))
+
+
+def _never_checked(data: Quality, say: Words) -> Table:
+    rows = [
+        [plain(one.dataset), personal_cell(one.personal, say), dated(one.last_written, "emitted")]
+        for one in data.never_checked
+    ]
+    return Table([say("Dataset"), say("Personal data"), say("Last written")], rows, say("none"))

@@ -1,0 +1,1 @@
+"""Registers that people keep by hand, in YAML, CSV or XLSX."""

@@ -1,0 +1,54 @@
+"""Reads a register file, whatever saved it."""
+
+from pathlib import Path
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.names import printable
+from lineagewatch.reports.register.from_tables import csv_sheet, read_sheets, workbook_sheets
+from lineagewatch.reports.register.from_yaml import read_yaml
+from lineagewatch.reports.register.model import Register
+
+_YAML = (".yaml", ".yml")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_SUFFIXES = (*_YAML, ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", *_OTHER_WORKBOOKS)
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+
+def is_register(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() not in _SUFFIXES:
+        return False
+    if path.suffix.lower() != ".txt":
+        return True
+    with path.open("rb") as file:  # A text file may hold events.
+        return b"{" not in file.read(64)
+
+
+def read_register(path: Path) -> Register:
+    register = Register(printable(path.name))
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    if content.startswith(_OLD_OFFICE) or path.suffix.lower() in _OTHER_WORKBOOKS:
+        raise UserError(f"cannot read {path}: save it as XLSX or CSV, without a password")
+    if content.startswith(b"PK\x03\x04"):
+        read_sheets(workbook_sheets(content, register), register)
+    elif path.suffix.lower() in _YAML:
+        read_yaml(_decoded(content), register)
+    else:
+        read_sheets([csv_sheet(_decoded(content), register)], register)
+    if not register.entries:
+        raise UserError(f"{path} lists no activity")
+    return register
+
+
+def _decoded(content: bytes) -> str:
+    """UTF-8, else what Windows programs write: UTF-16 or code page 1252."""
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return content.decode("utf-16", "replace")
+    if b"\0" in content[:8]:
+        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", "replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")

@@ -1,0 +1,25 @@
+"""A report's main table as CSV."""
+
+import csv
+import re
+from io import StringIO
+
+from lineagewatch.reports.model import Report, Table
+from lineagewatch.reports.render.grid import flattened, lines
+from lineagewatch.reports.words import Language
+
+# Also after a separator, since a spreadsheet that expects another one would start a cell there.
+_FORMULA = re.compile(r"(^|[;,])(?=\s*[=+\-@])", re.MULTILINE)
+
+
+def render(report: Report) -> bytes:
+    """With a byte order mark and, in German, with semicolons: that is how Excel opens it by a double click."""
+    blocks = (block for section in report.sections for block in section.blocks)
+    table = next(block for block in blocks if isinstance(block, Table) and block.main)
+    head, rows = flattened(table, report.say)
+    text = StringIO()
+    writer = csv.writer(text, delimiter=";" if report.say.language is Language.DE else ",")
+    writer.writerow([*head, report.say("Scope")])
+    for row in rows or [[[]] * len(head)]:
+        writer.writerow([*(_FORMULA.sub(r"\1'", lines(cell)) for cell in row), report.scope_line])
+    return text.getvalue().encode("utf-8-sig")

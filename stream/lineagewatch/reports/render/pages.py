@@ -1,0 +1,59 @@
+"""A report as plain data for the two page templates, so that both lay out the same things."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lineagewatch.reports.model import Block, Cell, Facts, Note, Picture, Report, Table
+from lineagewatch.reports.words import Words
+
+Part = dict[str, Any]
+
+
+def page_data(report: Report) -> Part:
+    parts: list[Part] = []
+    for section in report.sections:
+        if section.heading:
+            parts.append({"kind": "heading", "text": section.heading})
+        for block in section.blocks:
+            parts += _parts(block, report.say)
+    return {
+        "title": report.title,
+        "subtitle": report.subtitle,
+        "footer": report.footer,
+        "language": report.say.language.value,
+        "parts": parts,
+    }
+
+
+def _cell(cell: Cell, say: Words) -> list[Part]:
+    return [{"text": one.text, "tone": one.tone, "origin": say(one.origin) if one.origin else ""} for one in cell]
+
+
+def _widths(table: Table) -> list[float]:
+    """Each column's share of the page. A long text wraps, so it gets less than its length would ask for."""
+    wishes = []
+    for index, column in enumerate(table.columns):
+        longest = max((len(one.text) for row in table.rows for one in row[index]), default=0)
+        wishes.append((min(max(longest, *map(len, column.split())), 80) + 4) ** 0.7)
+    return [round(100 * wish / sum(wishes), 1) for wish in wishes]
+
+
+def _facts(title: str, facts: Facts, say: Words) -> Part:
+    return {"kind": "facts", "text": title, "rows": [[label, _cell(cell, say)] for label, cell in facts.rows]}
+
+
+def _parts(block: Block, say: Words) -> Iterator[Part]:
+    match block:
+        case Note():
+            yield {"kind": "note", "text": block.text, "tone": block.tone}
+        case Picture():
+            yield {"kind": "picture", "svg": block.svg, "text": block.caption, "width": block.width}
+        case Facts():
+            yield _facts("", block, say)
+        case Table(rows=[]):
+            yield {"kind": "note", "text": block.empty, "tone": "quiet"}
+        case Table(cards=True):
+            yield from (_facts(title.text, facts, say) for title, facts in block.as_cards())
+        case Table():
+            rows = [[_cell(cell, say) for cell in row] for row in block.rows]
+            yield {"kind": "table", "columns": block.columns, "widths": _widths(block), "rows": rows}

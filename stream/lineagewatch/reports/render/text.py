@@ -1,0 +1,68 @@
+"""A report on a terminal, or as a text file."""
+
+from io import StringIO
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table as Grid
+from rich.text import Text
+
+from lineagewatch.reports.model import Block, Cell, Facts, Note, Picture, Report, Table
+from lineagewatch.reports.words import Words
+
+_STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
+_FILE_WIDTH = 120
+_NARROWEST_COLUMN = 20
+
+
+def render(report: Report) -> bytes:
+    text = StringIO()
+    show(report, Console(file=text, width=_FILE_WIDTH, color_system=None))
+    return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines()).encode()
+
+
+def show(report: Report, console: Console) -> None:
+    console.print(Text(report.title, "bold"), Text(report.subtitle), sep="\n")
+    for section in report.sections:
+        console.print()
+        if section.heading:
+            console.print(Text(section.heading, "bold underline"))
+        for block in section.blocks:
+            _show(block, console, report.say)
+
+
+def _cell(cell: Cell, say: Words) -> Text:
+    return Text("\n").join(
+        Text.assemble((one.text, _STYLES[one.tone]), (f" [{say(one.origin)}]" if one.origin else "", "dim"))
+        for one in cell
+    )
+
+
+def _show(block: Block, console: Console, say: Words) -> None:
+    match block:
+        case Note():
+            console.print(Text(block.text, _STYLES[block.tone]))
+        case Picture():
+            for depth, value in block.outline:
+                console.print(Text("  " * (depth + 1)) + _cell([value], say), soft_wrap=True)
+        case Facts():
+            grid = Grid.grid(padding=(0, 2))
+            grid.add_column(style="dim", max_width=32)
+            grid.add_column(overflow="fold")
+            for label, cell in block.rows:
+                grid.add_row(Text(label), _cell(cell, say))
+            console.print(Padding(grid, (0, 0, 0, 2), expand=False))
+        case Table(rows=[]):
+            console.print(Text(block.empty, "dim"))
+        case Table() if block.cards or len(block.columns) * _NARROWEST_COLUMN > console.width:
+            for title, facts in block.as_cards():
+                console.print(Text("\n") + Text(title.text, "bold"), soft_wrap=True)
+                _show(facts, console, say)
+        case Table():
+            grid = Grid(box=box.SIMPLE_HEAD, show_edge=False)
+            for column in block.columns:
+                grid.add_column(Text(column), overflow="fold")
+            for row in block.rows:
+                grid.add_row(*(_cell(cell, say) for cell in row))
+            console.print(grid)

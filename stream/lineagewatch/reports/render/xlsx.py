@@ -1,0 +1,100 @@
+"""A report as a workbook: a sheet for each table, and a first one for everything else."""
+
+import re
+from collections.abc import Sequence
+from io import BytesIO
+from math import ceil
+
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import Cell as SheetCell
+from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.worksheet import Worksheet
+
+from lineagewatch.reports.model import Cell, Facts, Note, Report, Table, Value, plain
+from lineagewatch.reports.render.grid import flattened, lines, origins
+from lineagewatch.reports.words import Words
+
+_COLOURS = {"": "1B2430", "quiet": "566170", "good": "1A6B33", "warn": "805300", "bad": "B3261E"}
+_MAX_CELL, _MAX_WIDTH, _MAX_HEIGHT, _LINE = 32_000, 48, 409, 15
+_OVERVIEW_WIDTHS = (36, 100, 14)
+
+
+def render(report: Report) -> bytes:
+    book, say = Workbook(write_only=True), report.say
+    book.properties.title, book.properties.creator = report.title, "Lineagewatch"
+    wrapped = Alignment(wrap_text=True, vertical="top", horizontal="left")
+    for tone, colour in _COLOURS.items():
+        book.add_named_style(NamedStyle(f"value {tone}", Font("Calibri", 11, color=colour), alignment=wrapped))
+    shade = PatternFill("solid", "EEF1F5")
+    book.add_named_style(NamedStyle("head", Font("Calibri", 11, bold=True), shade, alignment=wrapped))
+
+    overview = _Sheet(book, say("Overview"), _OVERVIEW_WIDTHS, report)
+    overview.add([plain(report.title), plain(report.subtitle), []], head=True)
+    for section in report.sections:
+        if section.heading and any(isinstance(block, Note | Facts) for block in section.blocks):
+            overview.add([])
+            overview.add([plain(section.heading), [], []], head=True)
+        for block in section.blocks:
+            if isinstance(block, Note):
+                overview.add([[], plain(block.text, tone=block.tone)])
+            elif isinstance(block, Facts):
+                for label, cell in block.rows:
+                    overview.add([plain(label, tone="quiet"), cell, origins(cell, say)])
+            elif isinstance(block, Table):
+                _add_table(book, section.heading, block, report)
+    content = BytesIO()
+    book.save(content)
+    return content.getvalue()
+
+
+def _add_table(book: Workbook, name: str, table: Table, report: Report) -> None:
+    head, rows = flattened(table, report.say)
+    longest = (max((len(one.text) for row in rows for one in row[index]), default=0) for index in range(len(head)))
+    widths = [
+        min(max(length, *(len(word) + 3 for word in column.split())) + 2, _MAX_WIDTH)
+        for length, column in zip(longest, head, strict=True)
+    ]
+    sheet = _Sheet(book, name, widths, report)
+    sheet.cells.freeze_panes = "B2"
+    sheet.cells.auto_filter.ref = f"A1:{get_column_letter(len(head))}{len(rows) + 1}"
+    sheet.cells.print_title_rows = "1:1"
+    sheet.add([plain(column) for column in head], head=True)
+    for row in rows or [[plain(table.empty, tone="quiet")]]:
+        sheet.add(row)
+
+
+class _Sheet:
+    def __init__(self, book: Workbook, name: str, widths: Sequence[int], report: Report) -> None:
+        self.cells: Worksheet = book.create_sheet(re.sub(r"[\[\]:*?/\\]", " ", name)[:31])
+        self._widths = widths
+        self._say: Words = report.say
+        self._rows = 0
+        for number, width in enumerate(widths, 1):
+            self.cells.column_dimensions[get_column_letter(number)].width = width
+        self.cells.page_setup.orientation, self.cells.page_setup.fitToHeight = "landscape", 0
+        self.cells.sheet_properties.pageSetUpPr.fitToPage = len(widths) < 12
+        self.cells.oddFooter.left.text = report.footer
+
+    def add(self, row: Sequence[Cell], head: bool = False) -> None:
+        self._rows += 1
+        heights = (
+            sum(ceil((len(one.text) + 1) / width * 1.05) for one in cell)
+            for cell, width in zip(row, self._widths, strict=False)
+        )
+        self.cells.row_dimensions[self._rows].height = min(_LINE * max((1, *heights)) + 2, _MAX_HEIGHT)
+        self.cells.append([self._cell(cell, head) for cell in row])
+
+    def _cell(self, cell: Cell, head: bool) -> SheetCell:
+        first, text = cell[0] if cell else Value(""), lines(cell)
+        if len(text) > _MAX_CELL:
+            text = f"{text[:_MAX_CELL]}…\n{self._say('Cut: a cell holds no more. The other formats have all of it.')}"
+        made = WriteOnlyCell(self.cells, (text or None) if first.number is None else first.number)
+        if isinstance(made.value, str):
+            made.data_type = "s"  # openpyxl takes `=...` for a formula, and `#N/A` for an error.
+        tones = {one.tone for one in cell}
+        made.style = "head" if head else f"value {first.tone if len(tones) == 1 else ''}"
+        if text.startswith(("=", "+", "-", "@")):
+            made.quotePrefix = True  # It stays text when somebody edits the cell.
+        return made

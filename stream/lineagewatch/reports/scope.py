@@ -1,0 +1,173 @@
+"""What every report says of itself: what it covers, and whether it stands on emitted evidence alone."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, one_line, plain, when
+from lineagewatch.reports.snapshot.read import Snapshot
+from lineagewatch.reports.words import Words
+
+REPORT_VERSION = 1
+
+_EXAMPLES = 3
+_DORMANT_AFTER = timedelta(days=30)
+_DORMANT = """
+    WITH pauses AS (SELECT job, started_at - lag(started_at) OVER (PARTITION BY job ORDER BY started_at) AS pause
+                    FROM runs),
+         longest AS (SELECT job, coalesce(max(pause), INTERVAL 0 DAY) AS pause FROM pauses GROUP BY job)
+    SELECT job FROM longest JOIN jobs ON name = job, manifest WHERE last_event - last_seen > greatest(pause * 2, ?)
+"""
+
+
+class Reason(BaseModel):
+    """Why a report does not stand on emitted evidence alone."""
+
+    code: str
+    text: str
+    count: int
+    subjects: list[str] = []
+
+
+class ReportScope(BaseModel):
+    as_of: datetime
+    first_event: datetime | None
+    last_event: datetime | None
+    source: str
+    log_position: int | None
+    content_hash: str
+    policy_hash: str
+    events_accepted: int
+    events_rejected: int
+    events_left_out: int
+    skipped_facets: dict[str, int]
+    gaps: list[str]
+    silent_domains: list[str]
+    limits: list[str] = Field(description="What lineage cannot see.")
+    emitted_only: bool
+    reasons: list[Reason]
+
+
+class ReportData(BaseModel):
+    """The start of each report's JSON."""
+
+    report: str
+    version: int = REPORT_VERSION
+    scope: ReportScope
+
+
+def reason(code: str, text: str, subjects: Iterable[str]) -> Reason:
+    listed = sorted(set(subjects))
+    return Reason(code=code, text=text, count=len(listed), subjects=listed)
+
+
+def dormant_jobs(snapshot: Snapshot) -> set[str]:
+    """The log forgets no job, so this tells which have stopped: silent for long, by the calendar and for them."""
+    return set(snapshot.values(_DORMANT, _DORMANT_AFTER))
+
+
+def _silent_domains(snapshot: Snapshot) -> list[str]:
+    if not snapshot.policy.domains:
+        return []
+    dormant = dormant_jobs(snapshot)
+    mentions = snapshot.rows(
+        "SELECT name AS job, domain FROM jobs WHERE domain IS NOT NULL UNION "
+        "SELECT job, value FROM tags JOIN job_datasets USING (dataset) WHERE key = 'domain' AND stands"
+    )
+    heard = {row["domain"].casefold() for row in mentions if row["job"] not in dormant}
+    return [domain for domain in snapshot.policy.domains if domain.casefold() not in heard]
+
+
+def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits: Sequence[str] = ()) -> ReportScope:
+    """`reasons` and `limits` are the report's own. A reason with nothing to count is none."""
+    manifest, silent = snapshot.manifest, _silent_domains(snapshot)
+    evidence = snapshot.evidence()
+    gaps, skipped = evidence.gaps, evidence.skipped_facets
+    ahead = manifest.as_of > manifest.created_at
+    holes = [
+        Reason(code="no_events", text=say("No event was read"), count=manifest.first_event is None),
+        Reason(code="rejected_events", text=say("Rejected events"), count=manifest.events_rejected),
+        Reason(code="gaps", text=say("Gaps in the events"), count=len(gaps)),
+        reason("skipped_facets", say("Kinds of facet that were malformed and skipped"), skipped),
+        reason("silent_domains", say("Silent domains"), silent),
+        Reason(code="future_clock", text=say("It is judged at a time that had not yet come"), count=ahead),
+    ]
+    found = [one for one in (*reasons, *holes) if one.count]
+    unseen = say(
+        "Lineage shows only what pipelines report. It cannot see work done by hand, systems that emit nothing, "
+        "or anything before the first event."
+    )
+    return ReportScope(
+        **manifest.model_dump(include=set(ReportScope.model_fields)),
+        skipped_facets=skipped,
+        gaps=gaps,
+        silent_domains=silent,
+        limits=[unseen, *limits],
+        emitted_only=not found,
+        reasons=found,
+    )
+
+
+def _reason_line(one: Reason) -> str:
+    examples = ", ".join(one.subjects[:_EXAMPLES]) + (", …" if len(one.subjects) > _EXAMPLES else "")
+    return f"{one.text}: {one.count}" + (f" ({examples})" if examples else "")
+
+
+def _window(scope: ReportScope, say: Words) -> str:
+    if not scope.first_event or not scope.last_event:
+        return say("No event was read")
+    return say("{first} to {last}", first=when(scope.first_event), last=when(scope.last_event))
+
+
+def scope_facts(scope: ReportScope, say: Words) -> Facts:
+    none = plain(say("none"), tone="quiet")
+    source = say("event files")
+    if scope.source == "monitor":
+        source = say("a monitor, at log position {position}", position=scope.log_position)
+    alone: Cell = plain(say("yes"), tone="good")
+    if not scope.emitted_only:
+        alone = [Value(say("no"), tone="warn"), *plain(*map(_reason_line, scope.reasons))]
+    rows: list[tuple[str, Cell]] = [
+        (say("Emitted evidence alone"), alone),
+        (say("As of"), dated(scope.as_of)),
+        (say("Window"), plain(_window(scope, say))),
+        (say("Source"), plain(source)),
+        (say("Accepted events"), count(scope.events_accepted)),
+        (say("Rejected events"), count(scope.events_rejected, "bad" if scope.events_rejected else "")),
+        (say("Later events, left out"), count(scope.events_left_out) if scope.events_left_out else []),
+        (say("Gaps in the events"), plain(*scope.gaps, tone="bad") or none),
+        (say("Silent domains"), plain(*scope.silent_domains, tone="bad") or none),
+        (say("Limits"), plain(*scope.limits)),
+        (say("Content hash"), plain(scope.content_hash)),
+        (say("Policy hash"), plain(scope.policy_hash)),
+    ]
+    return Facts([row for row in rows if row[1]])
+
+
+def assemble(title: str, subtitle: str, sections: Sequence[Section], data: ReportData, say: Words) -> Report:
+    """The report, opened by a word on its evidence and closed by its scope."""
+    scope = data.scope
+    standing = Note(say("This report stands on emitted evidence alone."), "good")
+    if not scope.emitted_only:
+        standing = Note(say("This report does not stand on emitted evidence alone. Its scope says why."), "warn")
+    legend = say(
+        "Origins: an emitted value was reported by a pipeline, an asserted one is written in the policy, "
+        "and a declared one is a person's word."
+    )
+    footer = say("As of {time}, content hash {hash}", time=when(scope.as_of), hash=scope.content_hash[:16])
+    reasons = "; ".join(f"{one.text}: {one.count}" for one in scope.reasons)
+    alone = say("yes") if scope.emitted_only else f"{say('no')} ({reasons})"
+    return Report(
+        title=title,
+        subtitle=one_line(subtitle),
+        footer=footer,
+        scope_line=f"{footer}. {say('Window')}: {_window(scope, say)}. {say('Emitted evidence alone')}: {alone}.",
+        sections=[
+            Section("", [standing, Note(legend, "quiet")]),
+            *sections,
+            Section(say("Scope"), [scope_facts(scope, say)]),
+        ],
+        data=data,
+        say=say,
+    )

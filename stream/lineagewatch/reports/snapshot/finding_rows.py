@@ -1,0 +1,110 @@
+"""The rows about erasures and alerts, and about how the events arrived."""
+
+from collections.abc import Iterable
+
+from lineagewatch.alerts.model import AlertChange, fingerprint
+from lineagewatch.events.facts import AlertCommand
+from lineagewatch.events.times import from_datetime
+from lineagewatch.reports.snapshot.spool import Spool, micros
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.report import ErasureReport
+
+
+def add_erasure(spool: Spool, erasure: ErasureReport) -> None:
+    spool.add(
+        "erasures",
+        **erasure.model_dump(include={"id", "status", "extended", "opened_by", "origin", "owner", "erased", "rerun"}),
+        sources_not_erased=erasure.sources_not_erased,
+        first_seen_after_opening=erasure.first_seen_after_opening,
+        opened_at=micros(erasure.opened_at),
+        requested_at=micros(erasure.requested_at),
+        deadline=micros(erasure.deadline),
+        job=erasure.evidence.job,
+        run=erasure.evidence.run,
+    )
+    for ordinal, verdict in enumerate(erasure.datasets, 1):
+        spool.add(
+            "verdicts",
+            erasure=erasure.id,
+            ordinal=ordinal,
+            dataset=verdict.dataset,
+            state=verdict.state,
+            reason=verdict.reason,
+            explanation=verdict.explanation,
+            origin=verdict.origin,
+            job=verdict.evidence.job,
+            run=verdict.evidence.run,
+            shown_at=micros(verdict.evidence.time),
+            path=verdict.path,
+            path_omitted=verdict.path_omitted,
+        )
+    for ordinal, step in enumerate(erasure.steps, 1):
+        spool.add("erasure_steps", erasure=erasure.id, ordinal=ordinal, **step.model_dump())
+    for ordinal, note in enumerate(erasure.operator_notes, 1):
+        spool.add(
+            "erasure_commands",
+            erasure=erasure.id,
+            ordinal=ordinal,
+            action=note.action,
+            operator=note.by,
+            recorded_at=micros(note.time),
+            reason=note.reason,
+            datasets=note.datasets,
+            erased_at=micros(note.at),
+        )
+
+
+def add_alerts(spool: Spool, engine: Engine) -> None:
+    for (kind, subject), finding in sorted(engine.findings.items()):
+        spool.add(
+            "alerts",
+            fingerprint=fingerprint(kind, subject),
+            kind=kind,
+            subject=subject,
+            reason=finding.reason,
+            severity=finding.severity,
+            owner=finding.owner[0] if finding.owner else None,
+        )
+
+
+def add_history(spool: Spool, history: Iterable[AlertChange], until: int) -> None:
+    """A change that the topic holds twice is listed once."""
+    last: dict[str, tuple[int, int]] = {}
+    for change in history:
+        alert, time = change.alert, from_datetime(change.time)
+        if time > until or last.get(change.fingerprint) == (change.sequence, time):
+            continue
+        last[change.fingerprint] = (change.sequence, time)
+        spool.add(
+            "alert_history",
+            fingerprint=change.fingerprint,
+            sequence=change.sequence,
+            change=change.change,
+            changed_at=time,
+            kind=alert.kind,
+            subject=alert.subject,
+            reason=alert.reason,
+            severity=alert.severity,
+            summary=alert.summary,
+        )
+
+
+def add_trail(spool: Spool, engine: Engine, gaps: Iterable[str]) -> None:
+    store = engine.store
+    for command in store.notices.values():
+        if isinstance(command, AlertCommand):
+            spool.add(
+                "alert_commands",
+                fingerprint=command.fingerprint,
+                action=command.action,
+                operator=command.by,
+                recorded_at=command.time,
+                ends_at=command.until,
+                reason=command.reason,
+            )
+    for rejection in store.rejections():
+        spool.add("rejections", place=rejection.place, field=rejection.field or None, reason=rejection.reason)
+    for description in (*(gap.description for gap in store.gaps()), *gaps):
+        spool.add("gaps", description=description)
+    for facet, events in store.totals.skipped_facets.items():
+        spool.add("skipped_facets", facet=facet, events=events)

@@ -1,0 +1,149 @@
+"""Opens a snapshot, in a DuckDB file or a folder of Parquet files, and checks it."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from pydantic import ValidationError
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.names import canonical, printable
+from lineagewatch.reports.names import unknown
+from lineagewatch.reports.snapshot.database import attach, connect, literal
+from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
+from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, Table
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.rules.scope import Scope
+
+Row = dict[str, Any]
+
+
+def parquet_file(folder: Path, table: Table) -> Path:
+    return folder.resolve() / f"{table.name}.parquet"
+
+
+def parquet_rows(folder: Path, table: Table) -> str:
+    """DuckDB would take brackets in a path for a pattern, and `key=value` folders for columns."""
+    return f"read_parquet({literal(glob.escape(str(parquet_file(folder, table))))}, hive_partitioning = false)"
+
+
+def is_snapshot(path: Path) -> bool:
+    """By its looks alone."""
+    if path.is_dir():
+        return parquet_file(path, MANIFEST).exists()
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return path.suffix == ".duckdb" or file.read(12)[8:] == b"DUCK"
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    return False
+
+
+class Snapshot:
+    def __init__(self, database: duckdb.DuckDBPyConnection, path: Path) -> None:
+        self._database = database
+        self.path = path
+        rows = self.rows("FROM manifest")
+        if len(rows) != 1 or "format_version" not in rows[0]:
+            raise UserError(f"{path} is no Lineagewatch snapshot: it has no manifest")
+        if (found := rows[0]["format_version"]) != FORMAT_VERSION:
+            raise UserError(
+                f"{path} has snapshot format {found}, and this release reads format {FORMAT_VERSION}: "
+                "upgrade Lineagewatch"
+            )
+        try:
+            self.manifest = Manifest.model_validate(rows[0])
+        except ValidationError as error:
+            raise UserError(f"the manifest of {path} is damaged at {error.errors()[0]['loc'][0]}") from None
+
+    def rows(self, query: str, *parameters: object) -> list[Row]:
+        """Times come with their zone, which is UTC."""
+        result = self._database.execute(query, parameters)
+        names = [column[0] for column in result.description]
+        return [
+            {
+                name: value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
+                for name, value in zip(names, row, strict=True)
+            }
+            for row in result.fetchall()
+        ]
+
+    def grouped(self, key: str, query: str, *parameters: object) -> dict[str, list[Row]]:
+        """The rows by their column `key`, which is taken out of them."""
+        groups: dict[str, list[Row]] = {}
+        for row in self.rows(query, *parameters):
+            groups.setdefault(row.pop(key), []).append(row)
+        return groups
+
+    def values(self, query: str, *parameters: object) -> list[Any]:
+        """The first column."""
+        return [row[0] for row in self._database.execute(query, parameters).fetchall()]
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.model_validate_json(self.values("FROM policy")[0])
+
+    def evidence(self) -> Scope:
+        manifest = self.manifest
+        return Scope(
+            accepted=manifest.events_accepted,
+            rejected=manifest.events_rejected,
+            left_out=manifest.events_left_out,
+            skipped_facets={row["facet"]: row["events"] for row in self.rows("FROM skipped_facets ORDER BY facet")},
+            gaps=self.values("FROM gaps"),
+            first_event=manifest.first_event,
+            last_event=manifest.last_event,
+        )
+
+    def find_dataset(self, written: str) -> str:
+        """The dataset that a person means by any of its spellings or aliases."""
+        for name in (printable(written), canonical(printable(written.strip()))):
+            if found := self.values("SELECT name FROM datasets WHERE name = $1 OR list_contains(aliases, $1)", name):
+                return str(found[0])
+        raise unknown("dataset", written, self.values("SELECT name FROM datasets ORDER BY name"))
+
+    def faults(self) -> list[str]:
+        """Where it is no longer what its manifest says."""
+        faults = []
+        for table in TABLES:
+            found = {row["column_name"]: row["column_type"] for row in self.rows(f'DESCRIBE "{table.name}"')}
+            if found != table.columns:
+                faults.append(f"the table {table.name} has other columns than its format gives it")
+        if faults:
+            return faults
+        if content_hash(self._database) != self.manifest.content_hash:
+            faults.append("the content does not match the manifest's content hash")
+        if trail_hash(self._database) != self.manifest.trail_hash:
+            faults.append("the manifest or the audit trail does not match the manifest's trail hash")
+        return faults
+
+    def verify(self) -> None:
+        if faults := self.faults():
+            raise UserError(f"{self.path} was changed after it was written: {'; '.join(faults)}")
+
+
+@contextmanager
+def open_snapshot(path: Path) -> Iterator[Snapshot]:
+    """Read-only. A snapshot may come from anybody, so its views can reach no other file."""
+    if not is_snapshot(path):
+        raise UserError(f"{path} is no Lineagewatch snapshot" if path.exists() else f"{path} does not exist")
+    try:
+        with connect() as database:
+            if path.is_dir():
+                for table in TABLES:
+                    if parquet_file(path, table).exists():
+                        database.execute(f'CREATE VIEW "{table.name}" AS FROM {parquet_rows(path, table)}')
+            else:
+                attach(database, path, "READ_ONLY")
+                database.execute("SET enable_external_access = false")
+            yield Snapshot(database, path)
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
+        raise UserError(f"cannot read the snapshot {path}: {str(error).splitlines()[0]}") from None

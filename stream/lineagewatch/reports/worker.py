@@ -1,0 +1,82 @@
+"""Makes a monitor's exports in a process of their own, so that the stream keeps its interpreter and its memory."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from lineagewatch.alerts.model import AlertChange
+from lineagewatch.errors import UserError
+from lineagewatch.reports.catalog import ReportName, build_report
+from lineagewatch.reports.render import ReportFormat, render
+from lineagewatch.reports.words import Language
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.state.store import Store
+
+_REFUSED = 3
+
+
+class Wanted(BaseModel):
+    name: ReportName
+    form: ReportFormat
+    language: Language
+    subject: str | None
+
+
+class Order(BaseModel):
+    store: Path
+    policy: Policy
+    now: int
+    history: Path  # one AlertChange a line
+    gaps: list[str]
+    report: Wanted | None  # or else the snapshot itself
+    out: Path
+
+
+def fulfil(order: Order) -> None:
+    """Returns once `order.out` is whole."""
+    command = [sys.executable, "-P", "-m", __name__]
+    # Whatever a killed child leaves behind then goes with the order's folder.
+    environment = {**os.environ, "TMPDIR": str(order.out.parent)}
+    text = order.model_dump_json(exclude_defaults=True).encode()
+    child = subprocess.run(command, input=text, stdout=subprocess.PIPE, env=environment, check=False)
+    if child.returncode == _REFUSED:
+        raise UserError(child.stdout.decode())
+    if child.returncode:
+        raise ChildProcessError(f"the process that makes the export ended with code {child.returncode}")
+
+
+@contextmanager
+def _engine(order: Order) -> Iterator[Engine]:
+    with Store(order.store, durable=False) as store:
+        engine = Engine(store, order.policy)
+        engine.evaluate(order.now)
+        yield engine
+
+
+def _make(order: Order) -> None:
+    from lineagewatch.reports.snapshot.read import open_snapshot  # The monitor itself never loads DuckDB.
+    from lineagewatch.reports.snapshot.write import MonitorTrail, write_snapshot
+
+    path = order.out.with_name("state.duckdb") if order.report else order.out
+    with order.history.open("rb") as lines:
+        write_snapshot(_engine(order), path, MonitorTrail(map(AlertChange.model_validate_json, lines), order.gaps))
+    if wanted := order.report:
+        with open_snapshot(path) as snapshot:
+            report = build_report(wanted.name, snapshot, wanted.language, wanted.subject)
+        order.out.write_bytes(render(report, wanted.form))
+
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(10)
+    try:
+        _make(Order.model_validate_json(sys.stdin.buffer.read()))
+    except UserError as error:
+        sys.stdout.buffer.write(str(error).encode())
+        sys.exit(_REFUSED)

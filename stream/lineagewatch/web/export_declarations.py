@@ -1,0 +1,91 @@
+"""Checks an operator's word on an erasure before it goes into the log, where it stays for good."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.events.times import format_time, parse_moment
+from lineagewatch.queries.lookup import unknown
+from lineagewatch.reports.model import one_line
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.requests import Request
+
+_Line = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
+_LONGEST = {"id": 200, "by": 200, "reason": 2000}
+
+
+class Declaration(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Literal["open", "attest", "extend", "withdraw"]
+    id: _Line
+    by: _Line
+    reason: _Line = Field(description="It is kept for good, so it must not name the data subject.")
+    datasets: list[str] = Field([], max_length=1000, description="For open and attest: the datasets that were erased.")
+    at: str | None = Field(None, description="For open and attest: when they were erased. By default, now.")
+    requested_at: str | None = Field(None, description="For open: when the data subject asked.")
+
+
+def checked(said: Declaration, engine: Engine, now: int) -> ErasureCommand:
+    """Raises UserError for what cannot be true, or would change nothing."""
+    for field, longest in _LONGEST.items():
+        if not getattr(said, field):
+            raise UserError(f"`{field}` must not be empty")
+        if len(getattr(said, field)) > longest:
+            raise UserError(f"`{field}` is longer than {longest:,} characters")
+    request = engine.erasure_rule.request(said.id)
+    _check_standing(said, request, engine)
+    if said.requested_at is not None and said.action != "open":
+        raise UserError("only `open` takes the time of the request")
+    if said.action in ("extend", "withdraw"):
+        if said.datasets or said.at is not None:
+            raise UserError(f"`{said.action}` takes neither datasets nor a time")
+        return ErasureCommand(now, said.action, said.id, said.by, said.reason)
+    at = now if said.at is None else _past(said.at, "the time of the erasure", now)
+    requested_at = None if said.requested_at is None else _past(said.requested_at, "the time of the request", now)
+    if requested_at is not None and requested_at > at:
+        raise UserError(f"the request ({format_time(requested_at)}) cannot come after the erasure ({format_time(at)})")
+    if request and said.action == "attest" and at < request.opened_at:
+        raise UserError(f"{format_time(at)} is before {said.id} was opened, at {format_time(request.opened_at)}")
+    return ErasureCommand(now, said.action, said.id, said.by, said.reason, _datasets(said, engine), at, requested_at)
+
+
+def _check_standing(said: Declaration, request: Request | None, engine: Engine) -> None:
+    if said.action == "open":
+        if request and request.withdrawal:
+            # Opening it again would bring back what was declared in error, and that may have cleared a dataset.
+            raise UserError(f"{said.id} was withdrawn, and keeps what was said of it: open the request under a new id")
+        if request:
+            raise UserError(f"{said.id} exists already: use `attest` to add a dataset that was erased")
+    elif request is None:
+        raise unknown("erasure", said.id, [one.id for one in engine.erasure_rule.requests()])
+    elif withdrawal := request.withdrawal:
+        raise UserError(f"{said.id} was withdrawn by {withdrawal.by} at {format_time(withdrawal.time)}")
+    elif said.action == "extend" and request.extension:
+        raise UserError(
+            f"{said.id} was already extended by {request.extension.by}, to {format_time(request.deadline)}: "
+            "Art. 12(3) allows no more than two further months"
+        )
+
+
+def _past(text: str, what: str, now: int) -> int:
+    try:
+        moment = parse_moment(text)
+    except ValueError as error:
+        raise UserError(f"{what}: {error}") from None
+    if moment > now:
+        raise UserError(f"{what}, {format_time(moment)}, is in the future (a time without a zone is UTC)")
+    return moment
+
+
+def _datasets(said: Declaration, engine: Engine) -> tuple[str, ...]:
+    if not said.datasets:
+        raise UserError(f"`{said.action}` needs at least one dataset")
+    found = set()
+    for written in said.datasets:
+        if (name := engine.graph.find(written)) is None:
+            raise unknown("dataset", written, engine.graph.datasets())
+        found.add(name)
+    return tuple(sorted(found))

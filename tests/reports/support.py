@@ -1,0 +1,57 @@
+"""Snapshots of a few events, and the command line without a process of its own."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+from typer.testing import CliRunner
+
+from lineagewatch.cli.main import app
+from lineagewatch.reports.catalog import ReportName, build_report
+from lineagewatch.reports.snapshot.read import open_snapshot
+from lineagewatch.reports.snapshot.write import write_snapshot
+from lineagewatch.reports.words import Language
+from tests.support.events import judged
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@contextmanager
+def snapshot_of(events, policy=None, now=120, commands=()):
+    with TemporaryDirectory() as folder:
+        write_snapshot(judged(events, policy, now, commands), path := Path(folder, "test.duckdb"))
+        with open_snapshot(path) as snapshot:
+            yield snapshot
+
+
+def report(name, snapshot, subject=None, language="en"):
+    return build_report(ReportName(name), snapshot, Language(language), subject)
+
+
+def data(name, snapshot, subject=None):
+    return report(name, snapshot, subject).data.model_dump(mode="json")
+
+
+def brief(said):
+    """Stated values as `value/origin`."""
+    if isinstance(said, list):
+        return [brief(one) for one in said]
+    return said and f"{said['value']}/{said['origin']}"
+
+
+def reasons(document):
+    return {reason["code"]: reason["subjects"] or reason["count"] for reason in document["scope"]["reasons"]}
+
+
+def rows(path, query):
+    """As anybody would read a snapshot: with DuckDB alone."""
+    with duckdb.connect(path, read_only=True) as database:
+        return database.execute(query).fetchall()
+
+
+def command(*arguments, code=0):
+    """A UserError is raised as it is."""
+    result = CliRunner().invoke(app, [str(one) for one in arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
