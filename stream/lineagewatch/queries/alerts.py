@@ -5,7 +5,7 @@ from pydantic import Field
 from lineagewatch.alerts.model import Alert, fingerprint
 from lineagewatch.queries.erasures import erasure_requests
 from lineagewatch.queries.estate import Basis, Estate
-from lineagewatch.queries.lookup import dataset_names, job_names
+from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
 from lineagewatch.rules.findings import Kind, Severity
 
@@ -59,12 +59,10 @@ def alerts_on(estate: Estate, kind: Kind, subject: str) -> list[Alert]:
 
 def subject_of(estate: Estate, wanted: str) -> tuple[Kind, str] | None:
     """What a fingerprint is about, whether or not its alert fires."""
-    with estate.reading() as engine:
-        spellings = list(engine.store.datasets)  # An alias may have been the shown name then.
     subjects: dict[Kind, list[str]] = {
         "unpropagated_erasure": list(erasure_requests(estate)),
         "dropped_purpose": job_names(estate),
-        "unclassified_dataset": list(dataset_names(estate).union(spellings)),
+        "unclassified_dataset": list(dataset_names(estate) | linked_names(estate)),  # It may have been renamed.
     }
     every = ((kind, name) for kind, names in subjects.items() for name in names)
     return next((subject for subject in every if fingerprint(*subject) == wanted), None)

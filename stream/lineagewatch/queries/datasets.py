@@ -10,7 +10,7 @@ from lineagewatch.queries.briefs import DatasetBrief, DatasetFilter, brief, over
 from lineagewatch.queries.consumers import Column, columns_of, made_from, readers_of
 from lineagewatch.queries.estate import Basis, Estate, in_turns
 from lineagewatch.queries.jobs import MOST_NEIGHBOURS, JobBrief, first_briefs, job_brief
-from lineagewatch.queries.lookup import containing, dataset_names, find_dataset
+from lineagewatch.queries.lookup import containing, dataset_names, find_dataset, linked_names
 from lineagewatch.queries.question import Answer, Page, Question
 from lineagewatch.queries.runs import LATEST_RUNS, RunBrief, runs_into
 from lineagewatch.rules.engine import Engine
@@ -63,9 +63,8 @@ class DatasetsQuestion(DatasetFilter[Datasets]):
     def answer(self, estate: Estate, basis: Basis) -> Datasets:
         found = containing(dataset_names(estate), self.q)
         if self.q:
-            with estate.reading() as engine:
-                spellings = list(engine.store.datasets)
-            by_alias = in_turns(estate, containing(spellings, self.q), lambda engine, name: engine.graph.resolve(name))
+            aliases = containing(linked_names(estate), self.q)
+            by_alias = in_turns(estate, aliases, lambda engine, name: engine.graph.resolve(name))
             found = list({*found, *by_alias})
         if self.narrows:
             found = in_turns(estate, found, self.passing)

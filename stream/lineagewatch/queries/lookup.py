@@ -52,6 +52,13 @@ def dataset_names(estate: Estate) -> set[str]:
         return engine.graph.datasets()
 
 
+def linked_names(estate: Estate) -> set[str]:
+    """Every name that a symlink joins to another."""
+    with estate.reading() as engine:
+        links = [(name, record.links) for name, record in engine.store.datasets.items() if record.links]
+    return {one for name, others in links for other, _ in others for one in (name, other)}
+
+
 def job_names(estate: Estate) -> list[str]:
     with estate.reading() as engine:
         return list(engine.store.jobs)

@@ -25,8 +25,8 @@ class Sketch:
         self._link = link
         self._nodes: dict[str, Node] = {}
         self.edges: list[Edge] = []
-        #: How many nodes there are in truth, if the answer itself was cut.
-        self.whole = 0
+        #: How many nodes there are in truth, as the answer itself may be cut. None if nobody counted.
+        self.whole: int | None = None
 
     @property
     def nodes(self) -> list[Node]:
@@ -82,9 +82,10 @@ def sketch_dataset(sketch: Sketch, detail: DatasetDetail) -> Sketch:
         sketch.connect(centre, job, outward)
         for beyond in neighbour.datasets:
             sketch.connect(job, sketch.dataset(beyond), outward)
-    jobs_cut = detail.writer_count + detail.reader_count - len(detail.writers) - len(detail.readers)
-    datasets_cut = sum(one.dataset_count - len(one.datasets) for one in detail.writers + detail.readers)
-    sketch.whole = len(sketch.nodes) + jobs_cut + datasets_cut
+    if all(one.dataset_count == len(one.datasets) for one in detail.writers + detail.readers) and (
+        detail.writer_count + detail.reader_count == len(detail.writers + detail.readers)
+    ):
+        sketch.whole = len(sketch.nodes)
     return sketch
 
 
@@ -93,7 +94,7 @@ def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
     sides = ([(one, False) for one in detail.reads], [(one, True) for one in detail.writes])
     for dataset, outward in filter(None, chain(*zip_longest(*sides))):
         sketch.connect(centre, sketch.dataset(dataset), outward)
-    sketch.whole = len(sketch.nodes) + detail.read_count + detail.write_count - len(detail.reads) - len(detail.writes)
+    sketch.whole = len(sketch.nodes) + detail.read_count + detail.write_count - len(detail.reads + detail.writes)
     return sketch
 
 
@@ -123,6 +124,8 @@ def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: Estate) -> Sk
 
 def as_svg(sketch: Sketch, title: str) -> str:
     picture = lay_out(sketch.nodes, sketch.edges)
-    picture = replace(picture, nodes_left_out=max(sketch.whole, len(sketch.nodes)) - len(picture.boxes))
+    if sketch.whole is None:
+        return to_svg(picture, title, "Not all are drawn. Follow the dataset upstream or downstream for the rest.")
+    picture = replace(picture, nodes_left_out=sketch.whole - len(picture.boxes))
     has_jobs = any(node.round for node in sketch.nodes)
     return to_svg(picture, title, left_out(picture, "datasets and jobs" if has_jobs else "datasets"))

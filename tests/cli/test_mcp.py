@@ -1,0 +1,81 @@
+import asyncio
+import json
+import sys
+
+from mcp import Client, StdioServerParameters
+
+from lineagewatch.assistant import server
+from tests.queries import shop
+from tests.support.programs import LINEAGEWATCH, corpus
+from tests.web.support import site
+
+
+def call(where, *calls):
+    """The tools, and each call's result. `where` is the command's options, or a server in this process."""
+    if isinstance(where, list):
+        where = StdioServerParameters(command=LINEAGEWATCH, args=["mcp", *where])
+
+    async def session():
+        async with Client(where) as client:
+            return (await client.list_tools()).tools, [await client.call_tool(*one) for one in calls]
+
+    return asyncio.run(session())
+
+
+def test_every_tool_only_reads_and_answers(shop_files):
+    calls = {
+        "find_datasets": {"tag": "subject_type=customer", "limit": 3},
+        "get_dataset": {"dataset": "wh/accounts"},
+        "get_consumers": {"dataset": "wh/segments"},
+        "get_upstream": {"dataset": "wh/invoices", "column": "payee"},
+        "get_downstream": {"dataset": "wh/segments"},
+        "list_erasures": {"status": "open"},
+        "get_erasure_status": {"id": shop.REQUEST},
+        "list_alerts": {"kind": "dropped_purpose"},
+    }
+    tools, (*results, mistake) = call(shop_files, *calls.items(), ("get_dataset", {"dataset": "wh/acounts"}))
+    assert {tool.name: tool.annotations.read_only_hint for tool in tools} == dict.fromkeys(calls, True)
+    found, dataset, consumers, up, down, erasures, erasure, alerts = (one.structured_content for one in results)
+    assert (len(found["datasets"]), found["total"]) == (3, 4)
+    assert dataset["owner"] == "team:core"
+    assert consumers["consumers"][0]["columns"] == ["token"]
+    assert up["datasets"][0]["columns"][0]["column"] == "iban"
+    assert down["datasets"][0]["dataset"] == "s3://lake/audience"
+    assert erasures["erasures"][0]["id"] == shop.REQUEST
+    assert "etl/export" in erasure["rerun"]
+    assert alerts["alerts"][0]["subject"] == "etl/export"
+    assert mistake.is_error
+    assert "Did you mean wh/accounts?" in mistake.content[0].text
+
+
+def test_a_long_erasure_keeps_its_open_verdicts(monkeypatch):
+    monkeypatch.setattr(server, "_MOST_LISTED", 2)
+    with shop.estate_of(shop.events(), shop.POLICY) as estate:
+        tools = server.new_server(lambda question: question.ask(estate))
+        _, [result] = call(tools, ("get_erasure_status", {"id": shop.REQUEST}))
+    assert {one["state"] for one in result.structured_content["datasets"]} == {"stale", "unverified"}
+    assert result.structured_content["left_out"]["datasets"] == 3
+
+
+def test_a_missing_sdk_is_explained(command, monkeypatch):
+    monkeypatch.delitem(sys.modules, server.__name__)
+    monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
+    code, _, errors = command("mcp")
+    assert code == 2
+    assert "lineagewatch[mcp]" in errors
+
+
+def test_cli_api_and_mcp_agree_on_another_projects_events(command):
+    folder, asked = corpus("fraud-walk"), {"dataset": "cordata://fraud/fraud_raw.transactions"}
+    with site([json.loads(line) for line in (folder / "events.ndjson").read_text().splitlines()]) as client:
+        answers = [
+            json.loads(command("lineage", "downstream", asked["dataset"], "--from", folder, "--format", "json")[1]),
+            client.get("/api/v1/lineage/downstream", params=asked).json(),
+            call(["--url", client.url], ("get_downstream", asked))[1][0].structured_content,
+        ]
+    for answer in answers:
+        assert [one["dataset"] for one in answer["datasets"]] == [
+            "cordata://finance/finance_curated.merchant_settlement_daily",
+            "cordata://fraud/fraud_curated.transactions_scored",
+            "file://localhost/exports/fraud_cases.csv",
+        ]

@@ -1,0 +1,81 @@
+import pytest
+
+from lineagewatch.errors import UserError
+from lineagewatch.queries.consumers import Column, ConsumersQuestion
+from lineagewatch.queries.impact import impact_of
+from lineagewatch.queries.proposal import read_proposal
+from tests.queries.shop import estate_of, lineage, source
+from tests.support.events import dataset, run
+
+PRESENT = {"id": "int", "iban": "varchar(34)", "country": "varchar", "note": "text"}
+
+
+def judge(estate, name, types):
+    proposed = [Column(name=column, type=kind) for column, kind in types.items() if kind]
+    return impact_of(proposed, ConsumersQuestion(dataset=name).ask(estate))
+
+
+@pytest.mark.parametrize(
+    ("change", "broken"),
+    [
+        ({"iban": None}, ["etl/invoice", "etl/segment"]),
+        ({"iban": "varchar(20)"}, ["etl/invoice", "etl/segment"]),
+        ({"country": None}, ["etl/segment"]),
+        ({"id": "uuid"}, ["etl/segment"]),
+        ({"id": "smallint"}, ["etl/segment"]),
+        ({"id": "BIGINT", "iban": "character varying (40)", "country": "string"}, []),
+        ({"note": None, "added": "int"}, []),
+    ],
+)
+def test_a_reader_breaks_by_the_columns_that_it_used(estate, change, broken):
+    impact = judge(estate, "wh/accounts", PRESENT | change)
+    assert [one.job for one in impact.readers if one.verdict == "breaks"] == broken
+    assert [one.job for one in impact.readers if one.verdict == "unknown"] == ["etl/export"]
+    assert impact.breaks == bool(broken)
+
+
+def test_without_a_present_schema_the_used_columns_must_stay(estate):
+    assert judge(estate, "wh/segments", {"id": "int"}).breaks
+    assert not judge(estate, "wh/segments", {"TOKEN": "text"}).breaks
+
+
+def test_one_output_without_column_lineage_leaves_a_reader_unknown():
+    traced = dataset("b", columnLineage=lineage(x=[source("a", "x")]))
+    events = run("partly", 1, ["a"], [traced, "c"]) + run("report", 1, ["a"]) + run("report", 2, ["b"])
+    with estate_of(events) as estate:
+        readers = judge(estate, "wh/a", {"x": "int"}).readers
+    assert [(one.verdict, one.columns, one.in_last_run) for one in readers] == [
+        ("unknown", ["x"], True),
+        ("unknown", [], False),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"fields": [{"name": "no", "type": "int"}]}',
+        '{"name": "t", "facets": {"schema": {"fields": [{"name": "no", "type": "int"}]}}}',
+        '[{"name": "no", "type": "int"}]',
+        "columns:\n  - {name: no, data_type: int}",
+        "no: int",
+    ],
+)
+def test_a_proposal_has_several_forms(tmp_path, text):
+    (tmp_path / "s").write_text(text)
+    assert read_proposal(tmp_path / "s") == [Column(name="no", type="int")]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (b"", "expected a list of columns"),
+        (b'{"fields": []}', "lists no columns"),
+        (b"a: 1\nb: [", "line 2"),
+        (b'[{"type": "int"}]', "column 1 has no name"),
+        (b"\xff\xfe", "utf-8"),
+    ],
+)
+def test_a_bad_proposal_is_explained(tmp_path, text, problem):
+    (tmp_path / "s").write_bytes(text)
+    with pytest.raises(UserError, match=problem):
+        read_proposal(tmp_path / "s")

@@ -1,0 +1,138 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lineagewatch.errors import UserError
+from lineagewatch.queries import estate as estates
+from lineagewatch.queries.lineage import DownstreamQuestion, UpstreamQuestion
+from lineagewatch.queries.question import NotFound
+from lineagewatch.state.graph import reachable
+from tests.queries.shop import estate_of, lineage, schema, source
+from tests.support.events import dataset, rebuild, run
+
+CSV = "file://localhost/out/accounts.csv"
+
+
+def names(answer):
+    return [one.dataset for one in answer.datasets]
+
+
+def trails(estate, name, column, question=DownstreamQuestion):
+    return {one.dataset: one.trail() for one in question(dataset=name, column=column).ask(estate).datasets}
+
+
+@settings(max_examples=25)
+@given(st.sets(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=16))
+def test_pages_list_each_reachable_dataset_once_in_order_whatever_the_cycles(pairs):
+    pairs = {(0, 1), *pairs}
+    events = [event for a, b in pairs for event in run(f"j{a}{b}", 1, [f"t{a}"], [f"t{b}"])]
+    with estate_of(events) as estate:
+        for question, edges in ((DownstreamQuestion, pairs), (UpstreamQuestion, {(b, a) for a, b in pairs})):
+            pages = [question(dataset="wh/t0", limit=2).ask(estate)]
+            while pages[-1].next:
+                pages.append(question(dataset="wh/t0", limit=2, after=pages[-1].next).ask(estate))
+            expected = reachable(["0"], lambda n, edges=edges: [str(b) for a, b in edges if str(a) == n])
+            assert [name for page in pages for name in names(page)] == sorted(f"wh/t{n}" for n in expected - {"0"})
+            assert bool(pages[0].returns_via) == ("0" in expected)
+
+
+def test_a_filter_hides_datasets_but_does_not_end_the_walk(estate):
+    [found] = DownstreamQuestion(dataset="wh/accounts", type="s3").ask(estate).datasets
+    assert (found.dataset, found.depth, found.via, found.indirectly_via) == ("s3://lake/audience", 2, [], "wh/accounts")
+    tagged = DownstreamQuestion(dataset="wh/accounts", tag=["Subject_Type=CUSTOMER"]).ask(estate)
+    assert names(tagged) == ["s3://lake/audience", "wh/invoices", "wh/segments"]
+
+
+def test_depth_ends_the_walk(estate):
+    assert names(UpstreamQuestion(dataset="S3A://lake/audience/", depth=1).ask(estate)) == ["wh/segments"]
+    assert names(UpstreamQuestion(dataset="s3://lake/audience", column="key", depth=1).ask(estate)) == ["wh/segments"]
+
+
+@pytest.mark.parametrize("typed", ["wh/acounts", "WH/Accounts", "accounts", "db/accounts"])
+def test_an_unknown_name_suggests_near_ones(estate, typed):
+    with pytest.raises(NotFound, match="Did you mean wh/accounts"):
+        DownstreamQuestion(dataset=typed).ask(estate)
+
+
+def test_a_name_like_no_other_suggests_none(estate):
+    with pytest.raises(NotFound, match=r"wh/zebra$"):
+        DownstreamQuestion(dataset="wh/zebra").ask(estate)
+
+
+def test_a_cursor_from_nowhere_is_refused(estate):
+    with pytest.raises(UserError, match="after"):
+        DownstreamQuestion(dataset="wh/accounts", after="?").ask(estate)
+
+
+def test_a_long_walk_lets_go_of_the_engine_between_datasets(estate, monkeypatch):
+    expected, turns, reading = DownstreamQuestion(dataset="wh/accounts").ask(estate), [], estate.reading
+    monkeypatch.setattr(estates, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(estate, "reading", lambda: turns.append(1) or reading())
+    assert DownstreamQuestion(dataset="wh/accounts").ask(estate) == expected
+    assert len(turns) > 2 * expected.total
+
+
+def test_a_column_is_followed_through_renames_and_masks(estate):
+    assert trails(estate, "wh/accounts", "IBAN") == {
+        CSV: ["known only at dataset level"],
+        "s3://lake/audience": ["key (masked on the way)"],
+        "wh/invoices": ["payee"],
+        "wh/segments": ["token (masked by etl/segment)"],
+    }
+
+
+def test_a_column_that_only_filters_goes_no_further(estate):
+    assert trails(estate, "wh/accounts", "country") == {
+        CSV: ["known only at dataset level"],
+        "wh/segments": ["rows (filter or join only)"],
+    }
+
+
+def test_a_column_is_followed_to_its_origin(estate):
+    assert trails(estate, "s3://lake/audience", "key", UpstreamQuestion) == {
+        "wh/accounts": ["country (filter or join only)", "iban (masked by etl/segment)"],
+        "wh/segments": ["token"],
+    }
+
+
+def test_an_unknown_column_suggests_near_ones(estate):
+    with pytest.raises(NotFound, match="no column 'ibann'. Did you mean iban"):
+        trails(estate, "wh/accounts", "ibann")
+
+
+def test_one_unmasked_way_makes_a_column_unmasked():
+    masked, plain = (dataset("b", columnLineage=lineage(x=[source("a", "x", how)])) for how in ("mask", "copy"))
+    onward = dataset("c", columnLineage=lineage(x=[source("b", "x")]))
+    events = run("mask", 1, ["a"], [masked]) + run("copy", 1, ["a"], [plain]) + run("on", 2, ["b"], [onward])
+    with estate_of(events) as estate:
+        assert trails(estate, "wh/a", "x") == {"wh/b": ["x (masked by etl/mask, but also unmasked)"], "wh/c": ["x"]}
+
+
+@pytest.mark.parametrize(
+    "facets",
+    [
+        {},
+        {"columnLineage": lineage(y=[source("other", "y")])},
+        {"columnLineage": lineage(y=[source("a", "*")])},
+        {"columnLineage": lineage(y=[source("a", "y")]), "schema": schema(x="int", y="int")},
+    ],
+    ids=["none", "silent on the input", "star", "silent on the column"],
+)
+def test_missing_column_lineage_never_ends_a_trail(facets):
+    onward = dataset("c", columnLineage=lineage(z=[source("b", "y")]))
+    with estate_of(run("j", 1, ["a", "other"], [dataset("b", **facets)]) + run("k", 2, ["b"], [onward])) as estate:
+        assert trails(estate, "wh/a", "x") == dict.fromkeys(["wh/b", "wh/c"], ["known only at dataset level"])
+
+
+def test_column_lineage_may_use_short_names_nested_fields_and_cycles():
+    made = dataset("db.main.b", columnLineage=lineage(city=[source("main.a", "address.city"), source("b", "city")]))
+    with estate_of(run("j", 1, ["db.main.a"], [made])) as estate:
+        assert trails(estate, "wh/db.main.a", "address") == {"wh/db.main.b": ["city"]}
+
+
+def test_a_chain_may_be_deeper_than_the_stack():
+    with estate_of([event for n in range(1500) for event in rebuild(f"t{n + 1}", 1, f"t{n}")[1:]]) as estate:
+        assert DownstreamQuestion(dataset="wh/t0").ask(estate).total == 1500
+        assert UpstreamQuestion(dataset="wh/t1500", column="x").ask(estate).total == 1500
+        with pytest.raises(NotFound, match="Did you mean wh/t1234"):
+            DownstreamQuestion(dataset="wh/tt1234").ask(estate)

@@ -1,0 +1,82 @@
+"""The real HTTP application on loopback, over an engine with no broker behind it."""
+
+import socket
+from contextlib import contextmanager
+from threading import Lock, Thread
+
+import httpx
+import uvicorn
+
+from lineagewatch.alerts.board import Board
+from lineagewatch.rules.scope import scope_of
+from lineagewatch.web.app import create_app
+from lineagewatch.web.monitor import Status, Unavailable
+from lineagewatch.web.settings import WebSettings
+from tests.queries import shop
+from tests.support.events import judged
+from tests.support.programs import wait_for
+
+
+class StillMonitor:
+    """Set `waiting_for` to make it lag, and `loading` to make it refuse."""
+
+    def __init__(self, engine):
+        self.engine, self.board, self.lock = engine, Board(engine), Lock()
+        self.waiting_for, self.loading, self.submitted = None, False, []
+
+    def status(self):
+        scope, coverage = scope_of(self.engine.store), self.engine.coverage()
+        return Status(None, self.waiting_for, True, scope, coverage, 0, 0, 0, 0, None)
+
+    def _check(self):
+        if self.loading:
+            raise Unavailable("the monitor is still loading")
+
+    def alerts(self):
+        self._check()
+        return self.board.alerts()
+
+    @contextmanager
+    def reading(self):
+        self._check()
+        with self.lock:
+            yield self.engine
+
+    def submit(self, event):
+        self._check()
+        self.submitted.append(event)
+
+    def metrics(self):
+        return b"lineagewatch_leader 1\n"
+
+
+@contextmanager
+def listening(make_app):
+    """Yields the URL. `make_app` gets the address."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        server = uvicorn.Server(uvicorn.Config(make_app(address), log_config=None, timeout_graceful_shutdown=1))
+        thread = Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            wait_for(lambda: server.started, "the server")
+            yield f"http://{address}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def site(events=None, policy=None, commands=(), **settings):
+    """An HTTP client, with `.url` and `.monitor`. By default it serves the shop."""
+    if events is None:
+        events, policy = shop.events(), shop.POLICY
+    with judged(events, policy, commands=commands) as engine:
+        monitor = StillMonitor(engine)
+        with (
+            listening(lambda address: create_app(monitor, WebSettings(**{"listen": address, **settings}))) as url,
+            httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+        ):
+            client.url, client.monitor = url, monitor
+            yield client

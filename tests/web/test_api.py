@@ -1,0 +1,126 @@
+import gzip
+import json
+
+import pytest
+from jsonschema import validate
+
+from lineagewatch.events.envelope import MAX_EVENT_BYTES
+from lineagewatch.events.facts import Gap, Rejection
+from lineagewatch.queries.erasures import ErasureQuestion
+from tests.queries.shop import REQUEST
+from tests.support.events import erase, rebuild, run
+from tests.web.support import site
+
+EVENT = json.dumps(run("j", 1)[0]).encode()
+JSON = {"Content-Type": "application/json"}
+QUERIES = {
+    "/api/v1/status": {},
+    "/api/v1/alerts": {},
+    "/api/v1/erasures": {},
+    "/api/v1/erasures/{id}": {},
+    "/api/v1/datasets": {"tag": ["subject_type", "domain=marketing"]},
+    "/api/v1/dataset": {"name": "wh/accounts"},
+    "/api/v1/consumers": {"dataset": "wh/accounts"},
+    "/api/v1/lineage/upstream": {"dataset": "wh/segments"},
+    "/api/v1/lineage/downstream": {"dataset": "wh/accounts", "column": "iban"},
+    "/api/v1/jobs": {},
+    "/api/v1/job": {"name": "etl/load"},
+}
+
+
+def test_every_answer_fits_the_openapi_document(shop_site):
+    document = shop_site.get("/openapi.json").json()
+    for path, params in QUERIES.items():
+        answer = shop_site.get(path.format(id=REQUEST), params=params).raise_for_status().json()
+        schema = document["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+        validate(answer, {**schema, "components": document["components"]})
+    assert "201" in document["paths"]["/api/v1/lineage"]["post"]["responses"]
+
+
+def test_every_answer_says_what_it_rests_on():
+    with site(commands=[Rejection(0, "events/0@7", "not JSON"), Gap(0, "g", "9 events expired")]) as client:
+        client.monitor.waiting_for = "ingest is stalled"
+        for path, params in QUERIES.items():
+            basis = client.get(path.format(id=REQUEST), params=params).json()["basis"]
+            assert (basis["caught_up"], basis["waiting_for"]) == (False, "ingest is stalled")
+            assert (basis["scope"]["rejected"], basis["scope"]["gaps"]) == (1, ["9 events expired"])
+        client.monitor.loading = True
+        assert [client.get(path).status_code for path in ("/api/v1/alerts", "/readyz", "/healthz")] == [503, 503, 200]
+
+
+def test_alerts_come_all_at_once_or_in_pages():
+    with site([event for n in range(250) for event in rebuild(f"t{n}", 1)]) as client:
+        everything = client.get("/api/v1/alerts").json()
+        first = client.get("/api/v1/alerts?limit=200").json()
+        rest = client.get("/api/v1/alerts", params={"limit": 200, "after": first["next"]}).json()
+    assert (len(everything["alerts"]), everything["next"], rest["next"], rest["total"]) == (250, None, None, 250)
+    assert first["alerts"] + rest["alerts"] == everything["alerts"]
+
+
+@pytest.mark.parametrize(
+    ("query", "subjects"),
+    [
+        ("kind=dropped_purpose&severity=critical&owner=", ["etl/export"]),
+        ("severity=warning&handled=false", [REQUEST]),
+        ("namespace=file://localhost&q=no+CLASSIFICATION", ["file://localhost/out/accounts.csv"]),
+        ("handled=true", []),
+    ],
+)
+def test_alerts_are_filtered(shop_site, query, subjects):
+    assert [one["subject"] for one in shop_site.get(f"/api/v1/alerts?{query}").json()["alerts"]] == subjects
+
+
+def test_erasures_come_by_deadline_and_any_id_can_be_asked_for():
+    ids = ["z/../y", "..", "a?b#c%2F d", "ü//", "/lead", "commands"]
+    with site([event for hour, id in enumerate(ids) for event in erase(id, hour, "a")]) as client:
+        first = client.get("/api/v1/erasures?limit=4&status=complete").json()
+        rest = client.get("/api/v1/erasures", params={"after": first["next"]}).json()
+        assert [one["id"] for one in first["erasures"] + rest["erasures"]] == ids
+        assert [client.get(ErasureQuestion(id=id).as_request()[0]).json()["id"] for id in ids] == ids
+        assert client.get("/api/v1/erasures?status=open").json()["total"] == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "detail"),
+    [
+        ("dataset?name=wh/acounts", 404, "Did you mean wh/accounts?"),
+        ("erasures/DSR-2026/17", 404, f"Did you mean {REQUEST}?"),
+        ("erasures/", 404, "no erasure"),
+        ("job?name=%00%ff", 404, "no job"),
+        ("dataset", 422, "name: Field required"),
+        ("datasets?limit=0", 422, "limit: "),
+        ("datasets?tags=pii", 422, "tags: is not known here"),
+        ("datasets?tag==x", 422, "tag: '=x' is not KEY=VALUE"),
+        ("alerts?after=%ff", 400, "after: "),
+    ],
+)
+def test_a_bad_question_gets_one_sentence(shop_site, path, status, detail):
+    response = shop_site.get(f"/api/v1/{path}")
+    assert response.status_code == status
+    assert detail in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding", "status", "kept"),
+    [
+        (EVENT, "identity", 201, [EVENT]),
+        (gzip.compress(EVENT), "gzip", 201, [EVENT]),
+        (gzip.compress(EVENT)[:-9], "gzip", 400, []),
+        (gzip.compress(b" " * (MAX_EVENT_BYTES + 1), 1), "gzip", 413, []),
+        (EVENT, "br", 415, []),
+        (b"", "identity", 400, []),
+        (b"[]", "identity", 400, []),
+        (b'{"job": {}}', "identity", 422, [b'{"job": {}}']),
+    ],
+    ids=["plain", "gzip", "cut gzip", "too large", "brotli", "empty", "no object", "unusable"],
+)
+def test_what_is_posted_reaches_the_monitor_or_is_refused(shop_site, body, encoding, status, kept):
+    shop_site.monitor.submitted.clear()
+    response = shop_site.post("/api/v1/lineage", content=body, headers=JSON | {"Content-Encoding": encoding})
+    assert (response.status_code, shop_site.monitor.submitted) == (status, kept)
+
+
+def test_an_event_that_kafka_did_not_take_is_no_success(shop_site, monkeypatch):
+    monkeypatch.setattr(shop_site.monitor, "loading", True)
+    response = shop_site.post("/api/v1/lineage", content=EVENT, headers=JSON)
+    assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
