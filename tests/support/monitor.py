@@ -139,7 +139,12 @@ class Monitor:
         return (self.folder / "log").read_text()
 
     def ingest_pid(self):
-        return int(re.findall(r'started ingest"\W+pid\W+(\d+)', self.log())[-1])
+        """That of this process's ingest child, or None while it has none."""
+        listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True, check=True)
+        rows = (line.split() for line in listed.stdout.splitlines())
+        return next(
+            (int(pid) for pid, parent, state in rows if int(parent) == self.process.pid and state[0] != "Z"), None
+        )
 
     def get(self, path, **options):
         """The response, or None while nothing listens."""

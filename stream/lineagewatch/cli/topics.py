@@ -1,5 +1,7 @@
 """`lineagewatch topics`."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,11 +16,6 @@ from lineagewatch.cli.kafka_options import (
 from lineagewatch.cli.options import new_app, terminal
 
 app = new_app("The Kafka topics of an estate.")
-
-
-@app.callback()
-def _group() -> None:
-    """Without a callback, Typer would make the one subcommand the command."""
 
 
 @app.command()
@@ -48,3 +45,37 @@ def apply(
             console.print(f"{'created' if topic.name in created else 'exists '} {topic.name}", soft_wrap=True)
         for warning in topics.inspect(cluster):
             terminal(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Replaced once the backup is whole.")],
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Copy the facts, the alerts and their history to a file. Monitors may run meanwhile."""
+    from lineagewatch.runtime.backup import back_up
+
+    counts = back_up(load_connection(config, brokers=brokers, topic_prefix=topic_prefix), file)
+    terminal().print(f"Wrote {_records(counts)} to {file}.", soft_wrap=True)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Made by `backup`.")],
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    lineage_topic: LineageTopicOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Fill missing or empty topics from a backup. Stop every process of the estate first."""
+    from lineagewatch.runtime import backup
+
+    connection = load_connection(config, brokers=brokers, topic_prefix=topic_prefix, lineage_topic=lineage_topic)
+    counts = backup.restore(connection, file)
+    terminal().print(f"Restored {_records(counts)}. Start each monitor with an empty data directory.", soft_wrap=True)
+
+
+def _records(counts: Counter[str]) -> str:
+    return f"{counts['facts']:,} records of facts and {counts['history']:,} changes of alerts"

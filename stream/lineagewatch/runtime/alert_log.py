@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic
 
-from confluent_kafka import Message
+from confluent_kafka import KafkaError, KafkaException, Message
 from pydantic import ValidationError
 
 from lineagewatch.alerts.model import ALERTS_VERSION, AlertChange
@@ -48,7 +48,13 @@ class AlertLog:
         self._producer = new_producer(connection, **config, **{"retry.backoff.ms": 10})
         for topic in (connection.alerts_topic, connection.history_topic):
             self._producer.list_topics(topic, PATIENCE)  # Else the first send waits a second for the metadata.
-        self._producer.init_transactions(PATIENCE)
+        try:
+            self._producer.init_transactions(PATIENCE)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+                name = config["transactional.id"]
+                raise UserError(f"this user may not write the transactional id {name}: see docs/security.md") from None
+            raise
         #: From this moment of the monotonic clock, nobody else could publish.
         self.opened = monotonic()
         #: The last word on each fingerprint.

@@ -105,3 +105,10 @@ class Cluster:
                     f"the topic {name} is missing, and Kafka refused to create it ({words(error)}): have an "
                     "administrator run `lineagewatch topics apply`"
                 ) from None
+
+    def forget_group(self, group: str) -> None:
+        try:
+            self._admin.delete_consumer_groups([group], request_timeout=PATIENCE)[group].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                raise UserError(f"cannot delete the group {group} ({words(error)}): stop every process first") from None

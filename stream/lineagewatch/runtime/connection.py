@@ -112,10 +112,10 @@ class Connection(BaseModel):
         if self.tls_certificate:
             try:
                 context.load_cert_chain(self.tls_certificate, self.tls_key, revealed(self.tls_key_password) or "")
-            except OSError as error:
+            except OSError:
                 raise UserError(
                     f"cannot use {self.tls_certificate} with the key {self.tls_key}: both must be PEM and belong "
-                    f"together, and an encrypted key needs tls_key_password ({error.strerror})"
+                    "together, and an encrypted key needs tls_key_password"
                 ) from None
         return context
 

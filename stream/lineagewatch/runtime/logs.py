@@ -12,7 +12,7 @@ _BARE = re.compile(r"[\w.:/@+-]+", re.ASCII)
 _TALKATIVE = ("aiokafka", "faust", "mode", "librdkafka", "httpx", "httpcore", "asyncio")
 
 
-class _Lines(logging.Formatter):
+class Lines(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -35,7 +35,7 @@ class _Lines(logging.Formatter):
 
 def set_up_logs(log_format: str, level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Lines(log_format == "json"))
+    handler.setFormatter(Lines(log_format == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("lineagewatch").setLevel(level.upper())

@@ -69,7 +69,7 @@ class Supervisor:
             if not select.select([output], [], [], 0.1)[0]:
                 continue
             if not (lines := os.read(output.fileno(), 65536).decode(errors="replace").splitlines()):
-                self.pulse.hindrance = said if said != WORKING else f"its process ended with {worker.wait()}"
+                self.pulse.hindrance = said if worker.wait() == 1 else f"its process ended with {worker.returncode}"
                 self.waiting_for = f"ingest is starting again: {self.pulse.hindrance}"
                 log.warning(self.waiting_for)
                 return

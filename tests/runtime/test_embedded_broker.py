@@ -1,0 +1,14 @@
+from confluent_kafka import Producer
+
+from tests.support.events import dataset_event
+from tests.support.monitor import Estate, Monitor
+
+
+def test_the_service_runs_on_the_mock_cluster(tmp_path):
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 3})
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    with Monitor(Estate(f"{broker.host}:{broker.port}", embedded_broker=True), tmp_path) as monitor:
+        monitor.send(dataset_event(0, "table")).history()
+        monitor.send(dataset_event(1, "table", tags={"pii": "false"}))
+        assert [change["change"] for change in monitor.history()] == ["fired", "resolved"]
+        assert monitor.stop() == 0
