@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from lineagewatch.errors import UserError
+from lineagewatch.memory import collect_garbage_rarely
 
 # Each is a module of this package with a Typer named `app`.
 _COMMANDS = (
@@ -60,6 +61,7 @@ def _root(
 
 def main() -> None:
     """Exit code 1 is kept for findings, so anything that stops a command exits with 2."""
+    collect_garbage_rarely()
     try:
         app()
     except UserError as error:

@@ -35,6 +35,7 @@ class Splitter:
         self._in_array = False
         self._other_text: list[tuple[int, bytes]] = []  # withheld until it is known whether this is a log
         self._withheld = 0
+        self._reported: set[int] = set()  # lines of which a broken part has been yielded
         self._open: list[bytes] = []  # the lines of an event that has not closed yet
         self._opened_at = 0
         self._prefixed = False
@@ -62,7 +63,7 @@ class Splitter:
 
     def _release(self) -> list[tuple[int, bytes]]:
         withheld, self._other_text, self._withheld = self._other_text, [], 0
-        return [] if self._is_log else withheld
+        return [] if self._is_log else [one for one in withheld if one[0] not in self._reported]
 
     def _starts_anew(self, line: bytes) -> bool:
         """An event that was cut short must not swallow the next."""
@@ -76,7 +77,10 @@ class Splitter:
             return
         raw, self._open = b"\n".join(self._open), []
         if _EVENT_KEY.search(raw):
-            self._is_log |= self._prefixed and b'"eventTime"' in raw
+            if self._prefixed and b'"eventTime"' in raw:
+                self._is_log = True
+            elif self._prefixed:
+                self._reported.add(self._opened_at)
             yield self._opened_at, raw
         elif self._in_array and not self._is_log:
             yield self._opened_at, raw
@@ -102,6 +106,7 @@ class Splitter:
                     # Nothing to take for a prefix: the head of an event is missing, or this is no object.
                     yield number, between if self._in_array else line
                     if not self._in_array:
+                        self._reported.add(number)
                         return
                 elif between and not found and not place:
                     self._note_other(number, line)

@@ -80,12 +80,7 @@ class PurposeRule:
         self._adopt(changes.jobs)
         touched, shapes = self.agenda.touched, self._store.shapes
         touched |= changes.jobs
-        bequeathing = (
-            run.job
-            for _, run in changes.runs
-            if run and run.job in self._children and (run.purpose or run.legal_basis or run.parents)
-        )
-        touched |= reachable(bequeathing, lambda job: self._children.get(job, ()))
+        touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))
 
     def judge(self, job: str, now: int) -> PurposeGap | None:

@@ -65,7 +65,7 @@ def assemble(request_id: str, evidence: Iterable[Erasing], commands: Iterable[Er
     erasings = tuple(sorted(evidence))
     if not any(erasing.opens for erasing in erasings):
         return None
-    ordered = tuple(sorted(commands, key=lambda one: (one.time, one.action, one.by, one.reason, one.datasets)))
+    ordered = tuple(sorted(commands, key=lambda one: (one.time, repr(one))))
     extension = next((one for one in ordered if one.action == "extend"), None)
     withdrawal = next((one for one in reversed(ordered) if one.action == "withdraw"), None)
     reopenings = [one.start for one in erasings if one.opened_by != "operator"]

@@ -58,6 +58,7 @@ def parse_policy(text: str, origin: str = "policy") -> Policy:
         source = [*text.splitlines()[line - 1 :], ""][0]
         hint = " (put a pattern that starts with * in quotes)" if source.lstrip(" -").startswith("*") else ""
         hint = hint or (" (indent with spaces, not tabs)" if "\t" in source else "")
+        hint = hint or (" (the file has no-break spaces: retype them)" if "\xa0" in text else "")
         raise PolicyError(f"{origin}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except ValidationError as error:
         mistakes = sorted((line_of(root, mistake["loc"]), _describe(mistake)) for mistake in error.errors())
