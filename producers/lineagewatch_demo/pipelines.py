@@ -1,6 +1,7 @@
 """A card issuer's jobs: DuckDB SQL, each inside `declare`."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection as Database
@@ -127,7 +128,10 @@ def export_cases(db: Database, file: Path) -> None:
 
 
 def erase(db: Database, request_id: str, iban: str) -> None:
-    with erasing(request_id, dataset(TRANSACTIONS), job="privacy/erase-customer", owner="team:privacy"):
+    asked = datetime.now(UTC) - timedelta(days=3)  # The deadline counts from here.
+    with erasing(
+        request_id, dataset(TRANSACTIONS), requested_at=asked, job="privacy/erase-customer", owner="team:privacy"
+    ):
         db.execute(f"DELETE FROM {TRANSACTIONS} WHERE iban = ?", [iban])
 
 

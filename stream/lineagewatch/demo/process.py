@@ -31,22 +31,30 @@ class MonitorProcess:
         command += ["--brokers", self._connection.brokers, "--listen", listen]
         command += ["--policy", self._policy.absolute(), "--data-dir", self._scratch / "data"]
         environment = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+        if paths := environment.get("PYTHONPATH"):
+            environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
         environment.update(LINEAGEWATCH_EMBEDDED_BROKER="1", TMPDIR=str(self._scratch))
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=self._scratch,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def is_listening(self) -> bool:
         """Until then, whatever answers at `url` is somebody else's."""
-        ended, said = self._process.poll() is not None, self._log.read_bytes()
-        if ended and b"cannot listen on" in said:  # Another program took the port after the probe.
+        said = self._log.read_bytes()
+        if b"cannot listen on" in said:  # Another program took the port after the probe.
             self.stop()
             self._start(0)
-        self.check()
         return b"message=starting" in said
 
     def check(self) -> None:
+        """Raises UserError if it has ended, other than for want of a port."""
         if (code := self._process.poll()) is not None and b"cannot listen on" not in self._log.read_bytes():
             raise self.failure(f"the monitor ended with code {code}")
 

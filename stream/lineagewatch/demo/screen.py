@@ -11,6 +11,8 @@ from rich.text import Text
 from lineagewatch.demo.stopping import Waiting
 
 _WIDTH = 79
+# What starting up may take before the story counts as late.
+_SECONDS_TO_START = 9
 
 Line = Text | str
 
@@ -20,16 +22,18 @@ class Screen:
         self._console, self._waiting = console, waiting
         self._width = max(40, min(_WIDTH, console.width - 1))
         self._printed_at = monotonic()
+        self._due = self._printed_at + _SECONDS_TO_START
         self.bar = "|" if console.options.ascii_only else "│"
-        #: Whether somebody is reading along.
-        self.is_live = console.is_terminal and console.file.isatty()
+        self._is_live = console.is_terminal and console.file.isatty()
 
     def pause(self, seconds: float) -> None:
-        """Time to read. What the demo has done since the last line counts towards it."""
-        self._waiting.until(self._printed_at + seconds * self.is_live)
+        """Time to read, from the last line on. A slow machine makes up for lost time with up to half of it."""
+        self._due += seconds
+        seconds = min(seconds, max(seconds / 2, self._due - self._printed_at))
+        self._waiting.until(self._printed_at + seconds * self._is_live)
 
     def busy(self, doing: str) -> AbstractContextManager[object]:
-        return self._console.status(Text(doing, "dim"), spinner="line") if self.is_live else nullcontext()
+        return self._console.status(Text(doing, "dim"), spinner="line") if self._is_live else nullcontext()
 
     def heading(self, title: str) -> None:
         self.lines(["", Text(title, "bold")])

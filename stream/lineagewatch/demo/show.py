@@ -10,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 from rich.console import Console
 from rich.text import Text
 
@@ -28,8 +29,8 @@ def show(console: Console, parent: Path, port: int, once: bool) -> int:
     """For the main thread. Returns the exit code, which is 0 if the story was told to its end."""
     waiting = Waiting()
     screen, folder = Screen(console, waiting), _new_folder(parent)
-    _introduce(screen)
     try:
+        _introduce(screen)
         with ExitStack() as parts:
             scratch = Path(parts.enter_context(TemporaryDirectory(prefix="lineagewatch-demo-")))
             connection = parts.enter_context(embedded_broker())
@@ -47,8 +48,13 @@ def show(console: Console, parent: Path, port: int, once: bool) -> int:
             if not once:
                 with suppress(Stopped):
                     _stay_up(screen, watch, story)
+                screen.lines(["", f"Stopping. The files stay in {folder}."])
     except Stopped as stop:
         return stop.exit_code
+    except BrokenPipeError:
+        raise
+    except (OSError, duckdb.IOException) as error:
+        raise UserError(f"the demo cannot go on: {error}") from None
     return 0
 
 
@@ -74,7 +80,7 @@ def _introduce(screen: Screen) -> None:
         f"Three things will go wrong. Each line beside a {screen.bar} is read from the monitor that watches them."
     )
     screen.lines([""])
-    screen.say("The broker is embedded, and forgets: never use it for real data.", "yellow")
+    screen.say("The broker is an embedded stand-in that forgets. Never use it for real data.", "yellow")
 
 
 def _stay_up(screen: Screen, watch: Watch, story: Story) -> None:
