@@ -26,23 +26,26 @@ def answer(*alerts, waiting_for=None, rejected=0, gaps=()):
     return lambda _: (200, {}, body)
 
 
-def alerts(monitor, *arguments):
-    return subprocess.run([LINEAGEWATCH, "alerts", "--url", monitor.url, *arguments], capture_output=True, text=True)
+@pytest.fixture
+def alerts(command, monitor):
+    return lambda *arguments: subprocess.CompletedProcess(
+        arguments, *command("alerts", "--url", monitor.url, *arguments)
+    )
 
 
-def test_the_list_shows_names_as_they_are_and_who_handles_what(monitor):
+def test_the_list_shows_names_as_they_are_and_who_handles_what(alerts, monitor):
     alert = Story().fire("wh/[red]x", "critical", handling=handling(reason="ticket 7")).alert
     monitor.answer = answer(alert)
-    done = alerts(monitor)
+    done = alerts()
     assert done.returncode == 0
     for words in (f"wh/[red]x {alert.fingerprint}", "ack by ada", "1 critical, 1 acknowledged or silenced"):
         assert words in done.stdout
 
 
 @pytest.mark.parametrize(("output", "stream"), [("text", "stdout"), ("json", "stderr")])
-def test_no_alerts_is_not_all_clear_while_the_evidence_has_holes(monitor, output, stream):
+def test_no_alerts_is_not_all_clear_while_the_evidence_has_holes(alerts, monitor, output, stream):
     monitor.answer = answer(waiting_for="ingest is 40 events behind", rejected=2, gaps=["offsets 3 to 8 expired"])
-    done = alerts(monitor, "--format", output)
+    done = alerts("--format", output)
     for words in ("not caught up", "40 events behind", "2 rejected", "Gap: offsets 3 to 8 expired"):
         assert words in getattr(done, stream)
     assert output == "text" or json.loads(done.stdout)["alerts"] == []
@@ -55,9 +58,9 @@ def test_no_alerts_is_not_all_clear_while_the_evidence_has_holes(monitor, output
         ((200, {}, b'{"other": 1}'), "Lineagewatch monitor"),
     ],
 )
-def test_no_usable_answer_is_an_error(monitor, reply, words):
+def test_no_usable_answer_is_an_error(alerts, monitor, reply, words):
     monitor.answer = lambda _: reply
-    done = alerts(monitor, "--format", "json")
+    done = alerts("--format", "json")
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr and "Traceback" not in done.stderr
 
@@ -83,7 +86,7 @@ def test_following_waits_out_an_outage_and_prints_a_line_for_each_change(monitor
     assert [len(json.loads(line)["alerts"]) for line in out.read_text().splitlines()] == [1, 2]
 
 
-def test_a_name_in_place_of_a_fingerprint_is_not_sent(monitor):
-    done = alerts(monitor, "silence", "wh/orders", "--reason", "noise")
+def test_a_name_in_place_of_a_fingerprint_is_not_sent(alerts, monitor):
+    done = alerts("silence", "wh/orders", "--reason", "noise")
     assert done.returncode == 2 and "is no fingerprint" in done.stderr
     assert not monitor.requests

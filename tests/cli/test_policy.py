@@ -1,5 +1,4 @@
 import re
-import subprocess
 
 import pytest
 import yaml
@@ -8,13 +7,8 @@ from lineagewatch.queries.estate import StillEstate
 from lineagewatch.queries.policy_draft import DraftQuestion
 from lineagewatch.rules.policy.load import parse_policy
 from tests.support.events import dataset, erase, judged, rebuild, run, write_events
-from tests.support.programs import LINEAGEWATCH
 
 UNTAGGED = [*run("load", 0, ["raw"], ["clean"]), *rebuild("report", 1, "clean"), *run("dates", 0, writes=["calendar"])]
-
-
-def lineagewatch(*arguments):
-    return subprocess.run([LINEAGEWATCH, *map(str, arguments)], capture_output=True, text=True)
 
 
 def drafted(events, policy=None):
@@ -79,14 +73,14 @@ def test_a_filled_in_draft_mends_the_alerts_whatever_the_names(name):
         assert engine.coverage().personal_jobs_with_purpose == 1
 
 
-def test_init_writes_a_file_that_checks_and_never_overwrites_one(tmp_path):
+def test_init_writes_a_file_that_checks_and_never_overwrites_one(command, tmp_path):
     events, draft = write_events(tmp_path / "events.ndjson", UNTAGGED), tmp_path / "policy.yaml"
-    assert lineagewatch("policy", "init", "--from", events, "--out", draft).returncode == 0
-    assert lineagewatch("policy", "check", draft, "--from", events).returncode == 0
+    assert command("policy", "init", "--from", events, "--out", draft)[0] == 0
+    assert command("policy", "check", draft, "--from", events)[0] == 0
     draft.write_text("grace: 1m\n")
-    again = lineagewatch("policy", "init", "--from", events, "--out", draft)
-    assert (again.returncode, draft.read_text()) == (2, "grace: 1m\n")
-    assert "exists" in again.stderr
+    code, _, errors = command("policy", "init", "--from", events, "--out", draft)
+    assert (code, draft.read_text()) == (2, "grace: 1m\n")
+    assert "exists" in errors
 
 
 DOUBTFUL = """\
@@ -105,15 +99,15 @@ erasure:
 """
 
 
-def test_check_names_the_lines_that_will_not_do_what_they_say(tmp_path):
+def test_check_names_the_lines_that_will_not_do_what_they_say(command, tmp_path):
     linked = dataset(
         "clean", symlinks={"identifiers": [{"namespace": "s3://lake", "name": "clean", "type": "LOCATION"}]}
     )
     events = write_events(tmp_path / "events.ndjson", [*UNTAGGED, *run("load", 5, writes=[linked])])
     (policy := tmp_path / "policy.yaml").write_text(DOUBTFUL)
-    done = lineagewatch("policy", "check", "--policy", policy, "--from", events)
-    assert done.returncode == 1
-    assert re.findall(r", (line .*)", done.stdout) == [
+    code, out, _ = command("policy", "check", "--policy", policy, "--from", events)
+    assert code == 1
+    assert re.findall(r", (line .*)", out) == [
         "line 2: 'wh/claen' matches no dataset seen so far; did you mean 'wh/clean'?",
         "line 3: the tag 'subject-type' classifies nothing; did you mean 'subject_type'?",
         "line 4: WHOSE_DATA is a placeholder; give the value",
@@ -127,8 +121,8 @@ def test_check_names_the_lines_that_will_not_do_what_they_say(tmp_path):
     ("text", "code", "words"),
     [("grace: 1m\n", 0, "add --from PATH or --url URL"), ("\ngrce: 1m\n", 2, "line 2: unknown key 'grce'")],
 )
-def test_check_of_the_file_alone(tmp_path, text, code, words):
+def test_check_of_the_file_alone(command, tmp_path, text, code, words):
     (policy := tmp_path / "policy.yaml").write_text(text)
-    done = lineagewatch("policy", "check", policy)
-    assert done.returncode == code
-    assert words in done.stdout + done.stderr
+    ended, out, errors = command("policy", "check", policy)
+    assert ended == code
+    assert words in out + errors

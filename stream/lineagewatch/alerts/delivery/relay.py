@@ -28,7 +28,7 @@ class Progress(BaseModel):
     """Kept with the group's offset, which is where the batch under way starts. This is a stored format."""
 
     version: int = 1
-    joined: int = 0  # of the changes before this offset, the receiver hears only what still fired then
+    joined: int = 0  # in its first batch: of the changes before this offset, only those that still fired then
     end: int = 0  # of the batch under way
     sent: int = 0  # how many of its notifications are through
     digest: str = ""  # of their ids: other routing makes other notifications
@@ -73,19 +73,17 @@ class Relay:
         history = self._history
         history.wait_for_turn(on_standby=lambda: self._report(None))
         start, progress = self._recall()
-        # 1. Learn what the receiver was told before. A new one has been told nothing.
+        # 1. Learn what the receiver was told before. A new one is owed what fired when it joined.
+        for change in history.read_to(start):
+            self._router.route(change)
         notices = list(self._notices(_still_firing(history.read_to(progress.joined))))
-        if start:
-            notices = []
-            for change in history.read_to(start):
-                self._router.route(change)
         # 2. Finish the batch that was under way, as it was cut then.
         notices += self._notices(history.read_to(progress.end)) if progress.end else self._gather(bool(notices))
         while True:
             end = progress.end or history.position
             self._deliver(group(notices, self._site), start, progress.model_copy(update={"end": end}))
             # 3. Only now is the batch behind us.
-            start, progress = end, Progress(joined=progress.joined)
+            start, progress = end, Progress()
             history.commit(start, progress.model_dump_json())
             notices = self._gather(False)
 
