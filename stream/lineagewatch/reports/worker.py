@@ -73,8 +73,6 @@ def _make(order: Order) -> None:
 
 
 if __name__ == "__main__":
-    if hasattr(os, "nice"):
-        os.nice(10)
     try:
         _make(Order.model_validate_json(sys.stdin.buffer.read()))
     except UserError as error:

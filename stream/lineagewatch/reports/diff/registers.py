@@ -38,7 +38,7 @@ class _Index:
 def compare(register: Register, record: Record) -> Iterator[Difference]:
     index = _Index(record.activities)
     covered: set[str] = set()
-    emitted = {folded(purpose) for purpose in emitted_purposes(record)}
+    standing = _standing_purposes(record)
     for entry in register.entries:
         at_row = partial(Difference, owner=entry.text("owner") or None, place=entry.place)
         names = listed(entry.said.get("job", ()), index.names, str) or [entry.text("name")]
@@ -56,7 +56,7 @@ def compare(register: Register, record: Record) -> Iterator[Difference]:
                 # A row that stands for several jobs gives each its purpose, and all together their lists.
                 for group in [[one] for one in found] if field in _SINGLE else [found]:
                     yield from _disagreement(entry, field, group, record, at_row)
-        if purpose and folded(purpose[0].value) not in emitted and (not found or any(one.job for one in found)):
+        if purpose and folded(purpose[0].value) not in standing:
             yield at_row(kind="purpose_not_emitted", activity=", ".join(names), field="purpose", old=purpose)
     for one in record.activities:
         if one.name not in covered and one.personal is not False and not one.dormant:
@@ -64,6 +64,13 @@ def compare(register: Register, record: Record) -> Iterator[Difference]:
             yield Difference(
                 kind="unlisted_activity", activity=one.name, field="purpose", new=said, owner=owner_of(one)
             )
+
+
+def _standing_purposes(record: Record) -> set[str]:
+    """Those that are emitted, and those that have only ever stood in the policy."""
+    current = [one.purpose for one in record.activities if one.purpose and not one.dormant]
+    earlier = {purpose.value for one in record.activities for purpose in one.earlier_purposes}
+    return set(map(folded, emitted_purposes(record) | ({purpose.value for purpose in current} - earlier)))
 
 
 def _dataset_meaning(known: list[Stated], aliases: dict[str, str]) -> Callable[[str], str]:

@@ -39,7 +39,7 @@ class Diff(ReportData):
     new: str
     old_scope: ReportScope | None = Field(description="Null against a register.")
     differences: list[Difference]
-    not_compared: list[str] = Field(description="The register's other columns, keys and sheets.")
+    not_compared: list[str] = Field(description="The register's other columns, keys, rows and sheets.")
 
 
 def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:

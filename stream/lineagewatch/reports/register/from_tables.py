@@ -115,9 +115,11 @@ def _read_rows(sheet: Sheet, index: int, register: Register) -> None:
             if field and texts:
                 entry.said.setdefault(field, []).extend(texts)
         named = "name" in entry.said or "job" in entry.said
-        if not entry.said or (_is_remark(row) and (named or not previous or row[0].strip())):
+        if not entry.said:
             continue
-        if named:
+        if _is_remark(row) and (named or not previous or row[0].strip()):
+            register.pass_over(entry.place)
+        elif named:
             register.entries.append(previous := entry)
         elif previous:  # It continues the row above, with one more recipient or input.
             for field, texts in entry.said.items():

@@ -16,6 +16,8 @@ def read_yaml(text: str, register: Register) -> None:
     """It reads nodes, not values, so that each entry has its line and `1.10` or `no` stays as it was typed."""
     try:
         for root in yaml.compose_all(text.rstrip("\x1a"), yaml.SafeLoader):
+            if _is_policy(root):
+                raise UserError(f"{register.file} is a policy, not a register: give it with --policy")
             for name, node in _entries(root):
                 register.entries.append(_entry(name, node, register))
     except yaml.MarkedYAMLError as error:
@@ -23,6 +25,11 @@ def read_yaml(text: str, register: Register) -> None:
         raise UserError(f"{register.file}, line {line}: not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{register.file}: not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _is_policy(root: yaml.Node) -> bool:
+    keys = {str(key.value) for key, _ in root.value} if isinstance(root, yaml.MappingNode) else set()
+    return "jobs" in keys or "datasets" in keys or ("controller" in keys and keys.isdisjoint(_SECTIONS))
 
 
 def _entries(node: yaml.Node) -> Iterator[tuple[yaml.Node | None, yaml.Node]]:

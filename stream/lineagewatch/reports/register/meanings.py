@@ -19,6 +19,8 @@ _BASIS_WORDS = (
     "legitimateinterest|berechtigte[nrs]?interesse",
 )
 _PERIOD = re.compile(r"p?(\d+)(?:(y|years?|jahre?n?)|(mo|months?|monate?n?)|(w|weeks?|wochen?)|(d|days?|tage?n?))")
+# What an exported record adds to a basis that is none.
+_OUR_REMARK = re.compile(r" \((no basis|keine Grundlage) .*")
 _NONE = {"none", "keine", "kein", "no", "nein"}
 
 
@@ -27,7 +29,7 @@ def _basis(text: str) -> str:
     named = {"abcdef".index(letter.lower()) for letter in _ARTICLE_6.findall(text)}
     named.update(index for index, words in enumerate(_BASIS_WORDS) if re.search(words, folded(text)))
     negated = re.search(r"\b(no|not|without|ohne|keine?)\b", text, re.IGNORECASE)
-    return LEGAL_BASES[named.pop()] if len(named) == 1 and not negated else folded(text)
+    return LEGAL_BASES[named.pop()] if len(named) == 1 and not negated else folded(_OUR_REMARK.sub("", text))
 
 
 def _period(text: str) -> str:

@@ -64,7 +64,7 @@ class Entry:
 class Register:
     file: str
     entries: list[Entry] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)  # the columns, keys and sheets that are not compared
+    unread: list[str] = field(default_factory=list)  # the columns, keys, rows and sheets that are not compared
 
     def pass_over(self, name: str) -> None:
         if name and name not in self.unread:

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.reports import shop as the_shop
+from tests.reports.support import snapshot_of
+
+
+@pytest.fixture(scope="session")
+def shop():
+    with snapshot_of(the_shop.events(), the_shop.POLICY) as snapshot:
+        yield snapshot

@@ -1,0 +1,54 @@
+import pytest
+
+from lineagewatch.errors import UserError
+from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.web.export_declarations import Declaration, checked
+from tests.reports import shop
+from tests.support.events import at, judged, micros
+
+NOW = micros(100)
+
+
+@pytest.fixture(scope="module")
+def engine():
+    commands = [
+        ErasureCommand(micros(30), "extend", "REQ-1", "dpo", "complex"),
+        ErasureCommand(micros(30), "open", "OOPS", "dpo", "by hand", ("wh/scores",)),
+        ErasureCommand(micros(31), "withdraw", "OOPS", "dpo", "wrong table"),
+    ]
+    with judged(shop.events(), shop.POLICY, commands=commands) as judging:
+        yield judging
+
+
+def declared(engine, action, request_id, *datasets, **more):
+    said = {"action": action, "id": request_id, "by": "dpo", "reason": "why", "datasets": datasets, **more}
+    return checked(Declaration(**said), engine, NOW)
+
+
+def test_a_declaration_is_stored_with_shown_names_and_plain_text(engine):
+    command = declared(engine, "open", " NEW ", "s3a://lake/customers", "wh/customers", at=at(3), reason="a\n\x1b[1mb")
+    assert command == ErasureCommand(NOW, "open", "NEW", "dpo", "a \\x1b[1mb", ("wh/customers",), micros(3))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "more", "message"),
+    [
+        (("attest", "REQ-2", "wh/mailing"), {}, "Did you mean REQ-1"),
+        (("attest", "REQ-1", "wh/mailling"), {}, "Did you mean wh/mailing"),
+        (("attest", "REQ-1"), {}, "at least one dataset"),
+        (("attest", "REQ-1", "wh/mailing"), {"reason": " "}, "`reason` must not be empty"),
+        (("attest", "REQ-1", "wh/mailing"), {"at": at(101)}, "in the future"),
+        (("attest", "REQ-1", "wh/mailing"), {"at": at(23)}, "before REQ-1 was opened"),
+        (("attest", "REQ-1", "wh/mailing"), {"at": "03/02/2026"}, "is not a time"),
+        (("attest", "OOPS", "wh/mailing"), {}, "withdrawn by dpo"),
+        (("extend", "REQ-1"), {}, "already extended"),
+        (("withdraw", "REQ-1", "wh/mailing"), {}, "neither datasets nor a time"),
+        (("open", "REQ-1", "wh/mailing"), {}, "exists already"),
+        (("open", "OOPS", "wh/mailing"), {}, "under a new id"),
+        (("open", "NEW", "wh/mailing"), {"at": at(3), "requested_at": at(4)}, "cannot come after"),
+        (("open", "N" * 201, "wh/mailing"), {}, "longer than 200"),
+    ],
+)
+def test_what_cannot_be_true_is_refused(engine, arguments, more, message):
+    with pytest.raises(UserError, match=message):
+        declared(engine, *arguments, **more)

@@ -1,0 +1,161 @@
+import gzip
+import random
+import re
+import shutil
+
+import duckdb
+import pytest
+
+from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.model import AlertChange
+from lineagewatch.errors import UserError
+from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
+from lineagewatch.events.times import to_datetime
+from lineagewatch.reports.catalog import ReportName
+from lineagewatch.reports.files import whole
+from lineagewatch.reports.snapshot.erasures import read_erasure, read_summaries
+from lineagewatch.reports.snapshot.read import open_snapshot
+from lineagewatch.reports.snapshot.tables import TABLES
+from lineagewatch.reports.snapshot.write import MonitorTrail, copy_snapshot, write_snapshot
+from tests.reports.shop import POLICY, events
+from tests.reports.support import SAMPLES, data, reasons, rows, snapshot_of
+from tests.support.events import judged, micros
+from tests.support.programs import ROOT
+
+
+def changed(shop, folder, statement):
+    path = folder / "changed.duckdb"
+    shutil.copy(shop.path, path)
+    with duckdb.connect(path) as database:
+        database.execute(statement)
+    return path
+
+
+def test_order_repeats_and_the_trail_leave_the_content_hash_alone(shop):
+    shuffled = events() + events()[:7]
+    random.Random(1).shuffle(shuffled)
+    trail = [Rejection(0, "somewhere", "no JSON"), Gap(0, "g", "lost"), AlertCommand(0, "ack", "f", "ops", "why", 1)]
+    with snapshot_of(shuffled, POLICY, commands=trail) as other:
+        assert other.manifest.content_hash == shop.manifest.content_hash
+        assert other.manifest.trail_hash != shop.manifest.trail_hash
+        assert reasons(data("quality", other)) == {"rejected_events": 1, "gaps": 1, "silent_domains": ["payroll"]}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [(events()[1:], POLICY, 120), (events(), {**POLICY, "grace": "1m"}, 120), (events(), POLICY, 121)],
+    ids=["events", "policy", "clock"],
+)
+def test_the_content_hash_follows_its_three_inputs(shop, other):
+    with snapshot_of(*other) as snapshot:
+        assert snapshot.manifest.content_hash != shop.manifest.content_hash
+
+
+def test_the_tables_answer_plain_sql(shop):
+    def ask(query):
+        return [tuple(row.values()) for row in shop.rows(query)]
+
+    assert ask("SELECT aliases, personal FROM datasets WHERE name = 'wh/customers'") == [
+        (["s3://lake/customers"], True)
+    ]
+    assert ask("SELECT name, type FROM columns ORDER BY ordinal") == [("id", "BIGINT"), ("email", "VARCHAR")]
+    assert ask("SELECT source_column, target_column FROM column_edges") == [("mail", "email")]
+    assert ask("SELECT source, job, runs FROM edges WHERE target = 'wh/scores'") == [("wh/customers", "etl/score", 3)]
+    assert ask("SELECT parent_job, purpose FROM runs WHERE id = 'load-7'") == [("etl/nightly", "customer-care")]
+    assert ask("SELECT value, stands FROM tags WHERE dataset = 'wh/customers' AND origin = 'asserted' ORDER BY 1") == [
+        ("99y", False),
+        ("health", True),
+    ]
+
+
+def test_erasures_read_back_as_the_engine_reported_them():
+    commands = [
+        ErasureCommand(micros(40), "attest", "REQ-1", "dpo", "by hand", ("wh/mailing",), micros(39)),
+        ErasureCommand(micros(41), "extend", "REQ-1", "dpo", "complex"),
+    ]
+    with judged(events(), POLICY, 120, commands) as engine, snapshot_of(events(), POLICY, 120, commands) as snapshot:
+        assert read_erasure(snapshot, "REQ-1") == engine.erasure("REQ-1")
+        assert read_summaries(snapshot) == engine.erasure_summaries()
+
+
+def test_the_history_ends_at_the_clock_and_holds_each_change_once(tmp_path):
+    with judged(events(), POLICY) as engine:
+        alert = Board(engine).alerts()[0]
+    times = [to_datetime(micros(hours)) for hours in (50, 50, 101)]
+    same = {"fingerprint": alert.fingerprint, "change": "fired", "status": "firing", "alert": alert}
+    history = [
+        AlertChange(sequence=n, time=time, started_at=time, **same) for n, time in zip((1, 1, 2), times, strict=True)
+    ]
+    write_snapshot(judged(events(), POLICY), path := tmp_path / "s.duckdb", MonitorTrail(history, ["it lagged"]))
+
+    assert rows(path, "SELECT sequence, subject FROM alert_history") == [(1, alert.subject)]
+    assert rows(path, "FROM gaps") == [("it lagged",)]
+
+
+@pytest.mark.parametrize(
+    ("statement", "fault"),
+    [
+        ("UPDATE verdicts SET state = 'cleared' WHERE dataset = 'wh/mailing'", "content hash"),
+        ("INSERT INTO edges FROM edges LIMIT 1", "content hash"),
+        ("UPDATE manifest SET as_of = as_of + INTERVAL 1 DAY", "content hash"),
+        ("UPDATE manifest SET events_rejected = 3", "trail hash"),
+        ("INSERT INTO gaps VALUES ('x')", "trail hash"),
+        ("ALTER TABLE runs ADD COLUMN extra INT", "other columns"),
+    ],
+)
+def test_any_change_is_found(shop, tmp_path, statement, fault):
+    with open_snapshot(changed(shop, tmp_path, statement)) as snapshot:
+        assert fault in snapshot.faults()[0]
+
+
+def test_a_newer_format_or_a_cut_file_is_refused_in_words(shop, tmp_path):
+    newer = changed(shop, tmp_path, "UPDATE manifest SET format_version = 2")
+    (cut := tmp_path / "cut.duckdb").write_bytes(shop.path.read_bytes()[:30_000])
+    for path, message in ((newer, "upgrade Lineagewatch"), (cut, "cannot read the snapshot")):
+        with pytest.raises(UserError, match=message), open_snapshot(path) as snapshot:
+            snapshot.verify()
+
+
+def test_a_view_in_a_snapshot_cannot_read_another_file(shop, tmp_path):
+    (other := tmp_path / "other.txt").write_text("not for the report")
+    view = f"DROP TABLE gaps; CREATE VIEW gaps AS SELECT content AS description FROM read_text('{other}')"
+    with pytest.raises(UserError, match="disabled"), open_snapshot(changed(shop, tmp_path, view)) as snapshot:
+        snapshot.evidence()
+
+
+def test_parquet_keeps_hashes_and_reports_in_a_folder_of_any_name(shop, tmp_path):
+    (odd := tmp_path / "name=o'brien [1]").mkdir()
+    copy_snapshot(shop.path, odd / "tables", parquet=True)
+    copy_snapshot(odd / "tables", odd / "back.duckdb", parquet=False)
+    for path in (odd / "tables", odd / "back.duckdb"):
+        with open_snapshot(path) as snapshot:
+            assert snapshot.faults() == []
+            assert data("art30", snapshot) == data("art30", shop)
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
+    (path := tmp_path / "record.pdf").write_text("old")
+    with pytest.raises(UserError, match="No space left"), whole(path) as draft:
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"record.pdf": "old"}
+
+
+def test_a_snapshot_of_format_1_still_verifies_and_gives_every_report(tmp_path):
+    """The sample was made from tests/reports/shop.py. It stands for users' files, so it is never made anew."""
+    (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress((SAMPLES / "format-1.duckdb.gz").read_bytes()))
+    subjects = {"erasure": "REQ-1", "provenance": "wh/scores"}
+    with open_snapshot(path) as snapshot:
+        assert snapshot.faults() == []
+        found = {name: data(name, snapshot, subjects.get(name)) for name in ReportName}
+    assert len(found["art30"]["activities"]) == 9
+    assert found["erasure"]["erasure"]["status"] == "open"
+    assert [link["commits"] for link in found["provenance"]["chain"]] == [["c0ffee"], [], ["bbb222"]]
+
+
+def test_the_manual_names_every_table_and_column():
+    manual = (ROOT / "docs" / "snapshot.md").read_text()
+    for table in TABLES:
+        section = re.search(rf"^#+ `{table.name}`\n(.*?)(?=^#)", manual, re.MULTILINE | re.DOTALL)
+        assert section, table.name
+        assert set(table.columns) <= set(re.findall(r"`(\w+)`", section[1])), table.name
