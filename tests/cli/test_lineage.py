@@ -37,7 +37,7 @@ def test_a_tree_shows_each_dataset_once(command, tmp_path):
         "└── wh/c",
     ]
     assert command(*asked, "mermaid")[1].count("-->") == 5
-    assert len(ElementTree.fromstring(command(*asked, "svg")[1]).findall("*[@class='edge']")) == 5
+    assert len(ElementTree.fromstring(command(*asked, "svg")[1]).findall(".//*[@class='edge']")) == 5
 
 
 def test_mistakes_are_explained(command, shop_files, shop_site):

@@ -58,8 +58,8 @@ def test_text_stays_text_and_a_state_is_written_out():
     node = Node("a", name, state="stale", link='/x?a="b"&c')
     root = ElementTree.fromstring(to_svg(lay_out([node], []), name))
     assert [text.text for text in root.iter(f"{SVG}text")] == ['<script>"&\ufffd', "stale"]
-    assert root.find(f"{SVG}a").get("href") == node.link
-    assert root.find(f"{SVG}a/{SVG}g/{SVG}rect").get("fill") != Node("b", "b", state="cleared").colours.fill
+    assert root.find(f".//{SVG}a").get("href") == node.link
+    assert root.find(f".//{SVG}a/{SVG}g/{SVG}rect").get("fill") != Node("b", "b", state="cleared").colours.fill
 
 
 def test_mermaid_quotes_names():

@@ -96,7 +96,7 @@ def test_a_column_is_followed_to_its_origin(estate):
 
 
 def test_an_unknown_column_suggests_near_ones(estate):
-    with pytest.raises(NotFound, match="no column 'ibann'. Did you mean iban"):
+    with pytest.raises(NotFound, match=r"no column 'ibann'\. Did you mean iban"):
         trails(estate, "wh/accounts", "ibann")
 
 
@@ -121,7 +121,7 @@ def test_one_unmasked_way_makes_a_column_unmasked():
 def test_missing_column_lineage_never_ends_a_trail(facets):
     onward = dataset("c", columnLineage=lineage(z=[source("b", "y")]))
     with estate_of(run("j", 1, ["a", "other"], [dataset("b", **facets)]) + run("k", 2, ["b"], [onward])) as estate:
-        assert trails(estate, "wh/a", "x") == dict.fromkeys(["wh/b", "wh/c"], ["known only at dataset level"])
+        assert trails(estate, "wh/a", "x") == {name: ["known only at dataset level"] for name in ("wh/b", "wh/c")}
 
 
 def test_column_lineage_may_use_short_names_nested_fields_and_cycles():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fast_sugiyama import from_edges
 
@@ -12,6 +13,7 @@ Spot = tuple[int, float]
 
 _STEP = 100
 _BEND_BREADTH = 0.25
+_MOST_IN_SIGHT = 8
 
 
 @dataclass
@@ -25,22 +27,28 @@ def place(count: int, edges: Sequence[Pair]) -> Placement:
     """Nodes are numbered from 0. Each edge is keyed with its earlier layer first; loops are left to the caller."""
     placement = Placement()
     for part in _connected(_acyclic(count, edges)):
-        # The library numbers the bends from 0 up, so the nodes go in as negative numbers, and `~` turns both round.
-        [(positions, _, _, segments)] = from_edges(
-            [(~source, ~target) for source, target in part],
-            vertex_spacing=_STEP,
-            dummy_vertices=True,
-            dummy_size=_BEND_BREADTH,
-            ranking_type="original",
-        )
-        top = max(y for _, (_, y) in positions)
-        spots = {~int(node): (round((top - y) / _STEP), x / _STEP) for node, (x, y) in positions}
-        _add(placement, spots, [(~int(source), ~int(target)) for source, target in segments or ()])
+        # The library's own best ranking is a network simplex, whose time has no useful bound.
+        _add(placement, *min(_layered(part, "up"), _layered(part, "original"), key=lambda result: len(result[1])))
     for node in range(count):
         if node not in placement.nodes:
             placement.nodes[node] = (0, placement.breadth)
             placement.breadth += 1
     return placement
+
+
+def _layered(edges: list[Pair], ranking: Literal["up", "original"]) -> tuple[dict[int, Spot], list[Pair]]:
+    """The spots of nodes and bends, and the segments between them."""
+    # The library numbers the bends from 0 up, so the nodes go in as negative numbers, and `~` turns both round.
+    [(positions, _, _, segments)] = from_edges(
+        [(~source, ~target) for source, target in edges],
+        vertex_spacing=_STEP,
+        dummy_vertices=True,
+        dummy_size=_BEND_BREADTH,
+        ranking_type=ranking,
+    )
+    top = max(y for _, (_, y) in positions)
+    spots = {~int(node): (round((top - y) / _STEP), x / _STEP) for node, (x, y) in positions}
+    return spots, [(~int(source), ~int(target)) for source, target in segments or ()]
 
 
 def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
@@ -77,12 +85,14 @@ def _connected(edges: list[Pair]) -> list[list[Pair]]:
 
 def _add(placement: Placement, spots: dict[int, Spot], segments: list[Pair]) -> None:
     """Put one connected part after the others. Its bends have negative numbers."""
-    offset = placement.breadth - min(across for _, across in spots.values())
+    low, high = (end(across for _, across in spots.values()) for end in (min, max))
+    # A part that is too broad for a screen is packed to one side, so that its start is in sight.
+    scale = 1 if high - low <= _MOST_IN_SIGHT else 0
     free: dict[int, float] = {}
     for node, (layer, across) in sorted(spots.items(), key=lambda item: (item[1], item[0])):
         # Now and then the library lets two nodes overlap.
         half = (1 if node >= 0 else _BEND_BREADTH) / 2
-        across = max(across + offset, free.get(layer, -1) + half)
+        across = max(placement.breadth + (across - low) * scale, free.get(layer, -1) + half)
         spots[node], free[layer] = (layer, across), across + half
     placement.breadth = max(free.values()) + 0.5
     placement.nodes.update({node: spot for node, spot in spots.items() if node >= 0})

@@ -18,7 +18,7 @@ def left_out(picture: Picture, nodes: str = "datasets") -> str:
 
 
 def to_svg(picture: Picture, title: str, note: str | None = None) -> str:
-    """`note` stands under the picture. By default it says what was left out."""
+    """`note` stands above the picture. By default it says what was left out."""
     note = left_out(picture) if note is None else note
     width, height = max(picture.width, 32 + 7.4 * len(note)), picture.height + 20 * bool(note)
     parts = [
@@ -26,11 +26,13 @@ def to_svg(picture: Picture, title: str, note: str | None = None) -> str:
         f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{_FONT}" role="group">',
         f"<title>{_text(title)}</title>",
         '<rect width="100%" height="100%" fill="#ffffff"/>',
+        f'<g transform="translate(0 {20 * bool(note)})">',
         *map(_line, picture.lines),
         *map(_box, picture.boxes),
+        "</g>",
     ]
     if note:
-        parts.append(f'<text x="16" y="{height - 12:.0f}" font-size="12" fill="{INK}">{_text(note)}</text>')
+        parts.append(f'<text x="16" y="18" font-size="12" fill="{INK}">{_text(note)}</text>')
     return "\n".join([*parts, "</svg>"])
 
 

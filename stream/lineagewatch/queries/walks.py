@@ -65,6 +65,7 @@ class ColumnWalk(Walk):
         self.column = column
         self.columns: dict[str, dict[str, Arrivals]] = {}
         self.untraced: set[str] = set()
+        self._named = False  # by any column lineage, which may know a column that the schema lacks
         self._via: dict[str, set[str]] = {}
         self._steps: dict[str, dict[str, list[Step]]] = {}
 
@@ -93,7 +94,7 @@ class ColumnWalk(Walk):
     def _check_column(self, estate: Estate) -> None:
         with estate.reading() as engine:
             names = [name for name, _ in schema_of(engine, self.start)]
-        if names and not self.columns and not any(overlap(name, self.column) for name in names):
+        if names and not self._named and not any(overlap(name, self.column) for name in names):
             raise NotFound(f"{self.start} has no column {self.column!r}", near(self.column, names))
 
     def _follow(self, engine: Engine, place: _Place, neighbour: str) -> Iterator[_Place]:
@@ -108,8 +109,9 @@ class ColumnWalk(Walk):
         for step in self._steps_into(engine, target).get(source, ()):
             for one in step.derivations:
                 here, there = (one.input, one.output) if self.downstream else (one.output, one.input)
-                shapes_all_rows = not self.downstream and not one.output
-                if there == "*" or not (overlap(here, column) or shapes_all_rows):
+                named, shapes_all_rows = overlap(here, column), not self.downstream and not one.output
+                self._named |= named
+                if there == "*" or not (named or shapes_all_rows):
                     continue
                 self._reach(neighbour, dataset)
                 arrivals = self.columns.setdefault(neighbour, {}).setdefault(there, Arrivals())

@@ -1,11 +1,12 @@
 """Takes OpenLineage events over HTTP, at the path that Marquez takes them."""
 
+import asyncio
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from gzip import GzipFile
 from io import BytesIO
 
 from fastapi import APIRouter, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from starlette.requests import ClientDisconnect
 
@@ -16,6 +17,9 @@ from lineagewatch.web.dependencies import RunningMonitor
 from lineagewatch.web.monitor import Monitor
 
 router = APIRouter(tags=["events"])
+
+# Its own threads: while Kafka is away, waiting emitters must not take those of the pages.
+_senders = ThreadPoolExecutor(32, "intake")
 
 _BODY = {
     "required": True,
@@ -37,7 +41,7 @@ async def post_event(request: Request, monitor: RunningMonitor) -> Response:
             _check_size(body)
     except ClientDisconnect:
         raise HTTPException(400, "the request ended before its body did") from None
-    await run_in_threadpool(_submit, monitor, bytes(body), encoding == "gzip")
+    await asyncio.get_running_loop().run_in_executor(_senders, _submit, monitor, bytes(body), encoding == "gzip")
     return Response(status_code=201)
 
 

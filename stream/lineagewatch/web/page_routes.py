@@ -26,7 +26,10 @@ _STATES = ("stale", "unverified", "exempt", "cleared")
 
 
 def _picture(sketch: Sketch, title: str) -> Markup:
-    return Markup(as_svg(sketch, title))
+    """It may shrink by a quarter to fit the window. Beyond that it scrolls."""
+    svg = as_svg(sketch, title)
+    width = int(svg.partition(' width="')[2].partition('"')[0])
+    return Markup(f'<div style="min-width: {width * 3 // 4}px">{svg}</div>')
 
 
 @router.get("/")

@@ -1,5 +1,6 @@
 """Templates to responses."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import urlencode, urlsplit
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from lineagewatch.web.estate import MonitorEstate
 from lineagewatch.web.settings import WebSettings
@@ -25,6 +27,8 @@ _templates = Environment(
 _templates.filters |= {
     "when": lambda time: f"{time:%Y-%m-%d %H:%M} UTC" if time else "",
     "number": "{:,}".format,
+    "with_code": lambda text: Markup(re.sub(r"`(\w+: \w+)`", r"<code>\1</code>", escape(text))),
+    "breakable": lambda name: Markup("<wbr>").join(re.split(r"(?<=[/.])(?=[^/.])", name)),
     "words": lambda name: name.replace("_", " "),
 }
 
