@@ -108,7 +108,9 @@ def compare(measure: str, base: str, grown: str, limit: float) -> Iterator[Resul
     ratio = median(sum(large) / sum(small) for small, large in rounds)
     monitor = median(large[1] / small[1] for small, large in rounds)
     small_cost, large_cost = (median(sum(pair[side]) for pair in rounds) * 1e6 for side in (0, 1))
-    figure = f"{ratio:.2f}x ({large_cost:.0f} against {small_cost:.0f} µs; monitor alone {monitor:.2f}x; {peak:.0f} MiB)"
+    figure = (
+        f"{ratio:.2f}x ({large_cost:.0f} against {small_cost:.0f} µs; monitor alone {monitor:.2f}x; {peak:.0f} MiB)"
+    )
     yield Result(measure, figure, f"within {limit}x", ratio <= limit)
     if "erasure" in base:
         yield Result(
@@ -117,7 +119,7 @@ def compare(measure: str, base: str, grown: str, limit: float) -> Iterator[Resul
         )
 
 
-def measure(_: Path) -> Iterator[Result]:
+def measure() -> Iterator[Result]:
     yield from compare("Cost per event, 100,000 datasets against 1,000", "1,000 datasets", "100,000 datasets", 1.5)
     yield from compare("Cost per event, a year of hourly runs against a day", "a day", "a year", 1.5)
     yield from compare("Cost per event, 1,000 open erasures against none", "no open erasure", "1,000 open", 2)

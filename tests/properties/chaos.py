@@ -95,6 +95,11 @@ def random_history(random):
         erased = [dataset(name, erases=request) for name in random.sample(NAMES[:3], random.choice([1, 1, 1, 2]))]
         start = random.randrange(HOURS // 2)
         events += run("erase", start, writes=erased, end=start + random.choice([0, 0.5]), id=f"{request}-run")
+    if random.random() < 0.3:  # Several of one dataset, close together, share their work.
+        first = random.randrange(HOURS // 2)
+        for number in range(4):
+            start = first + number / 2
+            events += run("erase", start, writes=[dataset("a", erases=f"S{number}")], end=start, id=f"S{number}")
     for _ in range(random.choice([0, 0, 1, 2])):
         options = random.choice([{"tags": random.choice(TAGS)}, {"lifecycle": "DROP"}, {"type": "VIEW"}])
         events += dataset_event(random.randrange(HOURS), random.choice(NAMES), **options)

@@ -91,7 +91,7 @@ def test_the_walk_equals_a_plain_replay_of_each_erasure_alone(random):
     ticks = [micros(half / 2) * TICKS + step for half in range(2 * (HOURS + 42)) for step in range(-1, 4)]
     with judged(random_history(random), random_policy(random), commands=random_commands(random)) as engine:
         requests = list(engine.erasure_rule.requests())
-        for request in random.sample(requests, min(1, len(requests))):
+        for request in random.sample(requests, min(2, len(requests))):
             walk, reading = engine.erasure_rule.walk(request), random.choice(READINGS)
             for tick, held in plain_walk(engine, walk, reading, [BEGINNING, *ticks]):
                 found = {name for name, holds in walk.holds[reading].items() if first_held(holds, tick) == tick}

@@ -58,6 +58,13 @@ def judged_run(store: Store, job: str, now: int, grace: int) -> tuple[Run | None
     return None, due
 
 
+_Likeness = tuple[int, str | None, str | None]
+
+
+def _likeness(run: Run) -> _Likeness:
+    return run.shape, run.purpose[2] if run.purpose else None, run.legal_basis[2] if run.legal_basis else None
+
+
 class PurposeRule:
     def __init__(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> None:
         self._graph = graph
@@ -69,6 +76,7 @@ class PurposeRule:
         self.coverage: dict[str, bool] = {}
         self._children: dict[str, set[str]] = {}
         self._heirs: dict[str, int] = {}  # by job, the start of a run known to have inherited a purpose
+        self._sound: dict[str, _Likeness] = {}  # of the judged run, for the jobs that have no finding
         self._adopt(self._store.jobs)
 
     def _adopt(self, jobs: Iterable[str]) -> None:
@@ -79,12 +87,21 @@ class PurposeRule:
     def notice(self, changes: Changes, reclassified: set[str]) -> None:
         self._adopt(changes.jobs)
         touched, shapes = self.agenda.touched, self._store.shapes
-        touched |= changes.jobs
+        touched |= changes.jobs - self._sound.keys()
+        touched.update(run.job for _, run in changes.runs if run and run.job and not self._changes_nothing(run))
         touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))
 
+    def _changes_nothing(self, run: Run) -> bool:
+        """Whether the job would be just as sound if it were judged on this run. Nearly every run is such a one."""
+        if run.failed or self._sound.get(run.job) != _likeness(run):
+            return False
+        job = self._store.jobs[run.job]
+        return bool(run.purpose and run.legal_basis) or not (job.parents or job.first_purpose is not None)
+
     def judge(self, job: str, now: int) -> PurposeGap | None:
         self.coverage.pop(job, None)
+        self._sound.pop(job, None)
         if job not in self._store.jobs or (settings := self._policy.job(job)).ignore:
             return None
         run, due = judged_run(self._store, job, now, self._policy.policy.grace)
@@ -105,6 +122,7 @@ class PurposeRule:
         if personal:
             self.coverage[job] = reason is None
         if reason is None:
+            self._sound[job] = _likeness(run)
             return None
         owner = self._profiles.job_owner(job)
         severity: Literal["critical", "warning"] = "critical" if personal else "warning"

@@ -29,6 +29,7 @@ from lineagewatch.state.store import Notice, Store
 from lineagewatch.state.timeline import span
 
 _encode = msgpack.Encoder().encode
+_MAX_KNOWN_BLOBS = 300_000
 _DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand)
 
 
@@ -67,17 +68,14 @@ class _Batch:
         self.until = until
         self.changes = Changes()
         self.entries: dict[bytes, bytes | None] = {}
-        self.blobs: set[str] = set()
         self.runs: dict[tuple[str, str], tuple[Run | None, Run | None]] = {}
         # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
         self.shapes: dict[tuple[str, str], Shape] = {}
 
     def add(self, fact: Fact) -> None:
         if type(fact) is Blob:
-            if fact.id not in self.blobs:
-                self.blobs.add(fact.id)
-                if self._get(key := keys.BLOB + fact.id.encode()) is None:
-                    self.entries[key] = bytes(fact.rows)
+            if fact.id not in self.store.known_blobs:
+                self._add_blob(fact)
         elif self.until is not None and isinstance(fact, _DATED) and fact.time > self.until:
             self.store.totals.left_out += isinstance(fact, JobFact | DatasetFact)
         elif type(fact) is JobFact:
@@ -95,6 +93,14 @@ class _Batch:
 
     def _get(self, key: bytes) -> bytes | None:
         return self.entries[key] if key in self.entries else self.store.database.get(key)
+
+    def _add_blob(self, blob: Blob) -> None:
+        known = self.store.known_blobs
+        if len(known) > _MAX_KNOWN_BLOBS:
+            known.clear()
+        known.add(blob.id)
+        if self._get(key := keys.BLOB + blob.id.encode()) is None:
+            self.entries[key] = bytes(blob.rows)
 
     def _count(self, fact: JobFact | DatasetFact) -> None:
         totals = self.store.totals

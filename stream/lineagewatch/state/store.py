@@ -26,6 +26,7 @@ class Store:
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.database = Database(path, durable)
         self.timelines: dict[tuple[int, Status], Timeline] = {}
+        self.known_blobs: set[str] = set()  # some of those on disk, to spare the look-up
         self._cached_spans = 0
         try:
             self._load()

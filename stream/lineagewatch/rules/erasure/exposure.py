@@ -1,7 +1,7 @@
 """Tells, in a few integer operations, which erasures a new run can change. Each erasure is one bit."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
 from lineagewatch.rules.erasure.flows import Flows
@@ -46,32 +46,38 @@ class Exposure:
         """The erasures whose data reached the dataset, or whose result rests on it."""
         return self._watchers.get(dataset, 0)
 
-    def record(self, bit: int, walk: Walk, changed: Iterable[str] | None = None) -> None:
+    def record(self, bit: int, walk: Walk, changed: Set[str] | None = None) -> None:
         """Note what a walk found: everything, or only the datasets that a revision changed."""
         mask = 1 << bit
         if changed is None:
             self.forget(bit)
             entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in walk.request.erasings))
-            changed = walk.holds[WORST]
+            changed = walk.holds[WORST].keys()
             for name in walk.consulted:
-                self._watch(name, mask, entry.last_change)
+                self._watchers[name] = self._watchers.get(name, 0) | mask
+                self._last_change[name] = max(entry.last_change, self._last_change.get(name, BEGINNING))
             entry.reloads = [(source, name) for name, one in walk.erased.items() for source in one.reload_sources]
             for edge in entry.reloads:
                 self._reloads[edge] = self._reloads.get(edge, 0) | mask
         else:
             entry = self._entries[bit]
             self._unlist(bit, entry)
+        known = self._last_change
+        for holds, lasting, masks in zip(walk.holds, entry.lasting, self._lasting, strict=True):
+            staying = set()
+            for name in holds.keys() & changed:
+                if (last := holds[name][-1]) == FOREVER:
+                    last = holds[name][-2]
+                    staying.add(name)
+                if last >= known.get(name, BEGINNING):
+                    known[name] = last
+                if last > entry.last_change:
+                    entry.last_change = last
+            for name in staying.symmetric_difference(lasting.intersection(changed)):
+                lasting ^= {name}
+                masks[name] = masks.get(name, 0) ^ mask
         for name in changed:
-            last = BEGINNING
-            for holds, lasting, masks in zip(walk.holds, entry.lasting, self._lasting, strict=True):
-                bounds = holds.get(name) or (BEGINNING,)
-                stays = bounds[-1] == FOREVER
-                last = max(last, bounds[-1 - stays])
-                if stays != (name in lasting):
-                    lasting ^= {name}
-                    masks[name] = masks.get(name, 0) ^ mask
-            self._watch(name, mask, last)
-            entry.last_change = max(entry.last_change, last)
+            self._watchers[name] = self._watchers.get(name, 0) | mask
         insort(self._by_last_change, (entry.last_change, bit))
 
     def forget(self, bit: int) -> None:
@@ -86,11 +92,6 @@ class Exposure:
 
     def _unlist(self, bit: int, entry: _Entry) -> None:
         del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
-
-    def _watch(self, dataset: str, mask: int, last_change: int) -> None:
-        self._watchers[dataset] = self._watchers.get(dataset, 0) | mask
-        if last_change >= self._last_change.get(dataset, BEGINNING):
-            self._last_change[dataset] = last_change
 
     def affected(self, feed: Feed, since: int, completed: bool | None) -> int:
         """The erasures that a write from the tick `since` on may change.

@@ -10,8 +10,9 @@ from lineagewatch.rules.erasure.openings import Openings
 from lineagewatch.rules.erasure.plans import Plans
 from lineagewatch.rules.erasure.remedies import Producer, erased_dataset_steps, producer_of, remedies
 from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.sharing import Sharing
 from lineagewatch.rules.erasure.states import OPEN_STATES, holders
-from lineagewatch.rules.erasure.walk import SharedAnswers, Walk
+from lineagewatch.rules.erasure.walk import Walk
 from lineagewatch.rules.findings import Step, Unpropagated
 from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Owner, Profiles
@@ -42,7 +43,7 @@ class ErasureRule:
         self._plans = Plans(graph)
         self._openings = Openings(self.flows, policy)
         self._exposure = Exposure(self.flows)
-        self._shared: SharedAnswers = {}
+        self._shared = Sharing(self.flows)
         self._shared_remedies: dict[object, Remedies] = {}
         self._producers: dict[str, Producer | None] = {}
         self._tracked: dict[str, _Tracked] = {}

@@ -4,39 +4,55 @@ from heapq import heappop, heappush
 
 from lineagewatch.rules.erasure.contents import Contents, Erased
 from lineagewatch.rules.erasure.flows import Flows
-from lineagewatch.rules.erasure.holds import READINGS, WORST, Holds, before, first_difference
+from lineagewatch.rules.erasure.holds import BEST, READINGS, WORST, Holds, before, first_difference
 from lineagewatch.rules.erasure.plans import Plans
 from lineagewatch.rules.erasure.reloads import Reloads
 from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.sharing import BothReadings, Sharing, Slot
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS
-
-# What a copy holds depends only on what its inputs hold, so erasures that agree on those share the answer.
-# Keyed by dataset, reading and the inputs' holds. To be emptied whenever the store changes.
-SharedAnswers = dict[tuple[str, int, tuple[Holds | None, ...]], Holds]
-
-_MAX_SHARED_ANSWERS = 100_000
 
 
 class Walk:
     """The least solution: a dataset holds the data only where a chain of runs brings it there."""
 
-    def __init__(self, request: Request, flows: Flows, plans: Plans, shared: SharedAnswers) -> None:
+    def __init__(self, request: Request, flows: Flows, plans: Plans, shared: Sharing) -> None:
         self.request = request
         self._flows = flows
         self._plans = plans
         self._shared = shared
         #: By reading, then by dataset. A dataset that never held the data is absent.
-        self.holds: tuple[dict[str, Holds], dict[str, Holds]] = ({}, {})
+        self.holds: BothReadings = ({}, {})
         self.erased = {name: Erased(request.opening, []) for name in request.erased}
         for erasing in request.erasings:
             for name in erasing.datasets:
                 self.erased[name].erasings.append(erasing)
-        self.revise(dict.fromkeys(request.erased, BEGINNING))
+        self._follow()
         reloads = Reloads(flows, request, self.holds[WORST])
         self.consulted = reloads.consulted
         for name, sources in reloads.sources.items():
             self.erased[name].reload_sources = sources
         self._settle(WORST, {name: request.opening for name, sources in reloads.sources.items() if sources})
+
+    def _follow(self) -> None:
+        slot = self._slot()
+        if slot and (known := self._shared.walks.get(slot)):
+            self.holds = ({**known[WORST], **self.holds[WORST]}, {**known[BEST], **self.holds[BEST]})
+            return
+        self.holds = ({}, {})
+        self.revise(dict.fromkeys(self.request.erased, BEGINNING))
+        if slot:
+            self._shared.make_room(len(self.holds[WORST]))
+            self._shared.walks[slot] = (dict(self.holds[WORST]), dict(self.holds[BEST]))
+
+    def _slot(self) -> Slot | None:
+        """Solves the erased dataset alone, if it is a single one that no copy feeds."""
+        (dataset, *others), plan = self.request.erased, self._plans[self.request.erased]
+        if others or len(plan.cycles.get(plan.rank[dataset], ())) > 1:
+            return None
+        for reading in READINGS:
+            self._settle_cycle(reading, {dataset}, BEGINNING)
+        holds = self.holds[WORST][dataset]
+        return self._shared.slot(dataset, holds[1]) if len(holds) == 2 and holds == self.holds[BEST][dataset] else None
 
     def revise(self, written: dict[str, int]) -> set[str]:
         """Take in new runs, given for each dataset the first tick that they touch. Returns what changed.
@@ -120,12 +136,11 @@ class Walk:
         holds, key = self.holds[reading], None
         if share and dataset not in self.erased:
             key = (dataset, reading, tuple(map(holds.get, self._flows.graph.upstream(dataset))))
-        if key is None or (answer := self._shared.get(key)) is None:
+        if key is None or (answer := self._shared.answers.get(key)) is None:
             answer = self.contents(dataset, reading).holds(holds.get(dataset, ()), since)
             if key:
-                if len(self._shared) > _MAX_SHARED_ANSWERS:
-                    self._shared.clear()
-                self._shared[key] = answer
+                self._shared.make_room(1)
+                self._shared.answers[key] = answer
         if answer:
             holds[dataset] = answer
         else:

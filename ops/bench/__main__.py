@@ -1,0 +1,38 @@
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency]      (default: all; Linux only)"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ops.bench import backlog, files, latency, scaling
+from ops.bench.results import Result
+from tests.support.kafka import Broker
+
+_PARTS = ("files", "scaling", "backlog", "latency")
+
+
+def _results(parts: list[str], folder: Path) -> Iterator[Result]:
+    if "files" in parts:
+        yield from files.measure(folder)
+    if "scaling" in parts:
+        yield from scaling.measure()
+    if on_kafka := [
+        measure for name, measure in (("backlog", backlog.measure), ("latency", latency.measure)) if name in parts
+    ]:
+        (folder / "kafka").mkdir()
+        broker = Broker(folder / "kafka").start()
+        try:
+            for measure in on_kafka:
+                yield from measure(folder, broker)
+        finally:
+            broker.kill()
+
+
+if __name__ == "__main__":
+    if set(sys.argv[1:]) - set(_PARTS):
+        sys.exit(__doc__)
+    print("| Measure | Result | Target | |\n| --- | --- | --- | --- |", flush=True)
+    with TemporaryDirectory(prefix="lineagewatch-bench-") as scratch:
+        for result in _results(sys.argv[1:] or list(_PARTS), Path(scratch)):
+            print(result, flush=True)

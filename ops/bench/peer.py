@@ -1,0 +1,34 @@
+"""The peer: qedro, which reads all events anew for every answer. It gets a virtualenv of its own."""
+
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from ops.bench import estate
+from ops.bench.results import Usage, run_measured
+
+EVENTS = 218_000
+_RELEASE = "0.10.0"
+
+
+def _qedro() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lineagewatch" / f"qedro-{_RELEASE}"
+    if not (home / "bin/qedro").exists():
+        if not (python := shutil.which("python3.12")):
+            raise SystemExit("the peer needs python3.12 on PATH")
+        subprocess.run([python, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/python", "-m", "pip", "install", "-q", f"qedro=={_RELEASE}"], check=True)
+    return home / "bin/qedro"
+
+
+@cache
+def shared_file(folder: Path) -> Path:
+    estate.write(EVENTS, path := folder / "events.ndjson")
+    return path
+
+
+@cache
+def usage(folder: Path) -> Usage:
+    return run_measured([_qedro(), "ropa", shared_file(folder)])

@@ -1,0 +1,70 @@
+"""What a release stored must open for good. The samples are never made anew: a new format gets new ones."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from lineagewatch.alerts.board import Board
+from lineagewatch.events.facts import FACTS_VERSION
+from lineagewatch.events.records import unpack
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.rules.scope import scope_of
+from lineagewatch.state.fold import fold
+from lineagewatch.state.keys import STORE_VERSION
+from lineagewatch.state.store import Store
+from tests.support.events import facts_of, micros, rebuild
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+def from_facts(sample, folder):
+    store = Store(folder)
+    for offset, record in enumerate(sample.read_bytes().splitlines(), 1):
+        fold(store, unpack(record), offset)
+    return store
+
+
+def from_files(sample, folder):
+    with tarfile.open(sample) as archive:
+        archive.extractall(folder, filter="data")
+    return Store(folder)
+
+
+@pytest.mark.parametrize(
+    ("sample", "open_sample"),
+    [
+        *((f"facts-{version}.ndjson", from_facts) for version in range(1, FACTS_VERSION + 1)),
+        *((f"store-{version}.tar.gz", from_files) for version in range(1, STORE_VERSION + 1)),
+    ],
+)
+def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
+    with open_sample(SAMPLES / sample, tmp_path) as store:
+        board = Board(engine := Engine(store, Policy()))
+        board.refresh(micros(100))
+        scope, erasure = scope_of(store), engine.erasure("R1")
+        assert (scope.accepted, scope.rejected, scope.gaps) == (15, 1, ["offsets 3 to 9 expired"])
+        assert store.offset == len((SAMPLES / "facts-1.ndjson").read_bytes().splitlines())
+        assert {one.dataset: one.state for one in erasure.datasets} == {
+            "hive://meta/crm.copy": "stale",
+            "wh/declared": "unverified",
+            "wh/report": "cleared",
+            "wh/src": "cleared",
+        }
+        assert (erasure.extended, erasure.deadline.isoformat()) == (True, "2026-06-01T00:00:00+00:00")
+        assert {(one.subject, one.reason, one.owner, bool(one.handling)) for one in board.alerts()} == {
+            ("etl/copy", "dropped", "team-crm", True),
+            ("R1", "stale", None, False),
+            ("wh/declared", "never_classified", None, False),
+        }
+        copy = engine.graph.record("hive://meta/crm.copy")
+        assert store.blob(copy.schema[2]) == [["iban", "text"]]
+        assert store.blob(copy.columns["etl/copy"][1]) == [["iban", "wh/src", "iban", True, False]]
+        assert json.dumps(store.run("etl/copy", "first").notes) == '[["model_version", "v1"]]'
+        assert len(store.shapes[next(store.runs_of("etl/wide")).shape].inputs) == 60
+
+        engine.apply(facts_of(rebuild("hive://meta/crm.copy", 50, "src")))
+        board.refresh(micros(100))
+        assert engine.erasure("R1").datasets[0].state == "cleared"
