@@ -86,6 +86,17 @@ def test_following_waits_out_an_outage_and_prints_a_line_for_each_change(monitor
     assert [len(json.loads(line)["alerts"]) for line in out.read_text().splitlines()] == [1, 2]
 
 
+@pytest.mark.parametrize("action", ["ack", "silence"])
+def test_each_command_goes_to_its_own_route(alerts, monitor, action):
+    alert = Story().fire("wh/a").alert
+    reply = {"alert": alert.model_dump(mode="json"), "handling": handling(action).model_dump(mode="json")}
+    monitor.answer = lambda _: (200, {}, json.dumps(reply).encode())
+    assert "It still fires." in alerts(action, alert.fingerprint, "--reason", "noise", "--by", "ada").stdout
+    [request] = monitor.requests
+    assert request.path == f"/api/v1/alerts/{alert.fingerprint}/{action}"
+    assert request.json == {"by": "ada", "reason": "noise", "until": None}
+
+
 def test_a_name_in_place_of_a_fingerprint_is_not_sent(alerts, monitor):
     done = alerts("silence", "wh/orders", "--reason", "noise")
     assert done.returncode == 2 and "is no fingerprint" in done.stderr

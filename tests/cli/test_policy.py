@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -5,7 +6,9 @@ import yaml
 
 from lineagewatch.queries.estate import StillEstate
 from lineagewatch.queries.policy_draft import DraftQuestion
+from lineagewatch.queries.policy_reach import Reach
 from lineagewatch.rules.policy.load import parse_policy
+from lineagewatch.state.graph import reachable
 from tests.support.events import dataset, erase, judged, rebuild, run, write_events
 
 UNTAGGED = [*run("load", 0, ["raw"], ["clean"]), *rebuild("report", 1, "clean"), *run("dates", 0, writes=["calendar"])]
@@ -32,6 +35,17 @@ def test_the_draft_of_an_untagged_estate_starts_at_the_sources():
     ]
     both = ["purpose", "legal_basis"]
     assert asked(draft, "jobs") == [("etl/load", both), ("etl/build-report", both), ("etl/dates", both)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_count_downstream_agrees_with_a_walk_also_through_cycles(seed):
+    chance, names = random.Random(seed), [f"t{number}" for number in range(40)]
+    edges = {name: chance.sample(names, chance.randrange(3)) for name in names}
+    exact, sampled = Reach(edges), Reach(edges, most_bits=400)
+    for starts in (chance.sample(names, size) for size in (1, 3) for _ in range(20)):
+        walked = len(reachable(starts, edges.get) - set(starts))
+        assert exact.count(starts) == walked
+        assert bool(sampled.count(starts)) == bool(walked)
 
 
 def test_the_draft_guesses_nothing():

@@ -127,8 +127,9 @@ def _show_changes(console: Console, changes: list[tuple[str, Alert]]) -> None:
             console.print(f"{now} {change}: {alert.kind} {alert.subject}", style=style, soft_wrap=True)
 
 
-@app.command()
-def ack(
+@app.command("ack", help="Say that somebody is on it. Notifications stop for a day, or until a warning turns critical.")
+@app.command("silence", help="Stop an alert's notifications for a week, even if it turns critical.")
+def handle(
     context: typer.Context,
     fingerprint: FingerprintArgument,
     reason: Reason,
@@ -136,30 +137,6 @@ def ack(
     by: By = None,
     url: UrlOption = None,
 ) -> None:
-    """Say that somebody is on it. Notifications stop for a day, or until a warning turns critical."""
-    _handle("ack", fingerprint, reason, until, by, _monitor(context, url))
-
-
-@app.command()
-def silence(
-    context: typer.Context,
-    fingerprint: FingerprintArgument,
-    reason: Reason,
-    until: UntilOption = None,
-    by: By = None,
-    url: UrlOption = None,
-) -> None:
-    """Stop an alert's notifications for a week, even if it turns critical."""
-    _handle("silence", fingerprint, reason, until, by, _monitor(context, url))
-
-
-def _monitor(context: typer.Context, url: str | None) -> MonitorClient:
-    """--url may stand before the subcommand or after it, and either beats the variable."""
-    source = context.get_parameter_source("url")
-    return MonitorClient(url if source and source.name == "COMMANDLINE" else context.obj)
-
-
-def _handle(action: str, fingerprint: str, reason: str, until: str | None, by: str | None, to: MonitorClient) -> None:
     if not re.fullmatch(r"[0-9a-f]{16}", fingerprint):
         raise UserError(f"{fingerprint!r} is no fingerprint: `lineagewatch alerts` shows each alert's 16 hex digits")
     if not reason.strip():
@@ -168,10 +145,17 @@ def _handle(action: str, fingerprint: str, reason: str, until: str | None, by: s
         by = by or getpass.getuser()
     except (KeyError, OSError):
         raise UserError("you have no login name: give --by NAME") from None
-    answer = to.post(f"/api/v1/alerts/{fingerprint}/{action}", {"by": by, "reason": reason, "until": until})
+    path = f"/api/v1/alerts/{fingerprint}/{context.command.name}"
+    answer = _monitor(context, url).post(path, {"by": by, "reason": reason, "until": until})
     alert = Alert.model_validate(answer["alert"])
     if answer["handling"]:
         outcome = f"No notifications until {when(Handling.model_validate(answer['handling']).until)}"
     else:
         outcome = "Notifications are on"
     terminal().print(f"{outcome} for {alert.kind} {alert.subject}. It still fires.", soft_wrap=True)
+
+
+def _monitor(context: typer.Context, url: str | None) -> MonitorClient:
+    """--url may stand before the subcommand or after it, and either beats the variable."""
+    source = context.get_parameter_source("url")
+    return MonitorClient(url if source and source.name == "COMMANDLINE" else context.obj)

@@ -7,6 +7,7 @@ from pydantic import Field
 from lineagewatch.alerts.wording import policy_key
 from lineagewatch.queries.estate import Basis, Estate
 from lineagewatch.queries.policy_gaps import DatasetGap, Gaps, JobGap, find_gaps
+from lineagewatch.queries.policy_reach import Reach
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.rules.purpose import LEGAL_BASES
 
@@ -65,8 +66,8 @@ def _entry(name: str, notes: list[str | None], settings: list[str]) -> Iterator[
     yield from (f"    # {setting}" for setting in settings)
 
 
-def _downstream(reach: int, limit: int) -> str:
-    amount = f"{reach:,} or more" if reach >= limit else f"{reach:,}"
+def _downstream(reach: int, exact: bool) -> str:
+    amount = f"{reach:,}" if exact else f"About {reach:,}"
     return f"{amount} dataset{'s' * (reach != 1)} downstream." if reach else "Nothing downstream."
 
 
@@ -94,8 +95,9 @@ def _job(gap: JobGap, downstream: str) -> Iterator[str]:
 
 
 def _draft(gaps: Gaps) -> str:
+    below = Reach(gaps.downstream)
     datasets = sorted(
-        ((gap, gaps.reach([gap.name])) for gap in gaps.datasets),
+        ((gap, below.count([gap.name])) for gap in gaps.datasets),
         key=lambda one: (
             not one[0].blocks_erasure,
             not (one[0].personal or one[0].below_personal),
@@ -104,15 +106,15 @@ def _draft(gaps: Gaps) -> str:
         ),
     )
     jobs = sorted(
-        ((gap, gaps.reach(gap.datasets)) for gap in gaps.jobs),
+        ((gap, below.count(gap.datasets)) for gap in gaps.jobs),
         key=lambda one: (not one[0].personal_dataset, -one[1], -len(one[0].datasets), one[0].name),
     )
     unclassified = sum(gap.unclassified for gap, _ in datasets)
     unknown = sum(bool(gap.silent_writers) for gap, _ in datasets)
     lines = [_HEAD, _ABOUT_DATASETS.format(unclassified=unclassified, unknown=unknown)]
     for dataset, reach in datasets:
-        lines += _dataset(dataset, _downstream(reach, gaps.reach_limit))
+        lines += _dataset(dataset, _downstream(reach, below.exact))
     lines += ("", _ABOUT_JOBS.format(count=len(jobs), bases=", ".join(LEGAL_BASES)))
     for job, reach in jobs:
-        lines += _job(job, _downstream(reach, gaps.reach_limit))
+        lines += _job(job, _downstream(reach, below.exact))
     return "\n".join(lines) + "\n"

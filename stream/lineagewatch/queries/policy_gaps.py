@@ -1,6 +1,6 @@
-"""What neither the events nor the policy say, ranked by what depends on it."""
+"""What neither the events nor the policy say."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from lineagewatch.events import marks
@@ -9,9 +9,6 @@ from lineagewatch.rules.erasure.modes import Mode, write_mode
 from lineagewatch.rules.findings import PurposeGap, Unpropagated
 from lineagewatch.rules.purpose import judged_run, stated_purpose, valid_basis
 from lineagewatch.state.graph import reachable
-
-# Counting what lies downstream of everything is quadratic, so each count gets a share of this many steps.
-_STEPS, _LEAST_SHARE = 3_000_000, 50
 
 
 @dataclass(frozen=True)
@@ -43,20 +40,6 @@ class Gaps:
     datasets: list[DatasetGap]
     jobs: list[JobGap]
     downstream: Mapping[str, tuple[str, ...]]
-
-    @property
-    def reach_limit(self) -> int:
-        return max(_STEPS // max(len(self.datasets) + len(self.jobs), 1), _LEAST_SHARE)
-
-    def reach(self, starts: Iterable[str]) -> int:
-        """How many other datasets lie downstream, up to `reach_limit`."""
-        stack, limit = list(starts), self.reach_limit
-        seen, own = set(stack), len(stack)
-        while stack and len(seen) - own < limit:
-            fresh = [name for name in self.downstream.get(stack.pop(), ()) if name not in seen]
-            seen.update(fresh)
-            stack += fresh
-        return min(len(seen) - own, limit)
 
 
 def find_gaps(engine: Engine) -> Gaps:
