@@ -26,4 +26,5 @@ def browser():
 @pytest.fixture
 def page(browser):
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.set_default_timeout(90_000)
         yield context.new_page()

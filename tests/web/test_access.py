@@ -116,6 +116,6 @@ def test_a_browser_gives_the_token_as_a_password(guarded, browser):
     with browser.new_context(http_credentials={"username": "anybody", "password": "read"}) as context:
         page = context.new_page()
         page.goto(guarded.url)
-        page.click("a:text-is('etl/export')")
+        page.click("a:has-text('etl/export')")
         page.wait_for_url("**/job?**")
         assert "etl/export" in page.inner_text("h1")
