@@ -41,7 +41,8 @@ class Estate:
     def play(self):
         random = self.random
         copies = list(self.tables.values())[1:]
-        steps = [(self.build, table) for table in copies if random.random() < 0.9]
+        steps = [(self.build, table) for table in copies if table.kind == "view"]  # Nothing reads what is not there.
+        steps += [(self.build, table) for table in copies if random.random() < 0.9]
         steps += [(self.build, random.choice(copies)) for _ in range(random.randrange(6))]
         for person in PEOPLE:
             steps.append((self.request, person))

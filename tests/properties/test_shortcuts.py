@@ -24,6 +24,12 @@ class PlainDataset:
         flows = engine.erasure_rule.flows.into(name)
         self.name, self.reading, self.erased = name, reading, walk.erased.get(name)
         self.runs = [PlainRun(flow, index, reading) for flow in flows for index in range(len(flow.timeline))]
+        for run in self.runs:
+            run.defining = (
+                run.follows
+                and engine.erasure_rule.flows.is_older_view(run.flow)
+                and run.start == run.flow.timeline.starts[0]
+            )
         self.erasings = self.erased.erasings if self.erased else []
         for erasing in self.erasings:
             same = (run for run in self.runs if run.recorded == (erasing.shape, erasing.status, *erasing.ticks))

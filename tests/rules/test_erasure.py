@@ -165,6 +165,11 @@ def test_an_instant_run_reads_before_it_writes():
     assert states([*COPIED, *view, *rebuild("a", 11, "v", end=11)])["a"] == "stale"
 
 
+def test_a_view_that_was_read_before_its_first_known_definition_had_the_data_then():
+    events = [*rebuild("a", 1, "v"), *run("define", 5, ["src"], [dataset("v", type="VIEW")]), *ERASED]
+    assert states(events) == {"src": "cleared", "v": "cleared", "a": "stale"}
+
+
 def test_data_that_circles_between_streams_never_expires():
     streams = [
         run(f"s{n}", 1, reads, [write], state=None, **STREAMING)[0]

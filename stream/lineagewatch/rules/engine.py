@@ -67,10 +67,11 @@ class Engine:
         # Under one of several names, even a repeat can overrule what another name said.
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
         datasets = rewiring.renamed.union(map(self.graph.resolve, restated))
-        reclassified = {name for name in datasets if self.profiles.refresh(name)}
+        former = {name: profile for name in datasets if (profile := self.profiles.refresh(name))}
+        reclassified = {name for name, profile in former.items() if profile.nature != self.profiles[name].nature}
         self._classification.notice(changes, rewiring, datasets)
         self._purpose.notice(changes, reclassified | rewiring.renamed)
-        self.erasure_rule.notice(changes, rewiring, reclassified)
+        self.erasure_rule.notice(changes, rewiring, datasets, reclassified)
         return changes
 
     def evaluate(self, now: int, seconds: float | None = None) -> set[Subject]:

@@ -34,6 +34,11 @@ class Profile(Struct, frozen=True, gc=False):
         """It is not personal and never was, so it passes nothing on."""
         return self.not_personal and not self.was_personal
 
+    @property
+    def nature(self) -> tuple[object, ...]:
+        """What purposes and erasures depend on. Other tags may change with every run."""
+        return self.personal, self.not_personal, self.was_personal, self.temporary, self.called_view, self.settings
+
 
 class Profiles:
     def __init__(self, graph: Graph, policy: PolicyIndex) -> None:

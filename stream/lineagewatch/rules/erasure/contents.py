@@ -32,6 +32,7 @@ class Contents:
     def __init__(
         self, flows: Flows, dataset: str, reading: int, holds: Mapping[str, Holds], erased: Erased | None
     ) -> None:
+        self._flows = flows
         self._erased = erased
         expires = flows.profiles[dataset].settings.expires
         self._lifetime = None if expires is None else max(expires * TICKS, 1)
@@ -118,7 +119,7 @@ class Contents:
         """When the dataset is a view with this flow's inputs: until another write replaces it."""
         starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
         others = [flow.timeline for flow in self._replacing if flow is not view]
-        periods, index = [], 0
+        periods, index = [(BEGINNING, starts[0])] if self._flows.is_older_view(view) else [], 0
         while index < len(starts):
             later = (other.first_to_end(bisect_right(other.starts, ends[index])) for other in others)
             end, start = min(later, default=(FOREVER, FOREVER))

@@ -1,16 +1,17 @@
 """The writes into each dataset, grouped so that a year of like runs costs one search, not one step each."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from lineagewatch.rules.erasure.modes import Mode, write_mode
+from lineagewatch.rules.erasure.modes import VIEWS, Mode, write_mode
 from lineagewatch.rules.policy.model import DatasetSettings
 from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Run, Status
-from lineagewatch.state.timeline import FOREVER, TICKS, Timeline
+from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, Timeline
 from lineagewatch.state.wiring import Feed
 
 _NO_SETTINGS = DatasetSettings()
@@ -39,6 +40,7 @@ class Flows:
         self._policy = policy
         self._known: dict[str, list[Flow]] = {}
         self._erasure_jobs: dict[str, bool] = {}
+        self.older_views: dict[str, frozenset[tuple[Feed, Status]]] = {}
 
     def into(self, dataset: str) -> list[Flow]:
         if (flows := self._known.get(dataset)) is None:
@@ -55,6 +57,30 @@ class Flows:
                 for status, recorded in self.graph.timelines(feed.shape)
             ]
         return flows
+
+    def is_older_view(self, flow: Flow) -> bool:
+        """Whether the dataset was in use before this, its first write. If that defines a view, so did one before."""
+        dataset = flow.feed.dataset
+        if dataset not in self.older_views:
+            self.older_views[dataset] = self._older_view(dataset)
+        return (flow.feed, flow.status) in self.older_views[dataset]
+
+    def review_older_views(self, datasets: Iterable[str]) -> set[str]:
+        """Returns the views whose past has changed by that rule, and their inputs."""
+        changed = set()
+        for dataset in datasets:
+            former, self.older_views[dataset] = self.older_views.get(dataset, frozenset()), self._older_view(dataset)
+            for feed, _ in former ^ self.older_views[dataset]:
+                changed.update((dataset, *feed.inputs))
+        return changed
+
+    def _older_view(self, dataset: str) -> frozenset[tuple[Feed, Status]]:
+        flows, seen = self.into(dataset), self.graph.first_seen(dataset)
+        first = min((flow.recorded.starts[0] for flow in flows), default=BEGINNING)
+        if seen is None or seen[0] >= first // TICKS:
+            return frozenset()
+        views = (flow for flow in flows if flow.mode in VIEWS and flow.recorded.starts[0] == first)
+        return frozenset((flow.feed, flow.status) for flow in views)
 
     def forget(self, dataset: str) -> None:
         self._known.pop(dataset, None)

@@ -20,6 +20,9 @@ class Mode(StrEnum):
     PERHAPS_VIEW = "perhaps_view"  # The write did not say, and somebody else calls the dataset a view.
 
 
+VIEWS = (Mode.VIEW, Mode.PERHAPS_VIEW)
+
+
 class Effect(NamedTuple):
     stores: bool  # what it carries stays in the dataset
     replaces: bool  # what was there goes
@@ -29,7 +32,7 @@ class Effect(NamedTuple):
 def write_mode(feed: Feed, profile: Profile, deletes_rows: bool = False) -> Mode:
     """`deletes_rows` says that the job is an erasure job."""
     mode = _stated_mode(feed, profile)
-    if mode in (Mode.VIEW, Mode.PERHAPS_VIEW) and not set(feed.inputs) - {feed.dataset}:
+    if mode in VIEWS and not set(feed.inputs) - {feed.dataset}:
         return Mode.APPEND  # A view over nothing would be clear by lack of evidence.
     if marks.NO_RUN_ID in feed.marks and mode is Mode.REPLACE:
         return Mode.UNKNOWN

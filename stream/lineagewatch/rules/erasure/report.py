@@ -20,7 +20,7 @@ from lineagewatch.state.records import Sighting
 
 LIMITS = (
     "Verdicts are about datasets, not rows, and cover only what emitted lineage.",
-    "Spark reports a partition overwrite as OVERWRITE, so such tables need `writes: append` in the policy.",
+    "Spark reports a partition overwrite as OVERWRITE, so such tables must be marked as appended to in the policy.",
     "Nothing is known from before the first event.",
 )
 _MAX_PATH = 64

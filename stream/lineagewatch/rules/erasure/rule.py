@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lineagewatch.rules.agenda import Agenda
 from lineagewatch.rules.erasure.exposure import Exposure, bits
 from lineagewatch.rules.erasure.flows import Flows
+from lineagewatch.rules.erasure.modes import VIEWS
 from lineagewatch.rules.erasure.openings import Openings
 from lineagewatch.rules.erasure.plans import Plans
 from lineagewatch.rules.erasure.remedies import Producer, erased_dataset_steps, producer_of, remedies
@@ -67,7 +68,8 @@ class ErasureRule:
     def _new_walk(self, request: Request) -> Walk:
         return Walk(request, self.flows, self._plans, self._shared)
 
-    def notice(self, changes: Changes, rewiring: Rewiring, reclassified: set[str]) -> None:
+    def notice(self, changes: Changes, rewiring: Rewiring, restated: set[str], reclassified: set[str]) -> None:
+        """The records of the `restated` datasets changed, and for the `reclassified` so did their part in erasures."""
         self._shared.clear()
         self._shared_remedies.clear()
         self._plans.forget_those_with({source for source, _ in rewiring.added | rewiring.removed})
@@ -77,8 +79,13 @@ class ErasureRule:
         refed = redefined.union(*map(self._graph.downstream, reclassified))
         for name in written | refed:
             self.flows.forget(name)
+        views = (written | refed | restated | rewiring.implied) & self.flows.older_views.keys()
         if self._tracked:
-            for name in redefined.union(*rewiring.removed):
+            views.update(feed.dataset for feed, _, _ in writes if self.flows.mode(feed) in VIEWS)
+            views.update(name for name in refed if any(flow.mode in VIEWS for flow in self.flows.into(name)))
+        backdated = self.flows.review_older_views(views)
+        if self._tracked:
+            for name in redefined.union(backdated, *rewiring.removed):
                 self._restart(self._exposure.watchers(name))
             for feed, since, completed in writes:
                 if affected := self._exposure.affected(feed, since, completed):

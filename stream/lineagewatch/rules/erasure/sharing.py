@@ -4,10 +4,10 @@ from bisect import bisect_left
 
 from lineagewatch.rules.erasure.flows import Flow, Flows
 from lineagewatch.rules.erasure.holds import Holds
-from lineagewatch.rules.erasure.modes import Mode
+from lineagewatch.rules.erasure.modes import VIEWS, Mode
 
 _MAX_ENTRIES = 400_000
-_CONTINUOUS = (Mode.STREAM, Mode.VIEW, Mode.PERHAPS_VIEW)
+_CONTINUOUS = (Mode.STREAM, *VIEWS)
 
 Slot = tuple[str, tuple[int, ...]]
 BothReadings = tuple[dict[str, Holds], dict[str, Holds]]

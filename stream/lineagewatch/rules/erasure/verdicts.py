@@ -97,6 +97,7 @@ class Explainer:
         for flow, held in contents.following:
             if shown := intersection(contents.defined(flow), held):
                 index = Carriers(flow.timeline, (flow.timeline.starts[0], FOREVER)).last_put(shown[-1] - 1)[1]
+                index = max(index, 0)  # The view is older than its first known definition.
                 candidates.append((shown[-1] - 1, True, flow, index))
         last = max((candidate[0] for candidate in candidates), default=None)
         puts = []
