@@ -65,7 +65,11 @@ class Narrator:
         self._watch.caught_up()
         verdicts = self._watch.ask(ErasureQuestion(id=erasure)).datasets
         rows: list[list[Line]] = [
-            [Text(one.state, _STYLES.get(one.state, "yellow")), self._short(one.dataset), one.reason.replace("_", " ")]
+            [
+                Text(f"{one.state:8}", _STYLES.get(one.state, "yellow")),
+                self._short(one.dataset),
+                one.reason.replace("_", " "),
+            ]
             for one in sorted(verdicts, key=lambda one: (len(one.path), one.dataset))
         ]
         self._screen.quote(columns(rows))

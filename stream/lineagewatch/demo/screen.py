@@ -41,6 +41,11 @@ class Screen:
     def say(self, words: str, style: str = "") -> None:
         self.lines(Text(line, style) for line in _wrapped(words, self._width))
 
+    def go_on(self, words: str) -> None:
+        """Say it in a new paragraph."""
+        self.lines([""])
+        self.say(words)
+
     def quote(self, lines: Iterable[Line]) -> None:
         self.lines(Text.assemble("  ", (self.bar, "cyan"), " ", line) for line in lines)
 

@@ -77,7 +77,8 @@ def _introduce(screen: Screen) -> None:
     screen.lines([Text("Lineagewatch demo", "bold")])
     screen.say(
         "Example Bank's pipelines run real SQL on synthetic card payments, and publish OpenLineage events to Kafka. "
-        f"Three things will go wrong. Each line beside a {screen.bar} is read from the monitor that watches them."
+        "Lineagewatch reads them, and will catch three faults that matter under the GDPR. "
+        f"Each line beside a {screen.bar} comes from the running monitor."
     )
     screen.lines([""])
     screen.say("The broker is an embedded stand-in that forgets. Never use it for real data.", "yellow")

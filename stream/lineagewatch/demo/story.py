@@ -32,7 +32,7 @@ class Story:
     def _ordinary_night(self) -> None:
         bank, screen, monitor = self._bank, self._screen, self._monitor
         screen.heading("An ordinary night")
-        screen.say("Payments are loaded, scored and settled. Somebody exports the fraud cases.")
+        screen.say("Payments are loaded, scored and settled. Somebody exports fraud cases to CSV.")
         bank.night()
         screen.pause(1)
         monitor.jobs()
@@ -47,7 +47,7 @@ class Story:
         screen.pause(1.5)
         monitor.fired([table])
         screen.pause(4.5)
-        screen.say("The team tags it as customers' financial data.")
+        screen.go_on("The team tags it as customers' financial data.")
         bank.classify_profiles()
         screen.pause(1)
         monitor.resolved([table])
@@ -61,7 +61,7 @@ class Story:
         screen.pause(1.5)
         monitor.fired([SETTLEMENT_JOB])
         screen.pause(4.5)
-        screen.say("The next release puts the purpose back.")
+        screen.go_on("The next release puts the purpose back.")
         bank.deploy_settlement(with_purpose=True)
         screen.pause(1)
         monitor.resolved([SETTLEMENT_JOB])
@@ -75,19 +75,20 @@ class Story:
         screen.pause(2)
         monitor.verdicts(ERASURE)
         screen.pause(2)
+        screen.quote([""])
         monitor.fired([ERASURE])
         with screen.busy("The DPO takes a dossier"):
             self._records.before_the_mend(ERASURE)
             screen.pause(4)
-        screen.say("The monitor has seen no row, only lineage. Is it right? We query the data:")
+        screen.go_on("The monitor has seen only lineage. Is it right? We query all that holds IBANs:")
         self._look_for(iban)
         screen.pause(3.5)
-        screen.say("The forgotten export runs again.")
+        screen.go_on("The forgotten export runs again.")
         bank.export_cases()
         screen.pause(1)
         monitor.resolved([ERASURE])
         monitor.totals()
-        rows = self._bank.find(iban)[bank.csv.name]
+        rows = bank.find(iban)[bank.csv.name]
         screen.say(f"Rows with that IBAN in {bank.csv.name} now: {rows}.")
         screen.pause(2)
 
