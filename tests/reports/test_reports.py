@@ -41,7 +41,7 @@ def test_a_large_tree_draws_its_urgent_part_and_lists_all():
     assert "copy39" in picture
     assert "copy38" not in picture
     assert all(f"<h3>wh/{name}</h3>" in page for name in copies)
-    assert "Not drawn: 11 more" in page
+    assert "Not drawn: 11 more, of which stale or unverified: 0." in page
     assert "The deadline has passed." in page
     assert "extended by two months from 2026-04-02" in page
     assert "after the first deadline" not in page

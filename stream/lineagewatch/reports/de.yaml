@@ -32,6 +32,7 @@ not reported: nicht gemeldet
 # Scope
 Scope: Aussagebereich
 Overview: Übersicht
+"Rows on the sheet of this name: {count}": "Zeilen auf dem gleichnamigen Blatt: {count}"
 Summary: Zusammenfassung
 "Cut: a cell holds no more. The other formats have all of it.": "Gekürzt: Mehr fasst eine Zelle nicht. Die anderen Formate enthalten alles."
 Lineage shows only what pipelines report. It cannot see work done by hand, systems that emit nothing, or anything before the first event.: Lineage zeigt nur, was Pipelines melden. Manuelle Tätigkeiten, Systeme ohne Meldungen und alles vor dem ersten Ereignis bleiben unsichtbar.
@@ -137,9 +138,10 @@ The deadline has passed.: Die Frist ist abgelaufen.
 "Complete: each known copy is cleared or exempt.": "Abgeschlossen: Jede bekannte Kopie ist bereinigt oder ausgenommen."
 The request was withdrawn. It raises no alert, whatever the verdicts below say.: Der Vorgang wurde zurückgenommen. Er löst keinen Alarm aus, unabhängig von den folgenden Befunden.
 The extension was recorded after the first deadline.: Die Verlängerung wurde erst nach Ablauf der ersten Frist erfasst.
+Some related datasets have no verdict and may hold the data too. They are listed below.: Einige verbundene Bestände haben keinen Befund und können die Daten ebenfalls enthalten. Sie sind unten aufgeführt.
 Where the data went: Weg der Daten
 A thick border marks an erased dataset. Each arrow shows where a copy got the data.: Ein dicker Rand zeigt, wo gelöscht wurde. Jeder Pfeil zeigt, woher eine Kopie die Daten hat.
-"Not drawn: {count} more, the least urgent.": "Nicht gezeichnet: {count} weitere, die am wenigsten dringenden."
+"Not drawn: {count} more, of which stale or unverified: {holding}.": "Nicht gezeichnet: {count} weitere, davon nicht gelöscht oder ungeklärt: {holding}."
 passed it on: nur weitergegeben
 What remains to do: Was noch zu tun ist
 Nothing.: Nichts.
@@ -183,7 +185,7 @@ Copies that the events leave unverified: Kopien, die nach den Ereignissen ungekl
 Declarations by operators: Erklärungen von Personen
 The policy made it an erasure: Erst die Richtlinie macht den Vorgang zur Löschung
 Verdicts are about datasets, not rows, and cover only what emitted lineage.: Befunde betreffen Datenbestände, nicht einzelne Zeilen, und erfassen nur, was Lineage gemeldet hat.
-"Spark reports a partition overwrite as OVERWRITE, so such tables need `writes: append` in the policy.": "Spark meldet das Überschreiben einer Partition als OVERWRITE; solche Tabellen brauchen `writes: append` in der Richtlinie."
+Spark reports a partition overwrite as OVERWRITE, so such tables must be marked as appended to in the policy.: Spark meldet das Überschreiben einer Partition als OVERWRITE; solche Tabellen müssen in der Richtlinie als nur ergänzt gekennzeichnet sein.
 Nothing is known from before the first event.: Über die Zeit vor dem ersten Ereignis ist nichts bekannt.
 the erasing run did not complete: der Löschlauf wurde nicht abgeschlossen
 not written since the erasure: seit der Löschung nicht geschrieben

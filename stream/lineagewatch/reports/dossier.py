@@ -86,6 +86,10 @@ def _findings(erasure: ErasureReport, overdue: bool, say: Words) -> Iterator[Not
         yield Note(say("Complete: each known copy is cleared or exempt."), "good")
     else:
         yield Note(say("Complete: each known copy is cleared."), "good")
+    if erasure.sources_not_erased or erasure.first_seen_after_opening:
+        yield Note(
+            say("Some related datasets have no verdict and may hold the data too. They are listed below."), "warn"
+        )
     extension = next((note for note in erasure.operator_notes if note.action == "extend"), None)
     if extension and extension.time > _first_deadline(erasure):
         yield Note(say("The extension was recorded after the first deadline."), "warn")

@@ -9,7 +9,7 @@ from lineagewatch.events.names import split_name
 from lineagewatch.reports.model import Picture, Tone, Value
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.report import ErasureReport
-from lineagewatch.rules.erasure.states import State
+from lineagewatch.rules.erasure.states import OPEN_STATES, State
 
 # The most urgent first.
 TONES: dict[State, Tone] = {"stale": "bad", "unverified": "warn", "exempt": "quiet", "cleared": "good"}
@@ -43,7 +43,13 @@ def draw_tree(erasure: ErasureReport, say: Words) -> Picture:
     )
     caption = say("A thick border marks an erased dataset. Each arrow shows where a copy got the data.")
     if picture.nodes_left_out:
-        caption += " " + say("Not drawn: {count} more, the least urgent.", count=picture.nodes_left_out)
+        holding = sum(states.get(node.id) in OPEN_STATES for node in nodes[_MOST_DRAWN:])
+        text = say(
+            "Not drawn: {count} more, of which stale or unverified: {holding}.",
+            count=picture.nodes_left_out,
+            holding=holding,
+        )
+        caption += f" {text}"
     outline = [
         (
             min(depth, _DEEPEST_INDENT),

@@ -98,6 +98,13 @@ class Report:
     data: BaseModel  # the same findings for programs
     say: Words = field(repr=False)
 
+    def tables(self) -> Iterator[Table]:
+        return (block for section in self.sections for block in section.blocks if isinstance(block, Table))
+
+    def size(self) -> int:
+        """How many values its tables hold."""
+        return sum(len(cell) for table in self.tables() for row in table.rows for cell in row)
+
 
 def when(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC"

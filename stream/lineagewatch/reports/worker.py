@@ -19,6 +19,7 @@ from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.store import Store
 
 _REFUSED = 3
+_LARGEST_PDF = 40_000  # values, which Typst sets in about 1 GiB
 
 
 class Wanted(BaseModel):
@@ -69,6 +70,8 @@ def _make(order: Order) -> None:
     if wanted := order.report:
         with open_snapshot(path) as snapshot:
             report = build_report(wanted.name, snapshot, wanted.language, wanted.subject)
+        if wanted.form is ReportFormat.PDF and report.size() > _LARGEST_PDF:
+            raise UserError("this PDF would take too much of the monitor's memory: make it with `lineagewatch export`")
         order.out.write_bytes(render(report, wanted.form))
 
 

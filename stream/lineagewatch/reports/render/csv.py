@@ -4,7 +4,7 @@ import csv
 import re
 from io import StringIO
 
-from lineagewatch.reports.model import Report, Table
+from lineagewatch.reports.model import Report
 from lineagewatch.reports.render.grid import flattened, lines
 from lineagewatch.reports.words import Language
 
@@ -14,8 +14,7 @@ _FORMULA = re.compile(r"(^|[;,])(?=\s*[=+\-@])", re.MULTILINE)
 
 def render(report: Report) -> bytes:
     """With a byte order mark and, in German, with semicolons: that is how Excel opens it by a double click."""
-    blocks = (block for section in report.sections for block in section.blocks)
-    table = next(block for block in blocks if isinstance(block, Table) and block.main)
+    table = next(table for table in report.tables() if table.main)
     head, rows = flattened(table, report.say)
     text = StringIO()
     writer = csv.writer(text, delimiter=";" if report.say.language is Language.DE else ",")

@@ -12,7 +12,7 @@ from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
-from lineagewatch.reports.model import Cell, Facts, Note, Report, Table, Value, plain
+from lineagewatch.reports.model import Cell, Facts, Note, Picture, Report, Table, Value, plain
 from lineagewatch.reports.render.grid import flattened, lines, origins
 from lineagewatch.reports.words import Words
 
@@ -33,7 +33,7 @@ def render(report: Report) -> bytes:
     overview = _Sheet(book, say("Overview"), _OVERVIEW_WIDTHS, report)
     overview.add([plain(report.title), plain(report.subtitle), []], head=True)
     for section in report.sections:
-        if section.heading and any(isinstance(block, Note | Facts) for block in section.blocks):
+        if section.heading and not isinstance(section.blocks[0], Picture):
             overview.add([])
             overview.add([plain(section.heading), [], []], head=True)
         for block in section.blocks:
@@ -43,6 +43,7 @@ def render(report: Report) -> bytes:
                 for label, cell in block.rows:
                     overview.add([plain(label, tone="quiet"), cell, origins(cell, say)])
             elif isinstance(block, Table):
+                overview.add([[], plain(say("Rows on the sheet of this name: {count}", count=len(block.rows)))])
                 _add_table(book, section.heading, block, report)
     content = BytesIO()
     book.save(content)
@@ -59,7 +60,7 @@ def _add_table(book: Workbook, name: str, table: Table, report: Report) -> None:
     sheet = _Sheet(book, name, widths, report)
     sheet.cells.freeze_panes = "B2"
     sheet.cells.auto_filter.ref = f"A1:{get_column_letter(len(head))}{len(rows) + 1}"
-    sheet.cells.print_title_rows = "1:1"
+    sheet.cells.print_title_rows, sheet.cells.print_title_cols = "1:1", "A:A"
     sheet.add([plain(column) for column in head], head=True)
     for row in rows or [[plain(table.empty, tone="quiet")]]:
         sheet.add(row)
