@@ -14,6 +14,8 @@ from lineagewatch.runtime.kafka import PATIENCE, library_log, words
 Place = tuple[str, int]
 
 _REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+# By their words: the code for authentication is also given when a broker goes away in the middle of it.
+_LOGIN_REFUSED = ("Authentication failed", "Unsupported SASL mechanism", "certificate verify failed")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Cluster:
             told = [one for one in self._errors if one.code() != KafkaError._ALL_BROKERS_DOWN]
             self._errors.clear()
             for one in told:
-                if one.code() == KafkaError._AUTHENTICATION or "certificate verify failed" in one.str():
+                if any(phrase in one.str() for phrase in _LOGIN_REFUSED):
                     raise UserError(f"cannot log in to Kafka: {one.str()}") from None
             raise (KafkaException(told[-1]) if told else error) from None
 

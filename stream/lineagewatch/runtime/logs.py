@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+import threading
 from datetime import UTC, datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
@@ -33,11 +34,18 @@ class Lines(logging.Formatter):
         return " ".join(f"{name}={text if _BARE.fullmatch(text) else json.dumps(text)}" for name, text in texts)
 
 
+def _log_failure(failure: threading.ExceptHookArgs) -> None:
+    # Faust's consumer thread ends this way when it is stopped while the broker is away.
+    level = logging.ERROR if isinstance(failure.exc_value, Exception) else logging.DEBUG
+    logging.getLogger("lineagewatch").log(level, "a thread failed", exc_info=failure.exc_value)
+
+
 def set_up_logs(log_format: str, level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(Lines(log_format == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    threading.excepthook = _log_failure
     logging.getLogger("lineagewatch").setLevel(level.upper())
     for name in _TALKATIVE:  # Never lower: at debug level they print requests, SASL's included.
         logging.getLogger(name).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)

@@ -1,5 +1,6 @@
 """The monitor loop: fold the facts, judge what they touched, and offer the alerts once caught up."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -97,6 +98,7 @@ class Replica:
             except CorruptStore as damage:
                 if rebuilds == _REBUILDS:
                     raise UserError(f"{damage}, again after {_REBUILDS} rebuilds: check the disk") from None
+                gc.unfreeze()
                 self._data_dir.discard(damage)
 
     def _follow(self, store: Store) -> None:
@@ -126,6 +128,8 @@ class Replica:
                 # 3. Only a whole judgement of a recent state is shown to anybody.
                 if reached and board is not None:
                     self._publisher.offer({key: board.get(key) for key in changed}, reached, arrived)
+                    if self.board is None:
+                        gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
                     self.board, changed = board, set()
                 self._report(store, reader, caught_up=reached is not None)
                 self.pulse.beat()

@@ -37,7 +37,7 @@ class Service:
         self.settings = settings
         self.crew = Crew()
         stopping, monitors = self.crew.stopping, settings.role != "ingest"
-        self.survey = Survey(settings, stopping, publishes=monitors)
+        self.survey = Survey(settings, stopping, settings.role)
         self.pulses: list[Pulse] = []
         self._metrics = Metrics(self)
         self._producer = new_producer(settings)

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _INTERVAL = 0.25
 _INSPECTION_INTERVAL = 60
+_UNUSED = {"all": (), "ingest": ("alerts", "history"), "monitor": ("rejected",)}
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,12 @@ class Marks:
 class Survey:
     """`run` has a thread to itself. Any thread may read the attributes."""
 
-    def __init__(self, connection: Connection, stopping: Event, publishes: bool) -> None:
+    def __init__(self, connection: Connection, stopping: Event, role: str) -> None:
         self._connection = connection
         self._stopping = stopping
         self._cluster = Cluster(connection, patience=3)
-        wanted = topics.manifest(connection)
-        self._wanted = [topic for role, topic in wanted.items() if publishes or role not in ("alerts", "history")]
-        self._publishes = publishes
+        self._wanted = [topic for name, topic in topics.manifest(connection).items() if name not in _UNUSED[role]]
+        self._publishes = role != "ingest"
         self._cluster_id: str | None = None
         self._inspected = -float("inf")
         self._warned: set[str] = set()
@@ -104,7 +104,7 @@ class Survey:
         places = [(lineage, partition) for partition in range(found[lineage].partitions)] + [(facts, 0)]
         starts, ends = cluster.starts(places), cluster.ends(places)
         if taken - self._inspected > _INSPECTION_INTERVAL:
-            warnings = set(topics.inspect(cluster))
+            warnings = set(topics.inspect(cluster, self._publishes))
             for warning in sorted(warnings - self._warned):
                 log.warning(warning)
             self._inspected, self._warned = taken, warnings

@@ -60,19 +60,27 @@ def create_missing(cluster: Cluster, wanted: list[Wanted]) -> list[str]:
     return names
 
 
-def inspect(cluster: Cluster) -> list[str]:
+def inspect(cluster: Cluster, publishes: bool = True) -> list[str]:
     """Return warnings about the topics as they are. Raises UserError where the facts would be lost."""
     connection = cluster.connection
     if connection.embedded_broker:
         return []
     warnings = _facts_partitions(cluster)
-    facts, alerts, history = connection.facts_topic, connection.alerts_topic, connection.history_topic
+    facts = connection.facts_topic
     if start := cluster.starts([(facts, 0)])[facts, 0]:
         warnings.append(f"{facts} has lost its records before offset {start}: a rebuilt replica will have a gap")
     if (config := cluster.config(facts)) is None:
         return [*warnings, f"cannot check that {facts} is kept for good: this user lacks DescribeConfigs on it"]
     if problem := _differences(connection, facts, config, _KEPT_FOR_GOOD):
         raise UserError(f"the facts topic would lose history: {problem}")
+    if "compact" in (cluster.config(connection.lineage_topic) or {}).get("cleanup.policy", ""):
+        warnings.append(f"{connection.lineage_topic} is compacted: events that share a key can vanish unread")
+    return warnings + _inspect_alerts(cluster) if publishes else warnings
+
+
+def _inspect_alerts(cluster: Cluster) -> list[str]:
+    connection, warnings = cluster.connection, []
+    alerts, history = connection.alerts_topic, connection.history_topic
     if problem := _differences(connection, history, cluster.config(history), _KEPT_FOR_GOOD):
         warnings.append(f"the history of alerts will not be whole: {problem}")
     config = cluster.config(alerts)
@@ -80,9 +88,6 @@ def inspect(cluster: Cluster) -> list[str]:
         problem := _differences(connection, alerts, config, {"cleanup.policy": "compact"})
     ):
         warnings.append(f"alerts whose records expire will be announced again: {problem}")
-    config = cluster.config(connection.lineage_topic) or {}
-    if "compact" in config.get("cleanup.policy", ""):
-        warnings.append(f"{connection.lineage_topic} is compacted: events that share a key can vanish unread")
     return warnings
 
 

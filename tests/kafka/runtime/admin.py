@@ -24,8 +24,10 @@ class Admin:
             answer.result()
 
     def delete(self, topic):
+        old = self.estate.cluster.describe([topic])
         self.client.delete_topics([topic])[topic].result()
-        wait_for(lambda: not self.estate.cluster.describe([topic]), "the topic to go")
+        # A client that asks for it may make it anew at once.
+        wait_for(lambda: self.estate.cluster.describe([topic]) != old, "the topic to go")
 
     def repartition(self, topic, count):
         self.client.create_partitions([NewPartitions(topic, count)])[topic].result()

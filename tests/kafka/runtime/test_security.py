@@ -68,22 +68,21 @@ auto.create.topics.enable=false
     broker.kill()
 
 
-def grant(broker, connection, user, without=None):
+def grant(broker, connection, user, roles=("ingest", "monitor"), without=None):
     """The least ACLs of docs/security.md."""
-    prefix = f"{connection.topic_prefix}."
-    grants = [
-        ("TOPIC", connection.lineage_topic, "LITERAL", ["READ"]),
-        ("TOPIC", connection.facts_topic, "LITERAL", ["READ", "WRITE", "DESCRIBE_CONFIGS"]),
-        ("TOPIC", connection.alerts_topic, "LITERAL", ["READ", "WRITE"]),
-        ("TOPIC", connection.history_topic, "LITERAL", ["READ", "WRITE"]),
-        ("TOPIC", connection.rejected_topic, "LITERAL", ["WRITE"]),
-        ("GROUP", prefix, "PREFIXED", ["READ"]),
-        ("TRANSACTIONAL_ID", connection.group("publisher"), "LITERAL", ["WRITE"]),
+    table = [
+        ("TOPIC", connection.lineage_topic, "READ", "DESCRIBE"),
+        ("TOPIC", connection.facts_topic, "WRITE DESCRIBE_CONFIGS", "READ WRITE DESCRIBE_CONFIGS"),
+        ("TOPIC", connection.alerts_topic, "", "READ WRITE"),
+        ("TOPIC", connection.history_topic, "", "READ WRITE"),
+        ("TOPIC", connection.rejected_topic, "WRITE", ""),
+        ("GROUP", connection.group(""), "READ", "READ"),
+        ("TRANSACTIONAL_ID", connection.group("publisher"), "", "WRITE"),
     ]
     bindings = [
-        AclBinding(kind, name, pattern, f"User:{user}", "*", operation, "ALLOW")
-        for kind, name, pattern, operations in grants
-        for operation in operations
+        AclBinding(kind, name, "PREFIXED" if kind == "GROUP" else "LITERAL", f"User:{user}", "*", operation, "ALLOW")
+        for kind, name, ingest, monitor in table
+        for operation in {*(ingest.split() * ("ingest" in roles)), *(monitor.split() * ("monitor" in roles))}
         if kind != without
     ]
     for answer in broker.admin.create_acls(bindings).values():
@@ -104,19 +103,33 @@ def credentials(broker, mechanism):
     }
 
 
-@pytest.mark.parametrize(("mechanism", "user"), [("SCRAM-SHA-512", "watch"), ("PLAIN", "watch"), (None, "CN=client")])
-def test_it_works_with_the_least_acls_and_logs_no_secret(broker, tmp_path, mechanism, user):
+def check_that_it_works(monitor, ingest):
+    monitor.send([*dataset_event(0, "table"), b"junk"])
+    assert [change["alert"]["subject"] for change in monitor.history()] == ["wh/table"]
+    assert len(monitor.estate.records("rejected")) == 1
+    arguments = subprocess.run(["ps", "-o", "args=", str(ingest.ingest_pid())], capture_output=True, text=True)
+    assert "password-for-tests" not in monitor.log() + ingest.log() + arguments.stdout
+    assert "authorization" not in (monitor.log() + ingest.log()).lower()
+
+
+def test_scram_over_tls_works_with_the_least_acls_and_logs_no_secret(broker, tmp_path):
     estate = Estate(broker.address)
     estate.create_topics()
-    grant(broker, estate.connection, user)
-    with Monitor(estate, tmp_path, log_level="debug", **credentials(broker, mechanism)) as monitor:
-        monitor.send([*dataset_event(0, "table"), b"junk"])
-        assert [change["alert"]["subject"] for change in monitor.history()] == ["wh/table"]
-        assert len(estate.records("rejected")) == 1
-        arguments = subprocess.run(["ps", "-o", "args=", str(monitor.ingest_pid())], capture_output=True, text=True)
-        assert monitor.stop() == 0
-    assert "password-for-tests" not in monitor.log() + arguments.stdout
-    assert "authorization" not in monitor.log().lower()
+    grant(broker, estate.connection, "watch")
+    with Monitor(estate, tmp_path, log_level="debug", **credentials(broker, "SCRAM-SHA-512")) as monitor:
+        check_that_it_works(monitor, monitor)
+
+
+@pytest.mark.parametrize("roles", [("ingest", "monitor"), ("monitor", "ingest")])
+def test_each_role_works_with_its_own_acls_by_plain_and_by_certificate(broker, tmp_path, roles):
+    estate = Estate(broker.address)
+    estate.create_topics()
+    members = {}
+    for role, user, mechanism in zip(roles, ("watch", "CN=client"), ("PLAIN", None), strict=True):
+        grant(broker, estate.connection, user, [role])
+        members[role] = Monitor(estate, tmp_path, role=role, log_level="debug", **credentials(broker, mechanism))
+    with members["ingest"] as ingest, members["monitor"] as monitor:
+        check_that_it_works(monitor, ingest)
 
 
 def test_each_mistake_is_named(broker, tmp_path):

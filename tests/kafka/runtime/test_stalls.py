@@ -41,7 +41,7 @@ def test_sends_that_the_broker_refuses_are_repeated_until_it_takes_them(fleet):
         (connection.facts_topic, "Kafka did not take a record"),
         (connection.history_topic, "could not publish"),
     ):
-        admin.configure(topic, "max.message.bytes", 70)
+        admin.configure(topic, "max.message.bytes", 150)  # Less would refuse Kafka's own markers too.
         canary = fleet.canary()
         wait_for(lambda: complaint in monitor.log(), "the refusal")  # noqa: B023
         assert not fleet.announced(canary)
@@ -54,8 +54,8 @@ def test_timers_wait_while_ingest_is_stalled(estate, tmp_path):
         return {"eventTime": format_time(wall_clock()), "dataset": dataset("new", **options)}
 
     with (
-        Monitor(estate, tmp_path, role="monitor", policy={"grace": "15s"}) as monitor,
         Monitor(estate, tmp_path, role="ingest") as ingest,
+        Monitor(estate, tmp_path, role="monitor", policy={"grace": "15s"}) as monitor,
     ):
         due = time.monotonic() + 15
         monitor.send([event()])

@@ -37,8 +37,8 @@ async def _work(orders: Orders, dismissed: threading.Event) -> None:
     while not dismissed.is_set():
         if error := app.crash_reason or (starting.done() and starting.exception()):
             raise error
-        working = starting.done() and cast(Consumer, app.consumer).working()
-        _say(app.refusal or (WORKING if working else "it is not fetching, or not in its consumer group"))
+        hindrance = cast(Consumer, app.consumer).hindrance() if starting.done() else "it is starting"
+        _say(app.refusal or hindrance or WORKING)
         await asyncio.sleep(0.2)
     await app.stop()
 

@@ -15,6 +15,7 @@ from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
 from lineagewatch.runtime.connection import Connection, revealed
 from lineagewatch.runtime.ingest.driver import Fetch, Transport
+from lineagewatch.runtime.ingest.orders import REFUSED
 from lineagewatch.runtime.ingest.translate import Translation, translate
 from lineagewatch.runtime.ledger import SOURCE_HEADER, Source
 
@@ -49,12 +50,13 @@ class IngestApp(faust.App):
             broker_request_timeout=20,
             broker_max_poll_records=5000,
             consumer_auto_offset_reset="earliest",
-            consumer_max_fetch_size=2 * 1024 * 1024,
+            consumer_max_fetch_size=512 * 1024,  # Compressed, for each partition. A larger batch still comes whole.
             consumer_metadata_max_age_ms=5000,  # New partitions wait this long.
             producer_compression_type="lz4",
             producer_max_batch_size=MAX_RECORD_BYTES // 16,
             producer_max_request_size=2 * MAX_RECORD_BYTES,
             producer_request_timeout=10,
+            env={},  # Else a BROKER_URL that was meant for another program would win over these.
             agent_supervisor=mode.CrashingSupervisor,
             key_serializer="raw",
             value_serializer="raw",
@@ -73,6 +75,9 @@ class IngestApp(faust.App):
         self._limit = MAX_RECORD_BYTES
         events = self.topic(connection.lineage_topic, schema=_WholeFetches(), acks=False)
         self.agent(events, name="ingest")(self._ingest)
+
+    def _create_directories(self) -> None:
+        """It has no tables, and the working directory may be read-only."""
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
@@ -106,7 +111,7 @@ class IngestApp(faust.App):
                     continue
                 if not self.refusal:
                     log.warning("Kafka did not take a record; trying on", extra={"topic": topic, "error": str(error)})
-                self.refusal = f"Kafka does not take records for {topic}: {error}"
+                self.refusal = f"{REFUSED} for {topic}: {error}"
                 made.oldest = None  # The topic may bound the age of timestamps.
                 await asyncio.sleep(0.5)
             else:

@@ -29,6 +29,7 @@ _LINGER = 0.03
 _FULL = 200
 # Faust drops what is queued when a rebalance starts.
 _DROPPED_AFTER = 3
+_JUST_NOW = 3
 
 
 @dataclass
@@ -58,7 +59,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self._uncommitted: dict[TopicPartition, int] = {}
         self._committing: asyncio.Task[None] | None = None
         self._open: Fetch | None = None
-        self.polled_at = -float("inf")
+        self.polled_at = self.failed_at = -float("inf")
+        self.failure = ""
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
@@ -94,8 +96,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
             raise
         except (KafkaError, IllegalStateError, KeyError) as error:
             log.debug("going back to the committed offsets", extra={"error": repr(error)})
+            if self._positions_of == self._rebalances and not self.app.rebalancing:
+                self.failed_at, self.failure = monotonic(), f"it cannot fetch: {error!r}"
             self._positions_of = -1
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)
             return {}
         self.polled_at = monotonic()
         if not fetch.spans or self._positions_of != self._rebalances:
@@ -151,8 +155,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     async def _account_for(self, consumer: AIOKafkaConsumer, records: Any) -> Fetch:
         fetch = Fetch()
-        for tp, start in self._positions.items():
-            events, end = records.get(tp, ()), await consumer.position(tp)
+        # Those with events first: their positions are known at once, before another fetch can move them.
+        ends = {tp: await consumer.position(tp) for tp in dict.fromkeys([*records, *self._positions])}
+        for tp, end in ends.items():
+            events, start = records.get(tp, ()), self._positions[tp]
             if end == start and not events:
                 continue
             first = events[0].offset if events else end
@@ -171,9 +177,13 @@ class Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
-    def working(self) -> bool:
-        """Whether it fetched just now, or the group has nothing for it."""
-        return monotonic() - self._thread.polled_at < 3 or (self.app.unassigned and not self.app.rebalancing)
+    def hindrance(self) -> str | None:
+        """None if it fetched just now, or the group has nothing for it."""
+        if monotonic() - self._thread.failed_at < _JUST_NOW:
+            return self._thread.failure
+        if monotonic() - self._thread.polled_at < _JUST_NOW or (self.app.unassigned and not self.app.rebalancing):
+            return None
+        return "it is joining its consumer group" if self.app.rebalancing else "it is not fetching"
 
 
 class Transport(driver.Transport):

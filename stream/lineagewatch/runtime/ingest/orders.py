@@ -6,6 +6,8 @@ from lineagewatch.runtime.connection import Connection
 
 #: The line that the worker keeps printing while it works. Any other line says what hinders it.
 WORKING = "working"
+#: Starts the line of a worker that is sound, and waits for Kafka to take its records.
+REFUSED = "Kafka does not take records"
 
 
 @dataclass(frozen=True)

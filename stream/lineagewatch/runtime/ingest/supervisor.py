@@ -17,11 +17,14 @@ from typing import IO, cast
 
 from lineagewatch.runtime.connection import Connection
 from lineagewatch.runtime.health import Pulse
-from lineagewatch.runtime.ingest.orders import WORKING, Orders
+from lineagewatch.runtime.ingest.orders import REFUSED, WORKING, Orders
 from lineagewatch.runtime.settings import Settings
 from lineagewatch.runtime.survey import Survey
 
 log = logging.getLogger(__name__)
+
+# More than a rebalance may take.
+_SECONDS_TO_REJOIN = 25
 
 
 class Supervisor:
@@ -60,7 +63,8 @@ class Supervisor:
         with suppress(BrokenPipeError):
             cast(IO[bytes], worker.stdin).write(pickle.dumps(orders))
         log.info("started ingest", extra={"pid": worker.pid})
-        output, trusted_from, said = cast(IO[bytes], worker.stdout), monotonic() + probation, WORKING
+        output, trusted_from = cast(IO[bytes], worker.stdout), monotonic() + probation
+        said, worked_at = WORKING, 0.0
         while not self._stopping.is_set():
             if (marks := self._survey.latest) and marks.lineage_id != orders.topic_id:
                 log.warning("the lineage topic was recreated", extra={"topic": orders.connection.lineage_topic})
@@ -80,6 +84,11 @@ class Supervisor:
                 self.pulse.beat()
             elif said != WORKING and (monotonic() > trusted_from or not self.pulse.hindrance):
                 self.pulse.hindrance = said
+            if said == WORKING or said.startswith(REFUSED) or not worked_at:
+                worked_at = monotonic()
+            elif monotonic() - max(worked_at, self._survey.excused_until()) > _SECONDS_TO_REJOIN:
+                log.warning(f"ingest is starting again: {said}")  # Faust can stay alive and never rejoin.
+                return
 
 
 def _dismiss(worker: subprocess.Popen[bytes]) -> None:
