@@ -110,7 +110,7 @@ def random_commands(random):
     return [
         ErasureCommand(
             micros(random.randrange(HOURS)),
-            random.choice(["open", "attest", "attest", "extend", "withdraw"]),
+            random.choice(["open", "attest", "retract", "extend", "withdraw"]),
             random.choice(["R1", "R4"]),
             "dpo",
             datasets=(f"wh/{random.choice(NAMES)}",),

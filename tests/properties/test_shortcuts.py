@@ -59,8 +59,13 @@ class PlainDataset:
         expired = self.expires is not None and tick >= self.last_put + self.expires * TICKS
         if not self.pinned and (expired or any(end == tick and start > self.last_put for start, end in spans)):
             self.stored = False
+        gone = [
+            run
+            for run in self.runs
+            if run.replaces and tick == (past_instant(run.end) if self.name in run.flow.inputs else run.end)
+        ]
         for run in self.runs:
-            replaced = any(other.start > run.end and other.flow is not run.flow for other in ending)
+            replaced = any(other.start > run.end and other.flow is not run.flow for other in gone)
             run.defining = run.follows and (run.defining or run.start == tick) and not replaced
 
     def merges(self, run):

@@ -202,3 +202,17 @@ def test_an_extension_adds_two_months_and_a_withdrawal_lasts_until_the_id_is_use
     with judged(COPIED, commands=command("withdraw")) as engine:
         assert engine.erasure("R1").status == "withdrawn" and ("unpropagated_erasure", "R1") not in engine.findings
     assert report([*COPIED, *erase("R1", 30, "src")], commands=command("withdraw")).status == "open"
+
+
+def test_a_retracted_or_withdrawn_attestation_clears_nothing():
+    def said(hour, action):
+        return ErasureCommand(micros(hour), action, "R1", "dpo", "a reason", ("wh/a",))
+
+    assert states(COPIED, commands=[said(20, "attest"), said(21, "retract")])["a"] == "stale"
+    assert states(COPIED, commands=[said(20, "attest"), said(21, "retract"), said(22, "attest")])["a"] == "cleared"
+    reopened = report([*COPIED, *erase("R1", 30, "src")], commands=[said(20, "attest"), said(21, "withdraw")])
+    assert (reopened.status, reopened.datasets[0].state, reopened.steps[0].action) == (
+        "open",
+        "stale",
+        "erase_in_place",
+    )

@@ -45,7 +45,7 @@ def show_alert(console: Console, alert: Alert) -> None:
     )
     console.print(heading.append(f" {alert.fingerprint}", "dim"), soft_wrap=True)
     handling = alert.handling
-    handled = handling and f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}"
+    handled = f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}" if handling else ""
     _details(
         console,
         [

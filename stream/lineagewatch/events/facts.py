@@ -12,6 +12,7 @@ FACTS_VERSION = 1
 
 # Key (lower case), value, and the field that it is about ("" for the whole dataset).
 Tag = tuple[str, str, str]
+ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw"]
 
 
 class Blob(Struct, frozen=True, tag="blob"):
@@ -101,10 +102,13 @@ class Gap(Struct, frozen=True, tag="gap"):
 
 
 class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
-    """An operator's word on an erasure request. `open` and `attest` erase `datasets` at the instant `at`."""
+    """An operator's word on an erasure request.
+
+    `open` and `attest` erase `datasets` at the instant `at`. `retract` takes back earlier attestations of them.
+    """
 
     time: int
-    action: Literal["open", "attest", "extend", "withdraw"]
+    action: ErasureAction
     id: str
     by: str
     reason: str = ""

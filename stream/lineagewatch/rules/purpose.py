@@ -88,13 +88,13 @@ class PurposeRule:
         self._adopt(changes.jobs)
         touched, shapes = self.agenda.touched, self._store.shapes
         touched |= changes.jobs - self._sound.keys()
-        touched.update(run.job for _, run in changes.runs if run and run.job and not self._changes_nothing(run))
+        touched.update(run.job for old, run in changes.runs if run and run.job and not self._changes_nothing(old, run))
         touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))
 
-    def _changes_nothing(self, run: Run) -> bool:
+    def _changes_nothing(self, before: Run | None, run: Run) -> bool:
         """Whether the job would be just as sound if it were judged on this run. Nearly every run is such a one."""
-        if run.failed or self._sound.get(run.job) != _likeness(run):
+        if run.failed or (before and before.start != run.start) or self._sound.get(run.job) != _likeness(run):
             return False
         job = self._store.jobs[run.job]
         return bool(run.purpose and run.legal_basis) or not (job.parents or job.first_purpose is not None)

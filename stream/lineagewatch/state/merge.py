@@ -39,7 +39,7 @@ def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer:
         record.first_seen, changed = seen, True
     if record.last_seen is None or time > record.last_seen:
         record.last_seen = time
-    if is_writer and job and (record.last_write is None or seen > record.last_write):
+    if is_writer and job and not said.erasures and (record.last_write is None or seen > record.last_write):
         changed |= record.last_write is None or record.last_write[1] != job
         record.last_write = seen
     if said.tags is not None:

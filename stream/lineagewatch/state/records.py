@@ -33,7 +33,7 @@ class DatasetRecord(Struct, array_like=True, gc=False):
 
     first_seen: Sighting | None = None
     last_seen: int | None = None
-    last_write: Sighting | None = None
+    last_write: Sighting | None = None  # An erasure does not count: its job does not own the dataset.
     writer_tags: TagStatement | None = None
     reader_tags: TagStatement | None = None  # the latest that classifies
     first_writer_tags: int | None = None

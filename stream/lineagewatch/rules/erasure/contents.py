@@ -118,11 +118,10 @@ class Contents:
     def defined(self, view: Flow) -> Holds:
         """When the dataset is a view with this flow's inputs: until another write replaces it."""
         starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
-        others = [flow.timeline for flow in self._replacing if flow is not view]
+        others = [flow for flow in self._replacing if flow is not view]
         periods, index = [(BEGINNING, starts[0])] if self._flows.is_older_view(view) else [], 0
         while index < len(starts):
-            later = (other.first_to_end(bisect_right(other.starts, ends[index])) for other in others)
-            end, start = min(later, default=(FOREVER, FOREVER))
+            end, start = min((_replacement(other, ends[index]) for other in others), default=(FOREVER, FOREVER))
             periods.append((starts[index], end))
             index = max(index + 1, bisect_left(reach, start))
         return union([*periods, ()])
@@ -180,6 +179,12 @@ def _reloading(flow: Flow, opening: int) -> Holds:
     starts = flow.timeline.starts
     later = bisect_left(starts, opening)
     return (starts[later], FOREVER) if later < len(starts) else ()
+
+
+def _replacement(flow: Flow, after: int) -> tuple[int, int]:
+    """When a view is gone through the flow's next run, and when that starts. A run may read what it replaces."""
+    end, start = flow.timeline.first_to_end(bisect_right(flow.timeline.starts, after))
+    return past_instant(end) if flow.feed.dataset in flow.inputs else end, start
 
 
 def _through_view(holds: Holds) -> Holds:

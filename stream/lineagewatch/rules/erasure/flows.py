@@ -67,7 +67,7 @@ class Flows:
 
     def review_older_views(self, datasets: Iterable[str]) -> set[str]:
         """Returns the views whose past has changed by that rule, and their inputs."""
-        changed = set()
+        changed: set[str] = set()
         for dataset in datasets:
             former, self.older_views[dataset] = self.older_views.get(dataset, frozenset()), self._older_view(dataset)
             for feed, _ in former ^ self.older_views[dataset]:

@@ -10,7 +10,7 @@ from lineagewatch.rules.erasure.requests import Erasing, OpenedBy, Request, asse
 from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.records import NO_JOB, Run, Status
-from lineagewatch.state.timeline import TICKS
+from lineagewatch.state.timeline import BEGINNING, TICKS
 from lineagewatch.state.wiring import Feed
 
 # What evidence comes from: ("run", job, run id), ("dataset", name, "") or ("operator", request id, "").
@@ -122,13 +122,26 @@ class Openings:
         return evidence
 
     def _of_operator(self, request_id: str) -> Iterator[tuple[str, Erasing]]:
-        for command in self._commands[request_id]:
-            if command.action in ("open", "attest"):
-                datasets = tuple(sorted({self._graph.resolve(name) for name in command.datasets}))
-                self._depends(("operator", request_id, ""), datasets)
-                at = command.time if command.at is None else command.at
-                times = () if command.requested_at is None else (command.requested_at,)
-                yield request_id, Erasing(at, at, NO_JOB, "", "operator", datasets, requested_at=times)
+        commands, resolve = self._commands[request_id], self._graph.resolve
+        self._depends(("operator", request_id, ""), (resolve(name) for one in commands for name in one.datasets))
+        withdrawn = max((one.time for one in commands if one.action == "withdraw"), default=BEGINNING)
+        for command in commands:
+            if command.action not in ("open", "attest"):
+                continue
+            datasets = set(map(resolve, command.datasets))
+            for later in commands:
+                if command.action == "attest" and later.action == "retract" and later.time >= command.time:
+                    datasets.difference_update(map(resolve, later.datasets))
+            if not datasets:
+                continue
+            at = command.time if command.at is None else command.at
+            times = () if command.requested_at is None else (command.requested_at,)
+            # What was declared of a request that was then withdrawn must not clear anything if the id comes back.
+            status = Status.FAILED if command.time <= withdrawn else Status.COMPLETED
+            yield (
+                request_id,
+                Erasing(at, at, NO_JOB, "", "operator", tuple(sorted(datasets)), status, requested_at=times),
+            )
 
     def _of_dataset(self, dataset: str) -> Iterator[tuple[str, Erasing]]:
         profile = self._flows.profiles[dataset]

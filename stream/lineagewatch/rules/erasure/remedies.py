@@ -55,8 +55,12 @@ def erased_dataset_steps(walk: Walk, states: Mapping[str, str]) -> dict[str, Ste
         if states.get(name) not in OPEN_STATES:
             continue
         if all(erasing.status is not Status.COMPLETED for erasing in erased.erasings):
-            job = erased.erasings[-1].job
-            steps[name] = Step("run_erasure", name, job, f"Run the erasure of {name} again: {job} did not complete.")
+            if job := erased.erasings[-1].job:
+                advice = f"Run the erasure of {name} again: {job} did not complete."
+                steps[name] = Step("run_erasure", name, job, advice)
+            else:
+                advice = f"Delete the rows from {name}, or attest it again: what was declared has been withdrawn."
+                steps[name] = Step("erase_in_place", name, None, advice)
         elif states[name] == "unverified" and erased.reload_sources:
             sources = ", ".join(sorted(erased.reload_sources))
             advice = f"Erase {sources} under this request, or attest that it was erased: it reloads {name}."

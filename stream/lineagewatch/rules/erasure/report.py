@@ -5,6 +5,7 @@ from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
+from lineagewatch.events.facts import ErasureAction
 from lineagewatch.events.times import to_datetime
 from lineagewatch.rules.erasure.holds import WORST
 from lineagewatch.rules.erasure.modes import Mode
@@ -62,7 +63,7 @@ class DatasetVerdict(BaseModel):
 
 
 class OperatorNote(BaseModel):
-    action: Literal["open", "attest", "extend", "withdraw"]
+    action: ErasureAction
     by: str
     time: datetime
     reason: str
