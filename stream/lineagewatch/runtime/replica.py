@@ -118,9 +118,9 @@ class Replica:
                 # 2. Time passes only while no event can be waiting to be read.
                 reached = self._reached(store, reader)
                 if reached and board is None:
-                    board = Board(Engine(store, self._policy.policy))
-                    arrived = None
-                    log.info("caught up", extra={"offset": store.offset, "events": store.totals.accepted})
+                    log.info("read the facts", extra={"offset": store.offset, "events": store.totals.accepted})
+                    self.progress = replace(self.progress, waiting_for="applying the rules")
+                    board, arrived = Board(Engine(store, self._policy.policy)), None
                 if board is not None:
                     changed |= self._judge(board, wall_clock() if reached else board.engine.now)
                     if not board.engine.settled:
@@ -129,6 +129,7 @@ class Replica:
                 if reached and board is not None:
                     self._publisher.offer({key: board.get(key) for key in changed}, reached, arrived)
                     if self.board is None:
+                        log.info("caught up")
                         gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
                     self.board, changed = board, set()
                 self._report(store, reader, caught_up=reached is not None)

@@ -5,7 +5,7 @@ import pytest
 
 from lineagewatch.runtime.kafka import append, new_producer
 from tests.kafka.runtime.admin import Admin
-from tests.support.events import dataset_event
+from tests.support.events import at, dataset_event
 from tests.support.monitor import Monitor
 from tests.support.programs import wait_for
 
@@ -37,6 +37,8 @@ def test_events_that_expired_unread_are_a_gap_on_every_replica(monitor, estate, 
     lost = [re.search(r"offsets (\d+) to (\d+) expired", gap).groups() for gap in gaps(monitor)]
     assert sum(int(last) - int(first) + 1 for first, last in lost) == 30
     assert len(monitor.alerts()) == 33
+    record = estate.command("export", "art30", "--url", monitor.url, "--format", "json", "--as-of", at(1))
+    assert gaps(monitor)[0] in record.stdout
     monitor.stop()
     shutil.rmtree(monitor.data_dir)
     assert monitor.start().metric("evidence_gaps") == len(lost)

@@ -42,6 +42,8 @@ def test_the_acme_erasure_is_as_check_says_also_after_a_restart(estate, tmp_path
             "crm_curated.customers": "unverified",
             "billing_curated.invoices": "unverified",
         }
+        (verdicts,) = checked["erasures"]
+        assert monitor.get(f"/api/v1/erasures/{verdicts['id']}").json()["datasets"] == verdicts["datasets"]
         said = monitor.history()
         monitor.stop()
         Admin(estate).expire(estate.connection.lineage_topic)  # So only the store can know.
