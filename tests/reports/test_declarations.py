@@ -13,6 +13,10 @@ NOW = micros(100)
 def engine():
     commands = [
         ErasureCommand(micros(30), "extend", "REQ-1", "dpo", "complex"),
+        ErasureCommand(micros(32), "attest", "REQ-1", "dpo", "done", ("wh/mailing", "wh/scores")),
+        ErasureCommand(micros(33), "retract", "REQ-1", "dpo", "not done", ("wh/scores",)),
+        ErasureCommand(micros(30), "open", "HAND", "dpo", "by hand", ("wh/scores",)),
+        ErasureCommand(micros(101), "attest", "HAND", "dpo", "on a fast clock", ("wh/customers",), micros(31)),
         ErasureCommand(micros(30), "open", "OOPS", "dpo", "by hand", ("wh/scores",)),
         ErasureCommand(micros(31), "withdraw", "OOPS", "dpo", "wrong table"),
     ]
@@ -30,6 +34,12 @@ def test_a_declaration_is_stored_with_shown_names_and_plain_text(engine):
     assert command == ErasureCommand(NOW, "open", "NEW", "dpo", "a \\x1b[1mb", ("wh/customers",), micros(3))
 
 
+def test_a_retraction_names_what_was_attested_and_never_comes_before_it(engine):
+    command = declared(engine, "retract", "REQ-1", "wh/mailing")
+    assert command == ErasureCommand(NOW, "retract", "REQ-1", "dpo", "why", ("wh/mailing",))
+    assert declared(engine, "retract", "HAND", "s3a://lake/customers").time == micros(101)
+
+
 @pytest.mark.parametrize(
     ("arguments", "more", "message"),
     [
@@ -41,6 +51,13 @@ def test_a_declaration_is_stored_with_shown_names_and_plain_text(engine):
         (("attest", "REQ-1", "wh/mailing"), {"at": at(23)}, "before REQ-1 was opened"),
         (("attest", "REQ-1", "wh/mailing"), {"at": "03/02/2026"}, "is not a time"),
         (("attest", "OOPS", "wh/mailing"), {}, "withdrawn by dpo"),
+        (("retract", "REQ-1"), {}, "at least one dataset"),
+        (("retract", "REQ-1", "wh/mailing"), {"at": at(40)}, "takes no time"),
+        (("retract", "REQ-1", "wh/mailing", "wh/invoices"), {}, "no attestation of wh/invoices stands"),
+        (("retract", "REQ-1", "wh/scores"), {}, "no attestation of wh/scores stands"),
+        (("retract", "REQ-1", "wh/customers"), {}, "no attestation of wh/customers stands"),
+        (("retract", "HAND", "wh/scores"), {}, "use `withdraw`"),
+        (("retract", "OOPS", "wh/scores"), {}, "withdrawn by dpo"),
         (("extend", "REQ-1"), {}, "already extended"),
         (("withdraw", "REQ-1", "wh/mailing"), {}, "neither datasets nor a time"),
         (("open", "REQ-1", "wh/mailing"), {}, "exists already"),

@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 from openpyxl import load_workbook
 
+from lineagewatch.readable import DECLARED, WITHDRAWN
 from lineagewatch.reports import dossier
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.diff.report import KINDS
@@ -133,8 +134,8 @@ def test_every_fixed_text_has_its_german_with_the_same_blanks():
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("say")
     )
     english = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
-    english.update(LIMITS, LEGAL_BASES, EXPLANATIONS.values(), (words for words, _ in KINDS.values()))
-    english.update(dossier.OPENED_BY.values(), dossier.ACTIONS.values(), dossier.COMMANDS.values(), dossier.TONES)
+    english.update([WITHDRAWN], LIMITS, LEGAL_BASES, EXPLANATIONS.values(), (words for words, _ in KINDS.values()))
+    english.update(dossier.OPENED_BY.values(), dossier.ACTIONS.values(), DECLARED.values(), dossier.TONES)
     german = translations(Language.DE)
     assert english - german.keys() == set()
     assert [text for text in german if blanks(text) != blanks(german[text])] == []

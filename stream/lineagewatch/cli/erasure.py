@@ -12,6 +12,7 @@ from lineagewatch.cli.export_output import AsOfOption, SourceOption
 from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOption, new_app, terminal
 from lineagewatch.errors import UserError
 from lineagewatch.queries.erasures import ListedErasure
+from lineagewatch.readable import DECLARED, WITHDRAWN
 from lineagewatch.rules.erasure.report import LIMITS, ErasureReport
 
 app = new_app("Erasure requests: see them, and declare what no run reported.")
@@ -109,6 +110,19 @@ def attest(
 
 
 @app.command()
+def retract(
+    request_id: Id,
+    datasets: Datasets,
+    reason: Reason,
+    by: By = None,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Take back a mistaken attestation. It stays on record, and the events alone judge those copies again."""
+    _declare("retract", request_id, reason, by, url, output, datasets=datasets)
+
+
+@app.command()
 def withdraw(
     request_id: Id, reason: Reason, by: By = None, url: UrlOption = None, output: FormatOption = Format.TEXT
 ) -> None:
@@ -124,7 +138,10 @@ def _declare(
     except (KeyError, OSError):
         raise UserError("your user has no name here: give --by NAME") from None
     body = {"action": action, "id": request_id, "by": by, "reason": reason, **details}
-    _print(ErasureReport(**MonitorClient(url).post("/api/v1/erasures/commands", body)), output)
+    if answer := MonitorClient(url).post("/api/v1/erasures/commands", body):
+        _print(ErasureReport(**answer), output)
+    else:
+        remark(f"Recorded. Nothing else shows that {request_id} is an erasure, so it is no longer listed.")
 
 
 def _print(erasure: ErasureReport, output: Format) -> None:
@@ -133,7 +150,9 @@ def _print(erasure: ErasureReport, output: Format) -> None:
         return
     console = terminal()
     show_erasure(console, erasure)
+    if erasure.status == "withdrawn":
+        console.print(WITHDRAWN, style="yellow", soft_wrap=True)
     for note in erasure.operator_notes:
-        what = " ".join((note.action, *note.datasets))
-        console.print(f"Declared by {note.by}, {when(note.time)}: {what} ({note.reason})", soft_wrap=True)
+        what = DECLARED[note.action] + (f": {', '.join(note.datasets)}" if note.datasets else "")
+        console.print(f"Declared by {note.by}, {when(note.time)}, {what} ({note.reason})", soft_wrap=True)
     console.print(" ".join(LIMITS), style="dim")

@@ -136,7 +136,7 @@ Erased datasets: Gelöscht in
 The deadline has passed.: Die Frist ist abgelaufen.
 "Complete: each known copy is cleared.": "Abgeschlossen: Jede bekannte Kopie ist bereinigt."
 "Complete: each known copy is cleared or exempt.": "Abgeschlossen: Jede bekannte Kopie ist bereinigt oder ausgenommen."
-The request was withdrawn. It raises no alert, whatever the verdicts below say.: Der Vorgang wurde zurückgenommen. Er löst keinen Alarm aus, unabhängig von den folgenden Befunden.
+The request was withdrawn. It raises no alert, whatever the verdicts say, and what operators declared under it clears nothing.: Der Vorgang wurde zurückgenommen. Er löst unabhängig von den Befunden keinen Alarm aus, und die dazu abgegebenen Erklärungen gelten nicht als Nachweis einer Löschung.
 The extension was recorded after the first deadline.: Die Verlängerung wurde erst nach Ablauf der ersten Frist erfasst.
 Some related datasets have no verdict and may hold the data too. They are listed below.: Einige verbundene Bestände haben keinen Befund und können die Daten ebenfalls enthalten. Sie sind unten aufgeführt.
 Where the data went: Weg der Daten
@@ -176,6 +176,7 @@ By: Von
 Reason: Grund
 opened: eröffnet
 attested as erased: Löschung bestätigt
+attestation retracted: Bestätigung widerrufen
 extended: verlängert
 erased at {time}: gelöscht am {time}
 No operator has declared anything.: Es liegen keine Erklärungen vor.
@@ -188,6 +189,7 @@ Verdicts are about datasets, not rows, and cover only what emitted lineage.: Bef
 Spark reports a partition overwrite as OVERWRITE, so such tables must be marked as appended to in the policy.: Spark meldet das Überschreiben einer Partition als OVERWRITE; solche Tabellen müssen in der Richtlinie als nur ergänzt gekennzeichnet sein.
 Nothing is known from before the first event.: Über die Zeit vor dem ersten Ereignis ist nichts bekannt.
 the erasing run did not complete: der Löschlauf wurde nicht abgeschlossen
+what an operator declared was withdrawn: die Erklärung wurde zurückgenommen
 not written since the erasure: seit der Löschung nicht geschrieben
 only appended to since: seither nur ergänzt
 rebuilt from a stale input: aus einer nicht bereinigten Eingabe neu aufgebaut

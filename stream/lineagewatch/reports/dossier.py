@@ -6,6 +6,7 @@ from datetime import datetime
 
 from dateutil.relativedelta import relativedelta
 
+from lineagewatch.readable import DECLARED, WITHDRAWN
 from lineagewatch.reports.dossier_tree import TONES, draw_tree
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Value, count, dated, plain, when
 from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
@@ -29,7 +30,6 @@ ACTIONS = {
     "state_write_mode": "state the write mode",
     "erase_in_place": "erase in place",
 }
-COMMANDS = {"open": "opened", "attest": "attested as erased", "extend": "extended", "withdraw": "withdrawn"}
 
 
 class Dossier(ReportData):
@@ -77,7 +77,7 @@ def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
 def _findings(erasure: ErasureReport, overdue: bool, say: Words) -> Iterator[Note]:
     states = Counter(verdict.state for verdict in erasure.datasets)
     if erasure.status == "withdrawn":
-        yield Note(say("The request was withdrawn. It raises no alert, whatever the verdicts below say."), "warn")
+        yield Note(say(WITHDRAWN), "warn")
     elif erasure.status == "open":
         holding = sum(verdict.state in OPEN_STATES for verdict in erasure.datasets)
         text = say("Not complete. Copies that still hold the data, or may: {count}.", count=holding)
@@ -179,7 +179,7 @@ def _declarations(erasure: ErasureReport, say: Words) -> Table:
             dated(note.time),
             plain(note.by),
             [
-                Value(say(COMMANDS[note.action]), "declared"),
+                Value(say(DECLARED[note.action]), "declared"),
                 *plain(*note.datasets, say("erased at {time}", time=when(note.at)) if note.at else None),
             ],
             plain(note.reason),

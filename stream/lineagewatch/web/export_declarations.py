@@ -1,11 +1,11 @@
 """Checks an operator's word on an erasure before it goes into the log, where it stays for good."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from lineagewatch.errors import UserError
-from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.events.facts import ErasureAction, ErasureCommand
 from lineagewatch.events.times import format_time, parse_moment
 from lineagewatch.queries.lookup import unknown
 from lineagewatch.reports.model import one_line
@@ -19,11 +19,15 @@ _LONGEST = {"id": 200, "by": 200, "reason": 2000}
 class Declaration(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    action: Literal["open", "attest", "extend", "withdraw"]
+    action: ErasureAction
     id: _Line
     by: _Line
     reason: _Line = Field(description="It is kept for good, so it must not name the data subject.")
-    datasets: list[str] = Field([], max_length=1000, description="For open and attest: the datasets that were erased.")
+    datasets: list[str] = Field(
+        [],
+        max_length=1000,
+        description="For open and attest: what was erased. For retract: what was attested in error.",
+    )
     at: str | None = Field(None, description="For open and attest: when they were erased. By default, now.")
     requested_at: str | None = Field(None, description="For open: when the data subject asked.")
 
@@ -43,6 +47,8 @@ def checked(said: Declaration, engine: Engine, now: int) -> ErasureCommand:
         if said.datasets or said.at is not None:
             raise UserError(f"`{said.action}` takes neither datasets nor a time")
         return ErasureCommand(now, said.action, said.id, said.by, said.reason)
+    if request and said.action == "retract":
+        return _retraction(said, request, engine, now)
     at = now if said.at is None else _past(said.at, "the time of the erasure", now)
     requested_at = None if said.requested_at is None else _past(said.requested_at, "the time of the request", now)
     if requested_at is not None and requested_at > at:
@@ -55,7 +61,7 @@ def checked(said: Declaration, engine: Engine, now: int) -> ErasureCommand:
 def _check_standing(said: Declaration, request: Request | None, engine: Engine) -> None:
     if said.action == "open":
         if request and request.withdrawal:
-            # Opening it again would bring back what was declared in error, and that may have cleared a dataset.
+            # It would inherit the old opening and deadline, and the datasets that were named in error.
             raise UserError(f"{said.id} was withdrawn, and keeps what was said of it: open the request under a new id")
         if request:
             raise UserError(f"{said.id} exists already: use `attest` to add a dataset that was erased")
@@ -68,6 +74,34 @@ def _check_standing(said: Declaration, request: Request | None, engine: Engine) 
             f"{said.id} was already extended by {request.extension.by}, to {format_time(request.deadline)}: "
             "Art. 12(3) allows no more than two further months"
         )
+
+
+def _retraction(said: Declaration, request: Request, engine: Engine, now: int) -> ErasureCommand:
+    if said.at is not None:
+        raise UserError("`retract` takes no time: it takes back every attestation of its datasets")
+    datasets, standing = _datasets(said, engine), _standing_declarations(request, engine)
+    for name in datasets:
+        if ("attest", name) in standing:
+            now = max(now, standing["attest", name])  # Another replica's clock may be ahead of this one's.
+        elif ("open", name) in standing:
+            raise UserError(f"{said.id} was opened for {name}: if that was a mistake, use `withdraw`")
+        else:
+            raise UserError(f"no attestation of {name} stands under {said.id}, so there is nothing to retract")
+    return ErasureCommand(now, "retract", said.id, said.by, said.reason, datasets)
+
+
+def _standing_declarations(request: Request, engine: Engine) -> dict[tuple[ErasureAction, str], int]:
+    """By action and dataset, when it was last declared. What was taken back since is left out."""
+    standing: dict[tuple[ErasureAction, str], int] = {}
+    for command in request.commands:
+        if command.action == "withdraw":
+            standing.clear()
+        for name in map(engine.graph.resolve, command.datasets):
+            if command.action == "retract":
+                standing.pop(("attest", name), None)
+            else:
+                standing[command.action, name] = command.time
+    return standing
 
 
 def _past(text: str, what: str, now: int) -> int:

@@ -60,7 +60,7 @@ def report(
 
 @router.post("/erasures/commands")
 def declare(monitor: RunningMonitor, declaration: Declaration) -> ErasureReport | None:
-    """Open, attest, extend or withdraw an erasure request. Answers with the request as it then stands."""
+    """Open, extend or withdraw a request, or attest a copy or retract that. Answers with the request as it stands."""
     with _declaring:
         with monitor.reading() as engine:
             command = checked(declaration, engine, wall_clock())

@@ -81,12 +81,20 @@ def test_an_operator_takes_a_request_from_opening_to_its_end(monitor):
     assert (attested["status"], states(attested)["s3://out/mailing.csv"]) == ("complete", ("cleared", "declared"))
     assert "DSR/7" not in [alert["subject"] for alert in monitor.alerts()]
 
+    retracted = erasure("retract", "DSR/7", "s3://out/mailing.csv", *said)
+    assert (retracted["status"], states(retracted)) == ("open", states(opened))
+    assert "DSR/7" in [alert["subject"] for alert in monitor.alerts()]
+
     erasure("withdraw", "DSR/7", *said)
     assert {one["id"]: one["status"] for one in erasure("list")["erasures"]} == {"DSR/7": "withdrawn", "REQ-1": "open"}
     notes = erasure("show", "DSR/7")["operator_notes"]
-    assert [note["action"] for note in notes] == ["open", "extend", "attest", "withdraw"]
+    assert [note["action"] for note in notes] == ["open", "extend", "attest", "retract", "withdraw"]
     dossier = command("export", "erasure", "DSR/7", "--url", monitor.url).stdout
     assert "attested as erased [declared]" in dossier
+    shown, page = command("erasure", "show", "DSR/7", "--url", monitor.url), monitor.get("/erasure?id=DSR/7")
+    for text in (dossier, shown.stdout, page.text):
+        assert "attestation retracted" in text
+        assert "The request was withdrawn." in text
     assert "The extension was recorded after the first deadline." in dossier
 
 
