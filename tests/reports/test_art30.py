@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.reports.support import brief, command, data, reasons, snapshot_of
+from lineagewatch.reports.render import ReportFormat, render
+from tests.reports.support import brief, command, data, reasons, report, snapshot_of
 from tests.support.events import at, dataset, run
 from tests.support.programs import corpus
 
@@ -122,3 +123,17 @@ def test_the_record_of_captured_fraud_pipelines():
         "eu",
         "1y",
     ]
+
+
+def test_retention_says_which_dataset_has_which_period_and_the_banner_what_it_covers():
+    source, copy = (
+        dataset(name, tags={"pii": "true", "retention": period}) for name, period in [("a", "P1Y"), ("b", "P14D")]
+    )
+    events = run("copy", 0, [source], [copy], purpose=("billing", "contract"))
+    with snapshot_of(events) as snapshot:
+        english, german = (
+            render(report("art30", snapshot, None, lang), ReportFormat.TEXT).decode() for lang in ("en", "de")
+        )
+    assert "wh/a: 1 year (P1Y)" in english
+    assert "wh/b: 14 Tage (P14D)" in german
+    assert "Items (a), (d), (e) and (g) and legal holds always come from the policy" in " ".join(english.split())

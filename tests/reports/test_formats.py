@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from openpyxl import load_workbook
 
 from lineagewatch.readable import DECLARED, WITHDRAWN
-from lineagewatch.reports import dossier
+from lineagewatch.reports import art30, dossier
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.diff.report import KINDS
 from lineagewatch.reports.model import Section, Table, plain
@@ -136,6 +136,7 @@ def test_every_fixed_text_has_its_german_with_the_same_blanks():
     english = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
     english.update([WITHDRAWN], LIMITS, LEGAL_BASES, EXPLANATIONS.values(), (words for words, _ in KINDS.values()))
     english.update(dossier.OPENED_BY.values(), dossier.ACTIONS.values(), DECLARED.values(), dossier.TONES)
+    english.update(*art30.PERIOD_UNITS.values())
     german = translations(Language.DE)
     assert english - german.keys() == set()
     assert [text for text in german if blanks(text) != blanks(german[text])] == []

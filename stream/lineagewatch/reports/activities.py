@@ -54,6 +54,10 @@ class StatedTransfer(Stated, frozen=True):
         return " · ".join(filter(None, (self.value, self.recipient, self.safeguards)))
 
 
+class StatedPeriod(Stated, frozen=True):
+    dataset: str
+
+
 class Activity(BaseModel):
     """Null or an empty list means that nobody said. For the last three, an empty list says "none"."""
 
@@ -71,6 +75,7 @@ class Activity(BaseModel):
     special_categories: list[Stated]
     residency: list[Stated]
     retention: list[Stated]
+    retention_by_dataset: list[StatedPeriod] = []
     legal_holds: list[Stated] = []
     reads: list[Stated]
     writes: list[Stated]
@@ -146,6 +151,7 @@ def _of_job(job: Row, uses: list[Row], tags: dict[str, list[Row]]) -> Activity:
         legal_basis_valid=job["legal_basis_valid"],
         personal=True if True in personal else False if personal == {False} else None,
         **said,
+        retention_by_dataset=_periods(uses, tags),
         legal_holds=all_stated(
             sorted({f"{use['dataset']}: {use['legal_hold']}" for use in uses if use["legal_hold"]}), "asserted"
         ),
@@ -155,6 +161,15 @@ def _of_job(job: Row, uses: list[Row], tags: dict[str, list[Row]]) -> Activity:
         judged_run=job["judged_run"],
         **_disclosure(job),
     )
+
+
+def _periods(uses: list[Row], tags: dict[str, list[Row]]) -> list[StatedPeriod]:
+    periods = []
+    for dataset, seconds in {use["dataset"]: use["expires_seconds"] for use in uses}.items():
+        said = categories([dataset], tags)["retention"]
+        said += all_stated([] if seconds is None else [_duration(seconds)], "asserted")
+        periods += [StatedPeriod(dataset=dataset, **dict(one)) for one in said]
+    return periods
 
 
 def _of_policy(listed: policy_model.Activity, policy: policy_model.Policy) -> Activity:

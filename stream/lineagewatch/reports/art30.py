@@ -1,17 +1,18 @@
 """The record of processing activities under Art. 30(1) GDPR."""
 
+import re
 from collections.abc import Callable, Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from lineagewatch.reports.activities import Activity, all_stated, one_stated, purpose_reasons, read_activities
+from lineagewatch.reports.activities import Activity, purpose_reasons, read_activities
+from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.model import (
     Cell,
     Facts,
     Note,
     Report,
     Section,
-    Stated,
     Table,
     Value,
     count,
@@ -24,13 +25,7 @@ from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.purpose import LEGAL_BASES
 
-
-class Controller(BaseModel):
-    name: Stated | None
-    contact: Stated | None
-    representative: Stated | None
-    dpo: Stated | None
-    joint_controllers: list[Stated]
+PERIOD_UNITS = {"Y": ("year", "years"), "M": ("month", "months"), "W": ("week", "weeks"), "D": ("day", "days")}
 
 
 class Record(ReportData):
@@ -54,7 +49,7 @@ _ITEMS: dict[str, Callable[[Activity], object]] = {
 
 
 def read_record(snapshot: Snapshot, say: Words) -> Record:
-    activities, controller = read_activities(snapshot), snapshot.policy.controller
+    activities = read_activities(snapshot)
     jobs = {one.job for one in activities}
     reasons = [
         *purpose_reasons(activities, say),
@@ -79,10 +74,7 @@ def read_record(snapshot: Snapshot, say: Words) -> Record:
     return Record(
         report="art30",
         scope=read_scope(snapshot, say, reasons, [limit]),
-        controller=Controller(
-            **{key: one_stated(value, "asserted") for key, value in controller if isinstance(value, str)},
-            joint_controllers=all_stated(controller.joint_controllers, "asserted"),
-        ),
+        controller=read_controller(snapshot),
         activities=activities,
         missing={
             letter: [one.name for one in activities if one.personal is not False and not given(one)]
@@ -118,7 +110,11 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     ]
     name = record.controller.name
     subtitle = say("Art. 30(1) GDPR") + (f" · {name.value}" if name else "")
-    return assemble(say("Record of processing activities"), subtitle, sections, record, say)
+    covered = say(
+        "Purposes, legal bases, categories and retention stand on emitted evidence alone. "
+        "Items (a), (d), (e) and (g) and legal holds always come from the policy."
+    )
+    return assemble(say("Record of processing activities"), subtitle, sections, record, say, Note(covered, "good"))
 
 
 def headings(say: Words) -> dict[str, str]:
@@ -135,6 +131,7 @@ def headings(say: Words) -> dict[str, str]:
         "transfers": say("(e) Transfers to third countries"),
         "residency": say("Residency"),
         "retention": say("(f) Retention"),
+        "retention_by_dataset": say("Retention by dataset"),
         "legal_holds": say("Legal holds"),
         "security_measures": say("(g) Security measures"),
         "reads": say("Reads"),
@@ -200,6 +197,10 @@ def _row(one: Activity, say: Words) -> list[Cell]:
         "legal_basis": basis_cell(one, say),
         "personal": personal_cell(one.personal, say),
         "transfers": [Value(transfer.in_full, transfer.origin) for transfer in one.transfers or ()],
+        "retention_by_dataset": [
+            Value(f"{period.dataset}: {_in_words(period.value, say)}", period.origin)
+            for period in one.retention_by_dataset
+        ],
         "unclassified": plain(*one.unclassified, tone="warn"),
         "runs": _runs(one, say),
     }
@@ -224,6 +225,14 @@ def _row(one: Activity, say: Words) -> list[Cell]:
     return [plain(one.name), *(cells[field] for field in headings(say))]
 
 
+def _in_words(period: str, say: Words) -> str:
+    """`P14D` is `14 days (P14D)`. Other spellings stay as they are."""
+    if not (match := re.fullmatch(r"P([0-9]+)([YMWD])", period)):
+        return period
+    number, (one, several) = match[1], PERIOD_UNITS[match[2]]
+    return f"{number} {say(one if number == '1' else several)} ({period})"
+
+
 def _runs(one: Activity, say: Words) -> Cell:
     runs = one.runs
     if not runs.first or not runs.last:
@@ -233,4 +242,4 @@ def _runs(one: Activity, say: Words) -> Cell:
         when(runs.first) if runs.total == 1 else say("{first} to {last}", first=when(runs.first), last=when(runs.last))
     )
     stopped = say("It seems to have stopped running.") if one.dormant else None
-    return [*plain(counts, span, origin="emitted"), *plain(stopped, tone="warn")]
+    return [*plain(counts, say("started {time}", time=span), origin="emitted"), *plain(stopped, tone="warn")]

@@ -62,6 +62,7 @@ Policy hash: Hash der Richtlinie
 # The record
 Record of processing activities: Verzeichnis von Verarbeitungstätigkeiten
 Art. 30(1) GDPR: Art. 30 Abs. 1 DSGVO
+Purposes, legal bases, categories and retention stand on emitted evidence alone. Items (a), (d), (e) and (g) and legal holds always come from the policy.: Zwecke, Rechtsgrundlagen, Kategorien und Löschfristen beruhen allein auf gemeldeten Nachweisen. Die Angaben (a), (d), (e) und (g) sowie Aufbewahrungspflichten stammen stets aus der Richtlinie.
 (a) Controller: (a) Verantwortlicher
 Name: Name
 Contact: Kontakt
@@ -89,6 +90,15 @@ Personal data: Personenbezug
 (e) Transfers to third countries: (e) Übermittlungen in Drittländer
 Residency: Speicherort
 (f) Retention: (f) Löschfristen
+Retention by dataset: Löschfristen je Datenbestand
+year: Jahr
+years: Jahre
+month: Monat
+months: Monate
+week: Woche
+weeks: Wochen
+day: Tag
+days: Tage
 Legal holds: Aufbewahrungspflichten
 (g) Security measures: (g) Sicherheitsmaßnahmen
 Reads: Liest
@@ -99,6 +109,7 @@ Model versions: Modellversionen
 Domain: Domäne
 Owner: Zuständig
 "{completed} completed, {failed} failed, {unfinished} unfinished": "{completed} abgeschlossen, {failed} fehlgeschlagen, {unfinished} nicht beendet"
+started {time}: gestartet {time}
 It seems to have stopped running.: Der Job läuft offenbar nicht mehr.
 no run was reported: kein Lauf gemeldet
 "no lineage: listed in the policy": "keine Lineage: in der Richtlinie aufgeführt"
@@ -119,7 +130,15 @@ Erasure dossier: Löschdossier
 Art. 17 GDPR: Art. 17 DSGVO
 Request: Antrag
 Request id: Kennung
+Controller: Verantwortlicher
 Status: Status
+Completed: Abgeschlossen
+no event dates it: durch kein Ereignis datiert
+"{time} at the latest": spätestens {time}
+"Completed within the deadline: {time}.": "Fristgerecht abgeschlossen: {time}."
+"Completed after the deadline: {time}.": "Nach Ablauf der Frist abgeschlossen: {time}."
+No event dates the completion, so it may have come after the deadline.: Kein Ereignis datiert den Abschluss; er kann daher nach Ablauf der Frist liegen.
+The verdicts stand on emitted evidence alone. The controller always comes from the policy.: Die Befunde beruhen allein auf gemeldeten Nachweisen. Der Verantwortliche stammt stets aus der Richtlinie.
 Requested: Beantragt
 Opened: Eröffnet
 Deadline, Art. 12(3): Frist, Art. 12 Abs. 3

@@ -5,10 +5,27 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from dateutil.relativedelta import relativedelta
+from pydantic import Field
 
 from lineagewatch.readable import DECLARED, WITHDRAWN
+from lineagewatch.reports.art30 import required
+from lineagewatch.reports.controller import Controller, read_controller
+from lineagewatch.reports.dossier_completion import Completion, completion_cell, completion_note, completion_of
 from lineagewatch.reports.dossier_tree import TONES, draw_tree
-from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Value, count, dated, plain, when
+from lineagewatch.reports.model import (
+    Cell,
+    Facts,
+    Note,
+    Report,
+    Section,
+    Table,
+    Value,
+    count,
+    dated,
+    plain,
+    stated,
+    when,
+)
 from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure
 from lineagewatch.reports.snapshot.read import Snapshot
@@ -35,12 +52,21 @@ ACTIONS = {
 class Dossier(ReportData):
     erasure: ErasureReport
     overdue: bool
+    completion: Completion | None = Field(description="Null unless it is complete.")
+    controller: Controller
 
 
 def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
     erasure = read_erasure(snapshot, request_id)
     scope = read_scope(snapshot, say, _reasons(erasure, say), [say(limit) for limit in LIMITS])
-    overdue = is_overdue(snapshot, erasure)
+    data = Dossier(
+        report="erasure",
+        scope=scope,
+        erasure=erasure,
+        overdue=is_overdue(snapshot, erasure),
+        completion=completion_of(erasure, scope.as_of),
+        controller=read_controller(snapshot),
+    )
     exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
     exemptions = [[plain(one.dataset), plain(_explanation(one, say), origin=one.origin)] for one in exempt]
     legend = say(
@@ -48,7 +74,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         "An exempt one is under a legal hold or is not personal."
     )
     sections = [
-        Section(say("Request"), [*_findings(erasure, overdue, say), _request(erasure, say)]),
+        Section(say("Request"), [_request(data, say)]),
         Section(say("Where the data went"), [draw_tree(erasure, say)]),
         Section(say("What remains to do"), [_steps(erasure, say)]),
         Section(say("Copies"), [Note(legend, "quiet"), _copies(erasure, say)]),
@@ -56,8 +82,10 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         Section(say("Not covered by the verdicts"), [_uncovered(erasure, say)]),
         Section(say("Declarations"), [_declarations(erasure, say)]),
     ]
-    data = Dossier(report="erasure", scope=scope, erasure=erasure, overdue=overdue)
-    return assemble(say("Erasure dossier"), f"{say('Art. 17 GDPR')} · {erasure.id}", sections, data, say)
+    # Never green: in a dossier, that colour says that the data is gone.
+    covered = Note(say("The verdicts stand on emitted evidence alone. The controller always comes from the policy."))
+    subtitle = f"{say('Art. 17 GDPR')} · {erasure.id}"
+    return assemble(say("Erasure dossier"), subtitle, sections, data, say, covered, list(_findings(data, say)))
 
 
 def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
@@ -74,18 +102,21 @@ def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
     ]
 
 
-def _findings(erasure: ErasureReport, overdue: bool, say: Words) -> Iterator[Note]:
+def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
+    erasure = dossier.erasure
     states = Counter(verdict.state for verdict in erasure.datasets)
     if erasure.status == "withdrawn":
         yield Note(say(WITHDRAWN), "warn")
     elif erasure.status == "open":
         holding = sum(verdict.state in OPEN_STATES for verdict in erasure.datasets)
         text = say("Not complete. Copies that still hold the data, or may: {count}.", count=holding)
-        yield Note(f"{text} {say('The deadline has passed.') if overdue else ''}".strip(), "bad")
+        yield Note(f"{text} {say('The deadline has passed.') if dossier.overdue else ''}".strip(), "bad")
     elif states["exempt"]:
         yield Note(say("Complete: each known copy is cleared or exempt."), "good")
     else:
         yield Note(say("Complete: each known copy is cleared."), "good")
+    if dossier.completion:
+        yield completion_note(dossier.completion, dossier.scope.as_of, say)
     if erasure.sources_not_erased or erasure.first_seen_after_opening:
         yield Note(
             say("Some related datasets have no verdict and may hold the data too. They are listed below."), "warn"
@@ -99,7 +130,8 @@ def _first_deadline(erasure: ErasureReport) -> datetime:
     return (erasure.requested_at or erasure.opened_at) + relativedelta(months=1)
 
 
-def _request(erasure: ErasureReport, say: Words) -> Facts:
+def _request(dossier: Dossier, say: Words) -> Facts:
+    erasure, controller, completion = dossier.erasure, dossier.controller, dossier.completion
     states = Counter(verdict.state for verdict in erasure.datasets)
     deadline = dated(erasure.deadline)
     if erasure.extended:
@@ -109,10 +141,12 @@ def _request(erasure: ErasureReport, say: Words) -> Facts:
     return Facts(
         [
             (say("Request id"), plain(erasure.id)),
+            (say("Controller"), required([*stated(controller.name), *stated(controller.contact)], say)),
             (say("Status"), plain(say(erasure.status))),
             (say("Requested"), dated(erasure.requested_at, erasure.origin) or unknown),
             (say("Opened"), dated(erasure.opened_at, erasure.origin)),
             (say("Deadline, Art. 12(3)"), deadline),
+            *([(say("Completed"), completion_cell(completion, say))] if completion else []),
             (
                 say("Opened by"),
                 [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],

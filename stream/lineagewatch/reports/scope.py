@@ -145,10 +145,21 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
     return Facts([row for row in rows if row[1]])
 
 
-def assemble(title: str, subtitle: str, sections: Sequence[Section], data: ReportData, say: Words) -> Report:
-    """The report, opened by a word on its evidence and closed by its scope."""
+def assemble(
+    title: str,
+    subtitle: str,
+    sections: Sequence[Section],
+    data: ReportData,
+    say: Words,
+    if_emitted: Note | None = None,
+    findings: Sequence[Note] = (),
+) -> Report:
+    """The report, opened by its `findings` and a word on its evidence, and closed by its scope.
+
+    A report with values that can only come from the policy says in `if_emitted` what that word covers.
+    """
     scope = data.scope
-    standing = Note(say("This report stands on emitted evidence alone."), "good")
+    standing = if_emitted or Note(say("This report stands on emitted evidence alone."), "good")
     if not scope.emitted_only:
         standing = Note(say("This report does not stand on emitted evidence alone. Its scope says why."), "warn")
     legend = say(
@@ -164,7 +175,7 @@ def assemble(title: str, subtitle: str, sections: Sequence[Section], data: Repor
         footer=footer,
         scope_line=f"{footer}. {say('Window')}: {_window(scope, say)}. {say('Emitted evidence alone')}: {alone}.",
         sections=[
-            Section("", [standing, Note(legend, "quiet")]),
+            Section("", [*findings, standing, Note(legend, "quiet")]),
             *sections,
             Section(say("Scope"), [scope_facts(scope, say)]),
         ],

@@ -1,0 +1,23 @@
+"""The controller, whom only the policy can name."""
+
+from pydantic import BaseModel
+
+from lineagewatch.reports.activities import all_stated, one_stated
+from lineagewatch.reports.model import Stated
+from lineagewatch.reports.snapshot.read import Snapshot
+
+
+class Controller(BaseModel):
+    name: Stated | None
+    contact: Stated | None
+    representative: Stated | None
+    dpo: Stated | None
+    joint_controllers: list[Stated]
+
+
+def read_controller(snapshot: Snapshot) -> Controller:
+    controller = snapshot.policy.controller
+    return Controller(
+        **{key: one_stated(value, "asserted") for key, value in controller if isinstance(value, str)},
+        joint_controllers=all_stated(controller.joint_controllers, "asserted"),
+    )
