@@ -14,11 +14,12 @@ from rich.console import Console
 from lineagewatch.alerts.model import Alert, Handling
 from lineagewatch.cli.asking import asking, write
 from lineagewatch.cli.client import MonitorClient
-from lineagewatch.cli.display import show_alert, show_scope, when
+from lineagewatch.cli.display import show_alert, show_scope
 from lineagewatch.cli.erasure import By, Reason
 from lineagewatch.cli.options import Format, FormatOption, UrlOption, new_app, terminal
 from lineagewatch.errors import UserError
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
+from lineagewatch.readable import when
 
 app = new_app()
 

@@ -17,10 +17,10 @@ from lineagewatch.cli.asking import (
     write_json,
     write_rows,
 )
-from lineagewatch.cli.display import when
 from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
 from lineagewatch.queries.datasets import DatasetDetail, DatasetQuestion, DatasetsQuestion
 from lineagewatch.queries.question import whole
+from lineagewatch.readable import when
 
 app = new_app("Find datasets, and see what is known of one.")
 

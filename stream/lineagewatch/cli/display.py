@@ -1,13 +1,12 @@
 """Alerts, verdicts and scope on a terminal."""
 
-from datetime import datetime
-
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
+from lineagewatch.readable import path_of, when
 from lineagewatch.rules.erasure.report import ErasureReport, Evidence
 from lineagewatch.rules.scope import Scope
 
@@ -19,10 +18,6 @@ STYLES = {
     "cleared": "green",
     "exempt": "blue",
 }
-
-
-def when(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def evidence_text(evidence: Evidence) -> str:
@@ -67,8 +62,8 @@ def show_erasure(console: Console, erasure: ErasureReport) -> None:
     rows: list[tuple[Text | str, str | None]] = []
     for verdict in erasure.datasets:
         lines = [f"{verdict.dataset}: {verdict.explanation}", f"  shown by {evidence_text(verdict.evidence)}"]
-        if len(verdict.path) > 1:
-            lines.append("  " + " > ".join([verdict.path[0], *["..."] * bool(verdict.path_omitted), *verdict.path[1:]]))
+        if path := path_of(verdict, " > ", "..."):
+            lines.append(f"  {path}")
         rows.append((Text(verdict.state, f"not dim {STYLES[verdict.state]}"), "\n".join(lines)))
     rows += [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
     rows.append(("not erased", ", ".join(f"{name} (upstream)" for name in erasure.sources_not_erased)))

@@ -7,12 +7,12 @@ import typer
 
 from lineagewatch.cli.asking import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.cli.client import MonitorClient
-from lineagewatch.cli.display import show_erasure, when
+from lineagewatch.cli.display import show_erasure
 from lineagewatch.cli.export_output import AsOfOption, SourceOption
 from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOption, new_app, terminal
 from lineagewatch.errors import UserError
 from lineagewatch.queries.erasures import ListedErasure
-from lineagewatch.readable import DECLARED, WITHDRAWN
+from lineagewatch.readable import DECLARED, WITHDRAWN, when
 from lineagewatch.rules.erasure.report import LIMITS, ErasureReport
 
 app = new_app("Erasure requests: see them, and declare what no run reported.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pydantic import Field
 
+from lineagewatch.readable import when
 from lineagewatch.reports.activities import Activity, purpose_reasons, read_activities
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.model import (
@@ -18,7 +19,6 @@ from lineagewatch.reports.model import (
     count,
     plain,
     stated,
-    when,
 )
 from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot

@@ -7,7 +7,7 @@ from datetime import datetime
 from dateutil.relativedelta import relativedelta
 from pydantic import Field
 
-from lineagewatch.readable import DECLARED, WITHDRAWN
+from lineagewatch.readable import DECLARED, WITHDRAWN, path_of, when
 from lineagewatch.reports.art30 import required
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.dossier_completion import Completion, completion_cell, completion_note, completion_of
@@ -24,7 +24,6 @@ from lineagewatch.reports.model import (
     dated,
     plain,
     stated,
-    when,
 )
 from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure
@@ -170,7 +169,6 @@ def _explanation(verdict: DatasetVerdict, say: Words) -> str:
 def _copies(erasure: ErasureReport, say: Words) -> Table:
     rows: list[list[Cell]] = []
     for one in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
-        path = [one.path[0], *["…"] * bool(one.path_omitted), *one.path[1:]]
         rows.append(
             [
                 plain(one.dataset),
@@ -179,7 +177,7 @@ def _copies(erasure: ErasureReport, say: Words) -> Table:
                 plain(one.evidence.job),
                 plain(one.evidence.run),
                 dated(one.evidence.time),
-                plain(" → ".join(path)) if len(path) > 1 else [],
+                plain(path_of(one, " → ", "…")),
             ]
         )
     columns = [say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")]

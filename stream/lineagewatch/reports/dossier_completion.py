@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.model import Cell, Note, dated, plain, when
+from lineagewatch.readable import when
+from lineagewatch.reports.model import Cell, Note, dated, plain
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.report import DatasetVerdict, ErasureReport
 from lineagewatch.rules.profiles import Origin

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from lineagewatch.events.names import printable
+from lineagewatch.readable import when
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin
 
@@ -104,10 +105,6 @@ class Report:
     def size(self) -> int:
         """How many values its tables hold."""
         return sum(len(cell) for table in self.tables() for row in table.rows for cell in row)
-
-
-def when(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def plain(*texts: str | None, origin: Origin | None = None, tone: Tone = "") -> list[Value]:

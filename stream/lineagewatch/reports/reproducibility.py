@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.model import Facts, Report, Section, Table, count, plain, when
+from lineagewatch.readable import when
+from lineagewatch.reports.model import Facts, Report, Section, Table, count, plain
 from lineagewatch.reports.scope import ReportData, assemble, read_scope
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from lineagewatch.readable import DECLARED, WITHDRAWN
+from lineagewatch.readable import DECLARED, WITHDRAWN, when
 from lineagewatch.web.estate import MonitorEstate
 from lineagewatch.web.settings import WebSettings
 
@@ -27,7 +27,7 @@ _templates = Environment(
 )
 _templates.globals |= {"DECLARED": DECLARED, "WITHDRAWN": WITHDRAWN}
 _templates.filters |= {
-    "when": lambda time: f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else "",
+    "when": lambda time: when(time) if time else "",
     "number": "{:,}".format,
     "with_code": lambda text: Markup(re.sub(r"`(\w+: \w+)`", r"<code>\1</code>", escape(text))),
     "breakable": lambda name: Markup("<wbr>").join(re.split(r"(?<=[/.])(?=[^/.])", name)),

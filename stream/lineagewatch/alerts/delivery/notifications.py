@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from lineagewatch.alerts.delivery.routing import Event
 from lineagewatch.alerts.delivery.site import Site
 from lineagewatch.alerts.model import AlertChange, Handling
+from lineagewatch.readable import when
 from lineagewatch.rules.findings import Kind
 
 NOTIFICATION_VERSION = 1
@@ -91,4 +92,4 @@ def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
 
 def handling_in_words(handling: Handling) -> str:
     verb = "Acknowledged" if handling.action == "ack" else "Silenced"
-    return f"{verb} by {handling.by} until {handling.until:%Y-%m-%d %H:%M:%S} UTC: {handling.reason}"
+    return f"{verb} by {handling.by} until {when(handling.until)}: {handling.reason}"
