@@ -6,11 +6,12 @@ from heapq import nsmallest
 from pydantic import BaseModel, Field
 
 from lineagewatch.events.times import to_datetime
+from lineagewatch.near_names import containing
 from lineagewatch.queries.briefs import DatasetBrief, DatasetFilter, brief, overruled
 from lineagewatch.queries.consumers import Column, columns_of, made_from, readers_of
 from lineagewatch.queries.estate import Basis, Estate, in_turns
 from lineagewatch.queries.jobs import MOST_NEIGHBOURS, JobBrief, first_briefs, job_brief
-from lineagewatch.queries.lookup import containing, dataset_names, find_dataset, linked_names
+from lineagewatch.queries.lookup import dataset_names, find_dataset, linked_names
 from lineagewatch.queries.question import Answer, Page, Question
 from lineagewatch.queries.runs import LATEST_RUNS, RunBrief, runs_into
 from lineagewatch.rules.engine import Engine

@@ -6,8 +6,9 @@ from urllib.parse import quote
 from pydantic import Field
 
 from lineagewatch.events.times import to_datetime
+from lineagewatch.near_names import containing
 from lineagewatch.queries.estate import Basis, Estate, in_turns
-from lineagewatch.queries.lookup import containing, unknown
+from lineagewatch.queries.lookup import unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.report import LIMITS, ErasureReport, ErasureSummary, summary

@@ -7,9 +7,10 @@ from heapq import nsmallest
 from pydantic import BaseModel, Field
 
 from lineagewatch.events.times import to_datetime
+from lineagewatch.near_names import containing
 from lineagewatch.queries.briefs import DatasetBrief, brief
 from lineagewatch.queries.estate import Basis, Estate, in_turns
-from lineagewatch.queries.lookup import containing, job_names, unknown
+from lineagewatch.queries.lookup import job_names, unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.runs import LATEST_RUNS, RunBrief, runs_of
 from lineagewatch.rules.engine import Engine

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from lineagewatch.near_names import near
 from lineagewatch.queries.derivations import Step, overlap, schema_of, steps_into
 from lineagewatch.queries.estate import Estate, in_turns
-from lineagewatch.queries.lookup import near
 from lineagewatch.queries.question import NotFound
 from lineagewatch.rules.engine import Engine
 

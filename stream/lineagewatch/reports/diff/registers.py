@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lineagewatch.events.names import canonical, split_name
+from lineagewatch.near_names import near
 from lineagewatch.reports.activities import Activity, all_stated
 from lineagewatch.reports.art30 import Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, owner_of, values_of
 from lineagewatch.reports.diff.records import emitted_purposes
 from lineagewatch.reports.model import Stated
-from lineagewatch.reports.names import near_names
 from lineagewatch.reports.register.meanings import listed, meaning_of
 from lineagewatch.reports.register.model import Entry, Register, folded
 
@@ -48,7 +48,7 @@ def compare(register: Register, record: Record) -> Iterator[Difference]:
             if activity := index.find(name):
                 found.append(activity)
             elif name not in record.orchestrators:
-                yield at_row(kind="unknown_activity", activity=name, near=near_names(name, index.names))
+                yield at_row(kind="unknown_activity", activity=name, near=near(name, index.names))
         covered.update(one.name for one in found)
         yield from (at_row(kind="stopped_activity", activity=one.name) for one in found if one.dormant)
         for field in FIELDS:

@@ -1,0 +1,39 @@
+"""The names that a person may have meant."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from difflib import SequenceMatcher
+from heapq import nsmallest
+
+_SUGGESTIONS = 3
+_CANDIDATES = 200
+_PROBES = 12
+
+
+def containing(names: Iterable[str], words: str | None) -> list[str]:
+    """The names that hold every word, in any letter case."""
+    found = list(names)
+    for word in (words or "").lower().split():
+        found = [name for name in found if word in name.lower()]
+    return found
+
+
+def near(wanted: str, names: Collection[str]) -> list[str]:
+    """The likeliest meant first. Only names that share pieces with it are compared, as there may be very many."""
+    wanted = wanted.strip().lower()[-200:]
+    if wanted and (found := containing(names, wanted)):
+        return nsmallest(_SUGGESTIONS, found, key=lambda name: (len(name), name))
+    if len(names) > _CANDIDATES:
+        pieces = {wanted[start : start + 3] for start in range(len(wanted) - 3, -1, -2)[:_PROBES]}
+        lowered = ((name, name.lower()) for name in names)
+        shared = Counter(name for name, lower in lowered for piece in pieces if piece in lower)
+        names = nsmallest(_CANDIDATES, shared, key=lambda name: (-shared[name], name))
+    scored = sorted((-_likeness(wanted, name.lower()[-200:]), name) for name in names)
+    return [name for score, name in scored[:_SUGGESTIONS] if -score >= max(0.7, -scored[0][0] - 0.1)]
+
+
+def _likeness(wanted: str, name: str) -> float:
+    """Of the last parts above all: a long namespace that both share proves little."""
+    last = SequenceMatcher(None, re.split(r"[./]", wanted)[-1], re.split(r"[./]", name)[-1]).ratio()
+    return (last + max(last, SequenceMatcher(None, wanted, name).ratio())) / 2
