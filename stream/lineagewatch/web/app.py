@@ -7,7 +7,15 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from lineagewatch.errors import UserError
-from lineagewatch.web import export_routes, intake_routes, oncall_routes, page_routes, query_routes, status_routes
+from lineagewatch.web import (
+    declaration_routes,
+    export_routes,
+    handling_routes,
+    intake_routes,
+    page_routes,
+    query_routes,
+    status_routes,
+)
 from lineagewatch.web.access import Access
 from lineagewatch.web.monitor import Monitor
 from lineagewatch.web.problems import Problem, explain
@@ -41,6 +49,14 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
     app.add_middleware(Access, settings=settings)
     for error in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(error, explain)
-    for routes in (status_routes, intake_routes, export_routes, oncall_routes, query_routes, page_routes):
+    for routes in (
+        status_routes,
+        intake_routes,
+        export_routes,
+        declaration_routes,
+        handling_routes,
+        query_routes,
+        page_routes,
+    ):
         app.include_router(routes.router)
     return app

@@ -1,4 +1,4 @@
-"""The DPO's exports and erasure commands."""
+"""The DPO's exports."""
 
 import re
 from collections.abc import Iterator
@@ -12,14 +12,12 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from lineagewatch.errors import UserError
-from lineagewatch.events.times import parse_moment, to_datetime, wall_clock
+from lineagewatch.events.times import parse_moment, to_datetime
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.render import MEDIA_TYPES, ReportFormat
 from lineagewatch.reports.words import Language
 from lineagewatch.reports.worker import Order, Wanted, fulfil
-from lineagewatch.rules.erasure.report import ErasureReport
 from lineagewatch.web.dependencies import RunningMonitor
-from lineagewatch.web.export_declarations import Declaration, checked
 from lineagewatch.web.monitor import Monitor, Unavailable
 
 router = APIRouter(prefix="/api/v1", tags=["exports"])
@@ -27,7 +25,6 @@ router = APIRouter(prefix="/api/v1", tags=["exports"])
 AsOf = Annotated[str | None, Query(description="The state at this past time, in place of the present one.")]
 
 _CHUNK = 1 << 20
-_declaring = Lock()
 # One export is made at a time. Few may wait, since each holds a thread that the other routes need.
 _exporting, _waiting = Lock(), BoundedSemaphore(4)
 
@@ -56,17 +53,6 @@ def report(
         raise UserError(f"the report `{report}` needs the parameter `{needed}`")
     wanted = Wanted(name=report, form=form, language=lang, subject=subject)
     return _download(monitor, as_of, wanted, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
-
-
-@router.post("/erasures/commands")
-def declare(monitor: RunningMonitor, declaration: Declaration) -> ErasureReport | None:
-    """Open, extend or withdraw a request, or attest a copy or retract that. Answers with the request as it stands."""
-    with _declaring:
-        with monitor.reading() as engine:
-            command = checked(declaration, engine, wall_clock())
-        monitor.record(command)
-    with monitor.reading() as engine:
-        return engine.erasure(command.id)
 
 
 @contextmanager

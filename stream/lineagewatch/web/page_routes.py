@@ -1,10 +1,12 @@
 """The pages. They only read, and need no script."""
 
 from collections import Counter
+from importlib.resources import files
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import Response
+from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from lineagewatch.queries.alerts import AlertsQuestion, alerts_on, subject_of
@@ -141,3 +143,14 @@ def jobs(request: Request, question: Annotated[JobsQuestion, Query()], estate: L
 @router.get("/exports")
 def exports(request: Request) -> Response:
     return render(request, "exports.html")
+
+
+@router.get("/runbooks/{name}")
+def runbook(name: str, request: Request) -> Response:
+    """Runbooks link to each other by file name, so `.md` may be left on."""
+    books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
+    if (book := books.get(name.removesuffix(".md") + ".md")) is None:
+        raise HTTPException(404, f"there is no runbook {name!r}")
+    heading, _, text = book.read_text(encoding="utf-8").partition("\n")
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
+    return render(request, "prose.html", title=heading.removeprefix("# "), body=Markup(html))

@@ -10,6 +10,8 @@ from lineagewatch.queries.datasets import DatasetDetail, DatasetQuestion, Datase
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
 from lineagewatch.queries.jobs import JobDetail, JobQuestion, Jobs, JobsQuestion
 from lineagewatch.queries.lineage import DownstreamQuestion, Lineage, UpstreamQuestion
+from lineagewatch.queries.policy_draft import Draft, DraftQuestion
+from lineagewatch.queries.policy_review import KnownNames, NamesQuestion
 from lineagewatch.web.estate import LiveEstate
 
 router = APIRouter(tags=["queries"])
@@ -73,3 +75,15 @@ def jobs(question: Annotated[JobsQuestion, Query()], estate: LiveEstate) -> Jobs
 def job(question: Annotated[JobQuestion, Query()], estate: LiveEstate) -> JobDetail:
     """Owner, purpose, datasets and runs."""
     return question.ask(estate)
+
+
+@router.get(DraftQuestion.path)
+def policy_draft(estate: LiveEstate) -> Draft:
+    """What neither the events nor the monitor's policy say, as a policy to fill in."""
+    return DraftQuestion().ask(estate)
+
+
+@router.get(NamesQuestion.path)
+def policy_names(estate: LiveEstate) -> KnownNames:
+    """Every name that a policy's pattern could match."""
+    return NamesQuestion().ask(estate)

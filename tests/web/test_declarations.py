@@ -2,7 +2,7 @@ import pytest
 
 from lineagewatch.errors import UserError
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.web.export_declarations import Declaration, checked
+from lineagewatch.web.declarations import Declaration, checked
 from tests.reports import shop
 from tests.support.events import at, judged, micros
 

@@ -1,12 +1,8 @@
-"""Acks, silences, runbooks and policy drafts."""
+"""Acks and silences."""
 
-from importlib.resources import files
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Request
-from fastapi.responses import Response
-from markdown_it import MarkdownIt
-from markupsafe import Markup
+from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from lineagewatch.alerts.model import Alert, Handling
@@ -14,14 +10,10 @@ from lineagewatch.errors import UserError
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.events.names import printable
 from lineagewatch.events.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
-from lineagewatch.queries.policy_draft import Draft, DraftQuestion
-from lineagewatch.queries.policy_review import KnownNames, NamesQuestion
 from lineagewatch.web.dependencies import RunningMonitor
-from lineagewatch.web.estate import LiveEstate
 from lineagewatch.web.monitor import Monitor
-from lineagewatch.web.rendering import render
 
-router = APIRouter()
+router = APIRouter(tags=["commands"])
 
 _LASTS = {"ack": DAY, "silence": 7 * DAY}
 
@@ -76,26 +68,3 @@ def _end(text: str, now: int) -> int:
     if until <= now:
         raise UserError(f"until: {text!r} has passed; to lift an ack or a silence, say `now`")
     return until
-
-
-@router.get(DraftQuestion.path)
-def policy_draft(estate: LiveEstate) -> Draft:
-    """What neither the events nor the monitor's policy say, as a policy to fill in."""
-    return DraftQuestion().ask(estate)
-
-
-@router.get(NamesQuestion.path)
-def policy_names(estate: LiveEstate) -> KnownNames:
-    """Every name that a policy's pattern could match."""
-    return NamesQuestion().ask(estate)
-
-
-@router.get("/runbooks/{name}", include_in_schema=False)
-def runbook(name: str, request: Request) -> Response:
-    """Runbooks link to each other by file name, so `.md` may be left on."""
-    books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
-    if (book := books.get(name.removesuffix(".md") + ".md")) is None:
-        raise HTTPException(404, f"there is no runbook {name!r}")
-    heading, _, text = book.read_text(encoding="utf-8").partition("\n")
-    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
-    return render(request, "prose.html", title=heading.removeprefix("# "), body=Markup(html))

@@ -4,7 +4,6 @@ import pytest
 
 from lineagewatch.events.times import wall_clock
 from tests.support.events import dataset_event, facts_of, run
-from tests.support.programs import ROOT
 from tests.web.support import site
 
 WHY = {"by": "ada", "reason": "ticket 7"}
@@ -61,10 +60,3 @@ def test_a_bad_command_is_explained_and_not_recorded(client, change, words):
 
 def test_only_an_alert_that_fires_can_be_handled(client):
     assert client.post("/api/v1/alerts/0123456789abcdef/ack", json=WHY).status_code == 404
-
-
-def test_every_runbook_is_served_and_nothing_else(client):
-    for book in (ROOT / "ops" / "runbooks").glob("*.md"):
-        title = book.read_text().splitlines()[0].removeprefix("# ")
-        assert all(f"<h1>{title}</h1>" in client.get(f"/runbooks/{name}").text for name in (book.stem, book.name))
-    assert client.get("/runbooks/nothing").status_code == 404
