@@ -1,6 +1,5 @@
 """`lineagewatch alerts`."""
 
-import getpass
 import re
 import sys
 import time
@@ -12,11 +11,12 @@ import typer
 from rich.console import Console
 
 from lineagewatch.alerts.model import Alert, Handling
-from lineagewatch.cli.asking import asking, write
+from lineagewatch.cli.asking import asking
+from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.display import show_alert, show_scope
-from lineagewatch.cli.erasure import By, Reason
 from lineagewatch.cli.options import Format, FormatOption, UrlOption, new_app, terminal
+from lineagewatch.cli.printing import write
 from lineagewatch.errors import UserError
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.readable import when
@@ -133,21 +133,17 @@ def _show_changes(console: Console, changes: list[tuple[str, Alert]]) -> None:
 def handle(
     context: typer.Context,
     fingerprint: FingerprintArgument,
-    reason: Reason,
+    reason: ReasonOption,
     until: UntilOption = None,
-    by: By = None,
+    by: ByOption = None,
     url: UrlOption = None,
 ) -> None:
     if not re.fullmatch(r"[0-9a-f]{16}", fingerprint):
         raise UserError(f"{fingerprint!r} is no fingerprint: `lineagewatch alerts` shows each alert's 16 hex digits")
     if not reason.strip():
         raise UserError("--reason: say why")
-    try:
-        by = by or getpass.getuser()
-    except (KeyError, OSError):
-        raise UserError("you have no login name: give --by NAME") from None
     path = f"/api/v1/alerts/{fingerprint}/{context.command.name}"
-    answer = _monitor(context, url).post(path, {"by": by, "reason": reason, "until": until})
+    answer = _monitor(context, url).post(path, {"by": operator(by), "reason": reason, "until": until})
     alert = Alert.model_validate(answer["alert"])
     if answer["handling"]:
         outcome = f"No notifications until {when(Handling.model_validate(answer['handling']).until)}"

@@ -4,20 +4,9 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.asking import (
-    ClassificationOption,
-    DatasetArgument,
-    OwnerOption,
-    TagOption,
-    TypeOption,
-    asking,
-    remark,
-    warn_of_holes,
-    write,
-    write_json,
-    write_rows,
-)
+from lineagewatch.cli.asking import ClassificationOption, DatasetArgument, OwnerOption, TagOption, TypeOption, asking
 from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.queries.datasets import DatasetDetail, DatasetQuestion, DatasetsQuestion
 from lineagewatch.queries.question import whole
 from lineagewatch.readable import when

@@ -1,16 +1,15 @@
 """`lineagewatch erasure`."""
 
-import getpass
 from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.asking import remark, warn_of_holes, write, write_json, write_rows
+from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.display import show_erasure
 from lineagewatch.cli.export_output import AsOfOption, SourceOption
 from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOption, new_app, terminal
-from lineagewatch.errors import UserError
+from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.queries.erasures import ListedErasure
 from lineagewatch.readable import DECLARED, WITHDRAWN, when
 from lineagewatch.rules.erasure.report import LIMITS, ErasureReport
@@ -19,8 +18,6 @@ app = new_app("Erasure requests: see them, and declare what no run reported.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id. Never the data subject's name.")]
 Datasets = Annotated[list[str], typer.Argument(metavar="DATASET...", help="Each as namespace/name.")]
-Reason = Annotated[str, typer.Option("--reason", help="For the record. It is kept for good: name no data subject.")]
-By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who says so.", show_default="your user name")]
 At = Annotated[str | None, typer.Option("--at", metavar="TIME", help="When it was erased.", show_default="now")]
 
 
@@ -74,12 +71,12 @@ def show(
 def open_erasure(
     request_id: Id,
     datasets: Datasets,
-    reason: Reason,
+    reason: ReasonOption,
     at: At = None,
     requested_at: Annotated[
         str | None, typer.Option(metavar="TIME", help="When the data subject asked. The deadline counts from then.")
     ] = None,
-    by: By = None,
+    by: ByOption = None,
     url: UrlOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -89,7 +86,7 @@ def open_erasure(
 
 @app.command()
 def extend(
-    request_id: Id, reason: Reason, by: By = None, url: UrlOption = None, output: FormatOption = Format.TEXT
+    request_id: Id, reason: ReasonOption, by: ByOption = None, url: UrlOption = None, output: FormatOption = Format.TEXT
 ) -> None:
     """Move the deadline by two months, once (Art. 12(3))."""
     _declare("extend", request_id, reason, by, url, output)
@@ -99,9 +96,9 @@ def extend(
 def attest(
     request_id: Id,
     datasets: Datasets,
-    reason: Reason,
+    reason: ReasonOption,
     at: At = None,
-    by: By = None,
+    by: ByOption = None,
     url: UrlOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -113,8 +110,8 @@ def attest(
 def retract(
     request_id: Id,
     datasets: Datasets,
-    reason: Reason,
-    by: By = None,
+    reason: ReasonOption,
+    by: ByOption = None,
     url: UrlOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -124,7 +121,7 @@ def retract(
 
 @app.command()
 def withdraw(
-    request_id: Id, reason: Reason, by: By = None, url: UrlOption = None, output: FormatOption = Format.TEXT
+    request_id: Id, reason: ReasonOption, by: ByOption = None, url: UrlOption = None, output: FormatOption = Format.TEXT
 ) -> None:
     """Withdraw a request that was opened in error. It stays on record, and raises no alert."""
     _declare("withdraw", request_id, reason, by, url, output)
@@ -133,11 +130,7 @@ def withdraw(
 def _declare(
     action: str, request_id: str, reason: str, by: str | None, url: str | None, output: Format, **details: object
 ) -> None:
-    try:
-        by = getpass.getuser() if by is None else by
-    except (KeyError, OSError):
-        raise UserError("your user has no name here: give --by NAME") from None
-    body = {"action": action, "id": request_id, "by": by, "reason": reason, **details}
+    body = {"action": action, "id": request_id, "by": operator(by), "reason": reason, **details}
     if answer := MonitorClient(url).post("/api/v1/erasures/commands", body):
         _print(ErasureReport(**answer), output)
     else:

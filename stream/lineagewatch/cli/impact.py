@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.asking import DatasetArgument, asking, warn_of_holes, write, write_json, write_rows
+from lineagewatch.cli.asking import DatasetArgument, asking
 from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.cli.printing import warn_of_holes, write, write_json, write_rows
 from lineagewatch.errors import UserError
 from lineagewatch.queries.consumers import ConsumersQuestion
 from lineagewatch.queries.impact import Impact, Reader, impact_of

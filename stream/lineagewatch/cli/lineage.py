@@ -6,20 +6,9 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.asking import (
-    ClassificationOption,
-    DatasetArgument,
-    OwnerOption,
-    TagOption,
-    TypeOption,
-    asking,
-    remark,
-    warn_of_holes,
-    write,
-    write_json,
-    write_rows,
-)
+from lineagewatch.cli.asking import ClassificationOption, DatasetArgument, OwnerOption, TagOption, TypeOption, asking
 from lineagewatch.cli.options import FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.drawing.mermaid import to_mermaid
 from lineagewatch.queries.lineage import DownstreamQuestion, Lineage, Relative, UpstreamQuestion
 from lineagewatch.queries.pictures import Sketch, as_svg, sketch_lineage

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.asking import asking, remark, warn_of_holes
+from lineagewatch.cli.asking import asking
 from lineagewatch.cli.options import FromOption, PolicyOption, UrlOption, new_app, terminal
+from lineagewatch.cli.printing import remark, warn_of_holes
 from lineagewatch.errors import UserError
 from lineagewatch.queries.policy_draft import DraftQuestion
 from lineagewatch.queries.policy_review import NamesQuestion, review

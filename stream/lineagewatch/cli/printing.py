@@ -1,0 +1,43 @@
+"""Answers on standard output, fit for a pipe, and remarks on standard error."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+from lineagewatch.cli.options import terminal
+from lineagewatch.queries.estate import Basis
+from lineagewatch.queries.question import Answer
+
+
+def write(text: str) -> None:
+    """In UTF-8 whatever the locale, and never wrapped, so that names can be piped and pasted."""
+    sys.stdout.buffer.write(text.encode() + b"\n")
+
+
+def write_json(answer: Answer) -> None:
+    write(answer.model_dump_json(indent=2))
+
+
+def write_rows(rows: Iterable[Sequence[str | None]], indent: str = "") -> None:
+    """In columns. One that is empty throughout is left out."""
+    columns = [[cell or "" for cell in column] for column in zip(*rows, strict=True) if any(column)]
+    widths = [max(map(cell_len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        write((indent + "  ".join(cells)).rstrip())
+
+
+def remark(text: str, style: str = "") -> None:
+    """On standard error, which keeps the output fit for a pipe."""
+    sys.stdout.flush()
+    terminal(stderr=True).print(text, style=style, soft_wrap=True)
+
+
+def warn_of_holes(basis: Basis) -> None:
+    if not basis.caught_up:
+        remark(f"The monitor is not caught up ({basis.waiting_for}), so this may be incomplete.", "bold red")
+    if basis.scope and basis.scope.rejected:
+        remark(f"Rejected events: {basis.scope.rejected:,}. Each may hide a dataset or a reader.", "yellow")
+    for gap in basis.scope.gaps if basis.scope else ():
+        remark(f"Gap: {gap}", "bold red")
