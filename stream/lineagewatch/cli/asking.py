@@ -1,6 +1,5 @@
 """Puts questions to a monitor or to files, for the commands that query."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from lineagewatch.cli.client import MonitorClient
-from lineagewatch.cli.options import moment
+from lineagewatch.cli.options import check_one_source, moment, policy_was_typed
 from lineagewatch.errors import UserError
 from lineagewatch.queries.briefs import Classification
 from lineagewatch.queries.estate import StillEstate
@@ -33,12 +32,13 @@ OwnerOption = Annotated[str | None, typer.Option("--owner", metavar="OWNER", hel
 @contextmanager
 def asking(url: str | None, paths: list[Path] | None, policy: Path | None, now: str | None) -> Iterator[Asker]:
     """Files, if any are given; else the monitor. A question that is malformed inside becomes a UserError."""
+    check_one_source(paths, url)
     try:
         if paths:
             with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
                 estate = StillEstate(engine)
                 yield lambda question: question.ask(estate)
-        elif now or (policy and policy != Path(os.environ.get("LINEAGEWATCH_POLICY", ""))):
+        elif now or policy_was_typed(policy):
             raise UserError("--policy and --now go with --from: a monitor has its own policy and clock")
         else:
             yield _Remote(MonitorClient(url))

@@ -1,6 +1,5 @@
 """Gets the snapshot that an export is computed from: from a monitor, from event files, or as it is."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lineagewatch.cli.client import MonitorClient
-from lineagewatch.cli.options import moment
+from lineagewatch.cli.options import check_one_source, moment, policy_was_typed
 from lineagewatch.errors import UserError
 from lineagewatch.events.times import format_time
 from lineagewatch.reports.snapshot.read import Snapshot, is_snapshot, open_snapshot
@@ -30,11 +29,10 @@ class Source:
 
     def check(self) -> None:
         """Refuse the options that would be passed over in silence. Those from the environment may be."""
-        if self.paths and self.url and self.url != os.environ.get("LINEAGEWATCH_URL"):
-            raise UserError("give --from or --url, not both")
+        check_one_source(self.paths, self.url)
         if self.is_events:
             return
-        if self.policy and self.policy != Path(os.environ.get("LINEAGEWATCH_POLICY", "")):
+        if policy_was_typed(self.policy):
             raise UserError("--policy is for event files: a monitor and a snapshot each have their own policy")
         if self.paths and len(self.paths) > 1:
             raise UserError("a snapshot must be the only --from")

@@ -1,5 +1,6 @@
 """Options and output that the commands share."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +36,9 @@ FromOption = Annotated[
 ]
 NowOption = Annotated[
     str | None,
-    typer.Option("--now", metavar="TIME", help="Judge at this time, and leave out the events dated after it."),
+    typer.Option(
+        "--now", "--as-of", metavar="TIME", help="Judge at this time, and leave out the events dated after it."
+    ),
 ]
 
 
@@ -54,3 +57,13 @@ def moment(text: str | None, flag: str) -> int | None:
         return None if text is None else parse_moment(text)
     except ValueError as error:
         raise UserError(f"{flag}: {error}") from None
+
+
+def check_one_source(paths: list[Path] | None, url: str | None) -> None:
+    """A URL from the environment gives way to --from. One that was typed would be passed over in silence."""
+    if paths and url and url != os.environ.get("LINEAGEWATCH_URL"):
+        raise UserError("give --from or --url, not both")
+
+
+def policy_was_typed(policy: Path | None) -> bool:
+    return policy is not None and policy != Path(os.environ.get("LINEAGEWATCH_POLICY", ""))
