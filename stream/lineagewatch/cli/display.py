@@ -1,14 +1,19 @@
 """Alerts, verdicts and scope on a terminal."""
 
+from collections.abc import Iterable, Iterator
+from textwrap import wrap
+
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
 from lineagewatch.readable import path_of, when
 from lineagewatch.rules.erasure.report import ErasureReport, Evidence
 from lineagewatch.rules.scope import Scope
+
+Piece = tuple[str, str]  # text, and its style
 
 STYLES = {
     "critical": "bold red",
@@ -24,52 +29,66 @@ def evidence_text(evidence: Evidence) -> str:
     return ", ".join(filter(None, (evidence.job, evidence.run and f"run {evidence.run}", when(evidence.time))))
 
 
-def _details(console: Console, rows: list[tuple[Text | str, str | None]]) -> None:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, value in rows:
-        if value:
-            table.add_row(label, Text(value))
-    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+def _details(console: Console, rows: list[tuple[str, str | None]]) -> Iterator[Piece]:
+    """Labels beside their values, which are wrapped only on a terminal, and never within a name."""
+    given = [(label, value) for label, value in rows if value]
+    width = max((len(label) for label, _ in given), default=0)
+    room = max(console.width - width - 4, 20) if console.is_terminal else None
+    for label, value in given:
+        lines = value.splitlines()
+        if room:
+            lines = [part for line in lines for part in _wrapped(line, room)]
+        yield f"  {label:{width}}  ", STYLES.get(label, "dim")
+        yield ("\n" + " " * (width + 4)).join(lines) + "\n", ""
+
+
+def _wrapped(line: str, room: int) -> list[str]:
+    if len(line) <= room:
+        return [line]
+    indent = line.removesuffix(line.lstrip())
+    return wrap(line, room, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def _print(console: Console, pieces: Iterable[Piece]) -> None:
+    """Without Rich's layout, which takes seconds over some thousand alerts."""
+    segments = [Segment(text, Style.parse(style) if style else None) for text, style in pieces]
+    console.print(Segments([*segments, Segment.line()]), soft_wrap=True)
 
 
 def show_alert(console: Console, alert: Alert) -> None:
-    heading = Text.assemble(
-        (alert.severity.upper(), STYLES[alert.severity]), f" {alert.kind} ", (alert.subject, "bold")
-    )
-    console.print(heading.append(f" {alert.fingerprint}", "dim"), soft_wrap=True)
+    heading = [
+        (alert.severity.upper(), STYLES[alert.severity]),
+        (f" {alert.kind} ", ""),
+        (alert.subject, "bold"),
+        (f" {alert.fingerprint}\n", "dim"),
+    ]
     handling = alert.handling
-    handled = f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}" if handling else ""
-    _details(
-        console,
-        [
-            ("wrong", alert.summary),
-            ("evidence", evidence_text(alert.evidence)),
-            ("owner", alert.owner),
-            ("handled", handled),
-            ("next", alert.action),
-        ],
+    handled = (
+        f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}" if handling else None
     )
-    for line in alert.fix.splitlines():  # Unwrapped, so that it can be pasted.
-        console.print(f"    {line}", style="cyan", soft_wrap=True)
-    console.print()
+    rows: list[tuple[str, str | None]] = [
+        ("wrong", alert.summary),
+        ("evidence", evidence_text(alert.evidence)),
+        ("owner", alert.owner),
+        ("handled", handled),
+        ("next", alert.action),
+    ]
+    fix = [(f"    {line}\n", "cyan") for line in alert.fix.splitlines()]  # Unwrapped, so that it can be pasted.
+    _print(console, [*heading, *_details(console, rows), *fix])
 
 
 def show_erasure(console: Console, erasure: ErasureReport) -> None:
-    dates = f" {erasure.status}; opened {when(erasure.opened_at)}, deadline {when(erasure.deadline)}"
-    console.print(Text.assemble("Erasure ", (erasure.id, "bold"), dates), soft_wrap=True)
-    rows: list[tuple[Text | str, str | None]] = []
+    dates = f" {erasure.status}; opened {when(erasure.opened_at)}, deadline {when(erasure.deadline)}\n"
+    rows: list[tuple[str, str | None]] = []
     for verdict in erasure.datasets:
         lines = [f"{verdict.dataset}: {verdict.explanation}", f"  shown by {evidence_text(verdict.evidence)}"]
         if path := path_of(verdict, " > ", "..."):
             lines.append(f"  {path}")
-        rows.append((Text(verdict.state, f"not dim {STYLES[verdict.state]}"), "\n".join(lines)))
+        rows.append((verdict.state, "\n".join(lines)))
     rows += [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
     rows.append(("not erased", ", ".join(f"{name} (upstream)" for name in erasure.sources_not_erased)))
     rows.append(("history unknown", ", ".join(erasure.first_seen_after_opening)))
-    _details(console, rows)
-    console.print()
+    _print(console, [("Erasure ", ""), (erasure.id, "bold"), (dates, ""), *_details(console, rows)])
 
 
 def show_scope(console: Console, scope: Scope) -> None:

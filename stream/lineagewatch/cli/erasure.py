@@ -148,4 +148,4 @@ def _print(erasure: ErasureReport, output: Format) -> None:
     for note in erasure.operator_notes:
         what = DECLARED[note.action] + (f": {', '.join(note.datasets)}" if note.datasets else "")
         console.print(f"Declared by {note.by}, {when(note.time)}, {what} ({note.reason})", soft_wrap=True)
-    console.print(" ".join(LIMITS), style="dim")
+    console.print(" ".join(LIMITS), style="dim", soft_wrap=True)

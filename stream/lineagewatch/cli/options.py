@@ -47,9 +47,16 @@ def new_app(help: str | None = None) -> typer.Typer:
     return typer.Typer(help=help, add_completion=False, no_args_is_help=bool(help), pretty_exceptions_enable=False)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which here means findings."""
+        self.quiet = True
+        raise BrokenPipeError
+
+
 def terminal(stderr: bool = False) -> Console:
     """Names come from strangers, so nothing printed is read as markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def moment(text: str | None, flag: str) -> int | None:
