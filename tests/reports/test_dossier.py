@@ -46,6 +46,9 @@ def test_an_attestation_dates_the_completion_as_declared():
     said = ErasureCommand(micros(LATE), "attest", "R", "dpo", "by hand", ("wh/copy",), micros(5))
     with snapshot_of([*rebuild("copy", 0, "people"), *erase("R", 1, "people")], None, LATE, [said]) as snapshot:
         completion = data("erasure", snapshot, "R")["completion"]
+        assert ("warn", "The time of the request is not stated, so the true deadline may be earlier.") in opening(
+            snapshot
+        )
     assert completion == {"at": "2026-03-02T05:00:00Z", "origin": "declared", "within_deadline": True}
 
 

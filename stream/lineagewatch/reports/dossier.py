@@ -116,6 +116,8 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
         yield Note(say("Complete: each known copy is cleared."), "good")
     if dossier.completion:
         yield completion_note(dossier.completion, dossier.scope.as_of, say)
+        if dossier.completion.within_deadline and not erasure.requested_at:
+            yield Note(say("The time of the request is not stated, so the true deadline may be earlier."), "warn")
     if erasure.sources_not_erased or erasure.first_seen_after_opening:
         yield Note(
             say("Some related datasets have no verdict and may hold the data too. They are listed below."), "warn"
