@@ -16,7 +16,7 @@ app = new_app("Find datasets, and see what is known of one.")
 
 @app.command()
 def find(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD...]", help="In the name, or an alias.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="WORD", help="In the name, or an alias.")] = None,
     tag: TagOption = None,
     kind: TypeOption = None,
     classification: ClassificationOption = None,

@@ -17,7 +17,7 @@ from lineagewatch.rules.erasure.report import LIMITS, ErasureReport
 app = new_app("Erasure requests: see them, and declare what no run reported.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id. Never the data subject's name.")]
-Datasets = Annotated[list[str], typer.Argument(metavar="DATASET...", help="Each as namespace/name.")]
+Datasets = Annotated[list[str], typer.Argument(metavar="DATASET", help="Each as namespace/name.")]
 At = Annotated[str | None, typer.Option("--at", metavar="TIME", help="When it was erased.", show_default="now")]
 
 

@@ -52,7 +52,7 @@ def _write_new(path: Path, text: str) -> None:
 
 @app.command()
 def check(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The policy file, as with --policy.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The policy file, as with --policy.")] = None,
     policy: PolicyOption = None,
     paths: FromOption = None,
     url: Annotated[
