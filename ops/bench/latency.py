@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import quantiles
 from threading import Event
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from lineagewatch.runtime.kafka import new_consumer, new_producer
 from ops.bench.estate import START, Estate
@@ -23,6 +23,11 @@ _RATE = 500
 _SECONDS = 40
 _EVERY = 10  # Each tenth event brings a new table, and so an alert.
 _POLICY = {"grace": "0s", "erasure": {"warn_after": "0s"}}
+
+
+def _insist(error: KafkaError | None, _: object) -> None:
+    if error:
+        raise KafkaException(error)
 
 
 @contextmanager
@@ -62,9 +67,10 @@ def _steady(folder: Path, broker: Broker) -> Result:
                 if number % _EVERY == 0:
                     event = event.replace(b'"outputs": [', b'"outputs": [{"namespace": "new", "name": "%d"}, ' % number)
                     emitted[f"new/{number}"] = time.monotonic()
-                producer.produce(monitor.estate.connection.lineage_topic, event, str(number))
+                producer.produce(monitor.estate.connection.lineage_topic, event, str(number), on_delivery=_insist)
             rate = len(events) / (time.monotonic() - began)
             producer.flush()
+            monitor.history()
             wait_for(lambda: all(subject in arrived for subject in emitted), "every alert")
     percentiles = quantiles(((arrived[subject] - sent) * 1000 for subject, sent in emitted.items()), n=100)
     return Result(

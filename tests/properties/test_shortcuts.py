@@ -35,14 +35,15 @@ class PlainDataset:
             same = (run for run in self.runs if run.recorded == (erasing.shape, erasing.status, *erasing.ticks))
             if own := next((run for run in same if not run.own), None):
                 own.own = True
+        self.swaps = engine.erasure_rule.flows.swaps
         self.expires = engine.profiles[name].settings.expires
         self.stored = self.pinned = bool(self.erased)
         self.last_put = BEGINNING - 1
 
-    def putting(self, run, tick, held):
+    def putting(self, run, tick, held, lingering):
         if not run.stores or run.own or not run.start <= tick <= run.end:
             return False
-        fed = any(name in held for name in run.flow.inputs)
+        fed = any(name in held or (name in lingering and self.swaps(self.name, name, tick)) for name in run.flow.inputs)
         if self.erased and self.reading == WORST and self.erased.reload_sources.intersection(run.flow.inputs):
             late = run.flow.mode is Mode.STREAM or run.flow.status is Status.DECLARED
             starts = [start for start in run.flow.timeline.starts if start >= self.erased.opening]
@@ -88,7 +89,7 @@ def plain_walk(engine, walk, reading, ticks):
             known = set(held)
             for one in datasets:
                 for run in one.runs:
-                    if one.putting(run, tick, held):
+                    if one.putting(run, tick, held, lingering):
                         run.carrying = one.stored = True
                         one.last_put = tick
                 if one.stored or one.shows(held | lingering):

@@ -52,9 +52,15 @@ def test_an_attestation_dates_the_completion_as_declared():
     assert completion == {"at": "2026-03-02T05:00:00Z", "origin": "declared", "within_deadline": True}
 
 
-@pytest.mark.parametrize(("expires", "now", "within"), [("2d", 100, True), ("35d", LATE, None)])
-def test_an_expiry_is_not_dated_by_the_run_that_wrote_the_data(expires, now, within):
+@pytest.mark.parametrize(
+    ("expires", "at", "within"), [("2d", "2026-03-04T00:15:00Z", True), ("35d", "2026-04-06T00:15:00Z", False)]
+)
+def test_an_expiry_is_dated_by_the_retention_and_not_by_the_run_that_wrote_the_data(expires, at, within):
     policy = {"datasets": {"wh/log": {"expires": expires}}}
-    with snapshot_of([*append("log", 0, "people"), *erase("R", 1, "people")], policy, now) as snapshot:
-        assert data("erasure", snapshot, "R")["completion"] == {"at": None, "origin": None, "within_deadline": within}
-        assert opening(snapshot)[1][0] == ("good" if within else "warn")
+    with snapshot_of([*append("log", 0, "people"), *erase("R", 1, "people")], policy, LATE) as snapshot:
+        assert data("erasure", snapshot, "R")["completion"] == {
+            "at": at,
+            "origin": "asserted",
+            "within_deadline": within,
+        }
+        assert opening(snapshot)[1][0] == ("good" if within else "bad")

@@ -165,6 +165,10 @@ def test_an_instant_run_reads_before_it_writes():
     assert states([*COPIED, *view, *rebuild("a", 11, "v", end=11)])["a"] == "stale"
 
 
+def test_data_does_not_vanish_in_an_instant_swap():
+    assert states([*COPIED, *rebuild("a", 11, "b", end=11), *rebuild("b", 11, "a", end=11)])["b"] == "stale"
+
+
 def test_a_view_that_was_read_before_its_first_known_definition_had_the_data_then():
     events = [*rebuild("a", 1, "v"), *run("define", 5, ["src"], [dataset("v", type="VIEW")]), *ERASED]
     assert states(events) == {"src": "cleared", "v": "cleared", "a": "stale"}

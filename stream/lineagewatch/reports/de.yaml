@@ -133,12 +133,9 @@ Request id: Kennung
 Controller: Verantwortlicher
 Status: Status
 Completed: Abgeschlossen
-no event dates it: durch kein Ereignis datiert
-"{time} at the latest": spätestens {time}
 "Completed within the deadline: {time}.": "Fristgerecht abgeschlossen: {time}."
 "Completed after the deadline: {time}.": "Nach Ablauf der Frist abgeschlossen: {time}."
 The time of the request is not stated, so the true deadline may be earlier.: Der Zeitpunkt des Antrags ist nicht angegeben; die tatsächliche Frist kann daher früher enden.
-No event dates the completion, so it may have come after the deadline.: Kein Ereignis datiert den Abschluss; er kann daher nach Ablauf der Frist liegen.
 The verdicts stand on emitted evidence alone. The controller always comes from the policy.: Die Befunde beruhen allein auf gemeldeten Nachweisen. Der Verantwortliche stammt stets aus der Richtlinie.
 Requested: Beantragt
 Opened: Eröffnet

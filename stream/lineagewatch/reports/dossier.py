@@ -10,7 +10,7 @@ from pydantic import Field
 from lineagewatch.readable import DECLARED, WITHDRAWN, path_of, when
 from lineagewatch.reports.art30 import required
 from lineagewatch.reports.controller import Controller, read_controller
-from lineagewatch.reports.dossier_completion import Completion, completion_cell, completion_note, completion_of
+from lineagewatch.reports.dossier_completion import Completion, completion_note, completion_of
 from lineagewatch.reports.dossier_tree import TONES, draw_tree
 from lineagewatch.reports.model import (
     Cell,
@@ -63,7 +63,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         scope=scope,
         erasure=erasure,
         overdue=is_overdue(snapshot, erasure),
-        completion=completion_of(erasure, scope.as_of),
+        completion=completion_of(erasure),
         controller=read_controller(snapshot),
     )
     exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
@@ -115,7 +115,7 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
     else:
         yield Note(say("Complete: each known copy is cleared."), "good")
     if dossier.completion:
-        yield completion_note(dossier.completion, dossier.scope.as_of, say)
+        yield completion_note(dossier.completion, say)
         if dossier.completion.within_deadline and not erasure.requested_at:
             yield Note(say("The time of the request is not stated, so the true deadline may be earlier."), "warn")
     if erasure.sources_not_erased or erasure.first_seen_after_opening:
@@ -147,7 +147,7 @@ def _request(dossier: Dossier, say: Words) -> Facts:
             (say("Requested"), dated(erasure.requested_at, erasure.origin) or unknown),
             (say("Opened"), dated(erasure.opened_at, erasure.origin)),
             (say("Deadline, Art. 12(3)"), deadline),
-            *([(say("Completed"), completion_cell(completion, say))] if completion else []),
+            *([(say("Completed"), dated(completion.at, completion.origin))] if completion else []),
             (
                 say("Opened by"),
                 [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],

@@ -57,6 +57,10 @@ class Timeline:
             index += 1
         return index
 
+    def has(self, start: int, end: int) -> bool:
+        index = self.position(start, end)
+        return index < len(self.starts) and (self.starts[index], self.ends[index]) == (start, end)
+
     def first_to_end(self, first: int, earliest: int = BEGINNING) -> tuple[int, int]:
         """End and start of the run that ends first, of those from that place on that end at `earliest` or later."""
         best = (FOREVER, FOREVER)

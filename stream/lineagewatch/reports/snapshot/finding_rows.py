@@ -35,6 +35,7 @@ def add_erasure(spool: Spool, erasure: ErasureReport) -> None:
             job=verdict.evidence.job,
             run=verdict.evidence.run,
             shown_at=micros(verdict.evidence.time),
+            cleared_at=verdict.cleared_at and micros(verdict.cleared_at),
             path=verdict.path,
             path_omitted=verdict.path_omitted,
         )

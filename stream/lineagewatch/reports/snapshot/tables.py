@@ -83,8 +83,8 @@ CONTENT = (
     Table(
         "verdicts",
         "Each copy of each erasure.",
-        "erasure ordinal:count dataset state reason explanation origin job run shown_at:time path:list "
-        "path_omitted:count",
+        "erasure ordinal:count dataset state reason explanation origin job run shown_at:time cleared_at:time "
+        "path:list path_omitted:count",
     ),
     Table("erasure_steps", "What remains to do, in order.", "erasure ordinal:count action dataset job advice"),
     Table(

@@ -3,7 +3,9 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
+from lineagewatch.rules.erasure.flows import Flow
 from lineagewatch.rules.erasure.holds import Holds, first_held, last_held
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Timeline
 
@@ -66,3 +68,15 @@ class Carriers:
             if end >= tick and (boundary == len(held) or end < held[boundary]) and index not in self.skipped:
                 yield start, end, index
             index += 1
+
+
+class FlowsByTime:
+    """A table that is loaded from a new file each day has a flow for each, and few of them matter at any one time."""
+
+    def __init__(self, flows: list[tuple[Flow, Carriers]]) -> None:
+        self._flows = sorted(flows, key=lambda one: one[0].timeline.starts[0]) if len(flows) > 1 else flows
+        self._reach = list(accumulate((flow.timeline.reach[-1] for flow, _ in self._flows), max))
+
+    def still_running(self, tick: int) -> Iterator[tuple[Flow, Carriers]]:
+        """By first start, leaving out many of those that had ended for good before the tick."""
+        return map(self._flows.__getitem__, range(bisect_left(self._reach, tick), len(self._flows)))

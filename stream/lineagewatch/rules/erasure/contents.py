@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from lineagewatch.rules.erasure.carriers import Carriers
+from lineagewatch.rules.erasure.carriers import Carriers, FlowsByTime
 from lineagewatch.rules.erasure.flows import Flow, Flows
 from lineagewatch.rules.erasure.holds import WORST, Holds, intersection, union
 from lineagewatch.rules.erasure.modes import Mode, effect
@@ -22,10 +22,6 @@ class Erased:
     reload_sources: frozenset[str] = frozenset()
 
 
-# The tick at which the data goes, and what takes it: an erasing, or a flow and the place of its run.
-Removal = tuple[int, Erasing | tuple[Flow, int] | None]
-
-
 class Contents:
     """One reading of the writes into one dataset."""
 
@@ -38,11 +34,11 @@ class Contents:
         self._lifetime = None if expires is None else max(expires * TICKS, 1)
         self.storing: list[tuple[Flow, Carriers]] = []
         self.following: list[tuple[Flow, Holds]] = []
-        self._clearing: list[tuple[Flow, Carriers]] = []
+        clearing: list[tuple[Flow, Carriers]] = []
         self._replacing: list[Flow] = []
         for flow in flows.into(dataset):
             stores, replaces, follows = effect(flow.mode, flow.status is Status.COMPLETED, reading)
-            held = union([holds[name] for name in flow.inputs if name in holds])
+            held = union([self._read(dataset, name, holds[name]) for name in flow.inputs if name in holds])
             if follows:
                 shown = [_through_view(holds[name]) for name in flow.inputs if name != dataset and name in holds]
                 self.following.append((flow, union(shown)))
@@ -59,7 +55,13 @@ class Contents:
                 self._replacing.append(flow)
                 # A run that reads its own output carries whatever there was to remove.
                 if not stores or dataset not in flow.inputs:
-                    self._clearing.append((flow, carriers))
+                    clearing.append((flow, carriers))
+        self._storing, self._clearing = FlowsByTime(self.storing), FlowsByTime(clearing)
+
+    def _read(self, dataset: str, source: str, holds: Holds) -> Holds:
+        """Two runs that swap their contents at one instant cannot each have seen the other's write."""
+        swapped = [end for end in holds[1::2] if past_instant(end) != end and self._flows.swaps(dataset, source, end)]
+        return union([holds, *((end, past_instant(end)) for end in swapped)]) if swapped else holds
 
     def holds(self, known: Holds, since: int) -> Holds:
         """`known` is an earlier answer that is still right before the tick `since`."""
@@ -77,7 +79,7 @@ class Contents:
                 if (tick := self._next_put(tick)) == FOREVER:
                     break
                 bounds.append(tick)
-            tick = self._expiry(tick, self.next_removal(tick)[0])
+            tick = self._expiry(tick, self._next_removal(tick))
             bounds.append(tick)
         return (*bounds, FOREVER) if len(bounds) & 1 else tuple(bounds)
 
@@ -91,24 +93,26 @@ class Contents:
             ends.append(drops.first_to_end(bisect_left(drops.reach, opening), opening)[0])
         return min(ends, default=FOREVER)
 
-    def next_removal(self, tick: int) -> Removal:
-        """The first run to end, from `tick` on, that removes the data while none goes in."""
-        best: Removal = (FOREVER, None)
-        for start, end, erasing in self._erasings():
-            if tick <= end < best[0] and self._next_put(start) > end:
-                best = (end, erasing)
-        for flow, carriers in self._clearing:
-            for start, end, index in carriers.clean_runs(tick):
-                if start > best[0]:
+    def _next_removal(self, tick: int) -> int:
+        """The end of the first run, from `tick` on, that removes the data while none goes in."""
+        first = FOREVER
+        for start, end, _ in self._erasings():
+            if tick <= end < first and self._next_put(start) > end:
+                first = end
+        for flow, carriers in self._clearing.still_running(tick):
+            if flow.timeline.starts[0] > first:
+                break
+            for start, end, _ in carriers.clean_runs(tick):
+                if start > first:
                     break
-                if end < best[0] and self._next_put(start) > end:
-                    best = (end, (flow, index))
-        return best
+                if end < first and self._next_put(start) > end:
+                    first = end
+        return first
 
     def removals_at(self, tick: int) -> Iterator[Erasing | tuple[Flow, int]]:
         """Everything that ends at this tick and could have removed the data."""
         yield from (erasing for _, end, erasing in self._erasings() if end == tick)
-        for flow, carriers in self._clearing:
+        for flow, carriers in self._clearing.still_running(tick):
             for start, end, index in carriers.clean_runs(tick):
                 if start > tick:
                     break
@@ -132,8 +136,8 @@ class Contents:
 
     def _next_put(self, tick: int) -> int:
         first = FOREVER
-        for _, carriers in self.storing:
-            if (first := min(first, carriers.next_put(tick))) == tick:
+        for flow, carriers in self._storing.still_running(tick):
+            if flow.timeline.starts[0] >= first or (first := min(first, carriers.next_put(tick))) == tick:
                 break
         return first
 

@@ -9,7 +9,7 @@ from lineagewatch.rules.erasure.modes import VIEWS, Mode, write_mode
 from lineagewatch.rules.policy.model import DatasetSettings
 from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Profiles
-from lineagewatch.state.graph import Graph
+from lineagewatch.state.graph import Graph, reachable
 from lineagewatch.state.records import Run, Status
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, Timeline
 from lineagewatch.state.wiring import Feed
@@ -81,6 +81,14 @@ class Flows:
             return frozenset()
         views = (flow for flow in flows if flow.mode in VIEWS and flow.recorded.starts[0] == first)
         return frozenset((flow.feed, flow.status) for flow in views)
+
+    def swaps(self, dataset: str, source: str, tick: int) -> bool:
+        """Whether instant runs at this tick copy from the source to the dataset, and from there back to it."""
+
+        def read_then(name: str) -> list[str]:
+            return [one for flow in self.into(name) if flow.recorded.has(tick, tick) for one in flow.inputs]
+
+        return source != dataset and source in read_then(dataset) and dataset in reachable([source], read_then)
 
     def forget(self, dataset: str) -> None:
         self._known.pop(dataset, None)

@@ -58,6 +58,7 @@ class DatasetVerdict(BaseModel):
     explanation: str
     evidence: Evidence
     origin: Origin
+    cleared_at: datetime | None = Field(description="When the data went. Null unless it is cleared.")
     path: list[str] = Field(description="From an erased dataset to this one. Of a very long path, the end.")
     path_omitted: int = Field(description="How many datasets are left out after the first of `path`.")
 
@@ -172,6 +173,7 @@ def _published(rule: ErasureRule, verdict: Verdict, path: list[str], omitted: in
         explanation=explanation,
         evidence=Evidence.of(verdict.evidence),
         origin=verdict.origin,
+        cleared_at=None if verdict.cleared_at is None else to_datetime(verdict.cleared_at),
         path=path,
         path_omitted=omitted,
     )

@@ -23,6 +23,7 @@ from lineagewatch.state.records import Run, Status
 from lineagewatch.state.timeline import FOREVER, TICKS, last_tick, span
 from lineagewatch.state.wiring import Feed
 
+_Write = tuple[Feed, int, bool | None]  # the arguments of Exposure.affected
 Remedies = tuple[tuple[tuple[str, str], ...], tuple[Step, ...]]
 
 
@@ -79,11 +80,7 @@ class ErasureRule:
         refed = redefined.union(*map(self._graph.downstream, reclassified))
         for name in written | refed:
             self.flows.forget(name)
-        views = (written | refed | restated | rewiring.implied) & self.flows.older_views.keys()
-        if self._tracked:
-            views.update(feed.dataset for feed, _, _ in writes if self.flows.mode(feed) in VIEWS)
-            views.update(name for name in refed if any(flow.mode in VIEWS for flow in self.flows.into(name)))
-        backdated = self.flows.review_older_views(views)
+        backdated = self._backdated_views(writes, refed, restated | rewiring.implied)
         if self._tracked:
             for name in redefined.union(backdated, *rewiring.removed):
                 self._restart(self._exposure.watchers(name))
@@ -95,8 +92,19 @@ class ErasureRule:
                 self.agenda.touched.update(self.open)
         self._reassemble(self._openings.notice(changes, written, redefined))
 
-    def _writes(self, before: Run | None, run: Run | None) -> Iterator[tuple[Feed, int, bool | None]]:
-        """What a changed run means for each output: see `Exposure.affected`."""
+    def _backdated_views(self, writes: list[_Write], refed: set[str], restated: set[str]) -> set[str]:
+        """The views whose past may have changed, with their inputs: no data need have reached them so far."""
+        flows, known = self.flows, self.flows.older_views.keys()
+        suspects = known & refed.union(restated, (feed.dataset for feed, _, _ in writes))
+        if not self._tracked:
+            return flows.review_older_views(suspects)
+        suspects.update(feed.dataset for feed, _, _ in writes if flows.mode(feed) in VIEWS)
+        views = [feed for name in refed for feed in self._graph.feeds_into(name) if flows.mode(feed) in VIEWS]
+        suspects.update(feed.dataset for feed in views)
+        return flows.review_older_views(suspects).union(*(feed.inputs for feed in views))
+
+    def _writes(self, before: Run | None, run: Run | None) -> Iterator[_Write]:
+        """What a changed run means for each output."""
         graph, shapes = self._graph, self._graph.store.shapes
         versions = [one for one in (before, run) if one]
         job, since = versions[0].job, min(span(one.start, one.end, one.status)[0] for one in versions) - 1

@@ -15,10 +15,11 @@ from lineagewatch.rules.erasure.states import holders
 from lineagewatch.rules.erasure.walk import Walk
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.state.records import Sighting, Status
-from lineagewatch.state.timeline import FOREVER
+from lineagewatch.state.timeline import FOREVER, TICKS
 
 EXPLANATIONS = {
     "not_erased": "the erasing run did not complete",
+    "declaration_withdrawn": "what an operator declared was withdrawn",
     "not_written_since": "not written since the erasure",
     "only_appended": "only appended to since",
     "rebuilt_from_stale_input": "rebuilt from a stale input",
@@ -47,7 +48,7 @@ class Verdict(Struct, frozen=True, gc=False):
     reason: str  # a key of EXPLANATIONS
     evidence: Sighting  # job and run are empty for an operator's word, the run also for a JobEvent
     origin: Origin  # asserted where the verdict rests on the policy
-    via: str | None  # the dataset before it on the path from an erased one; None for those
+    cleared_at: int | None
 
 
 @dataclass(slots=True)
@@ -79,9 +80,9 @@ class Explainer:
             if put and put.source:
                 sources[name] = put.source
             if not profiles[name].temporary and holds[-1] >= self._opening:
-                found[name] = (state, *self._explain(name, state, contents, put))
-        via = self._tree(sources)
-        return [Verdict(name, *found[name], via.get(name)) for name in sorted(found)], via
+                cleared_at = holds[-1] // TICKS if state == "cleared" else None
+                found[name] = Verdict(name, state, *self._explain(name, state, contents, put), cleared_at)
+        return [found[name] for name in sorted(found)], self._tree(sources)
 
     def _sighting(self, flow: Flow, index: int) -> Sighting:
         run = self._flows.run(flow, index)
@@ -119,7 +120,8 @@ class Explainer:
                 return "legal_hold", evidence, "asserted"
             return "not_personal", evidence, profile.classified_by or "emitted"
         if put is None or (erased and not self._came_back(name, contents)):
-            return "not_erased", (erasing.end, erasing.job, erasing.run), erasing.origin
+            reason = "declaration_withdrawn" if erasing.opened_by == "operator" else "not_erased"
+            return reason, (erasing.end, erasing.job, erasing.run), erasing.origin
         if put.through_view and state == "stale":
             return "view_of_stale_input", evidence, "emitted"
         reason, shown = self._stale(name, put) if state == "stale" else self._unverified(name, put)
