@@ -16,6 +16,9 @@ from lineagewatch.runtime.kafka import PATIENCE, new_producer, read_topic
 
 log = logging.getLogger(__name__)
 
+# A refill is one transaction, however many alerts there have been.
+_TUNING = {"retry.backoff.ms": 10, "queue.buffering.max.messages": 0}
+
 
 def read_changes(connection: Connection, topic: str) -> Iterator[AlertChange]:
     return (change for message in read_topic(connection, topic) if (change := _change(message)))
@@ -45,7 +48,7 @@ class AlertLog:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         config = {"transactional.id": connection.group("publisher"), "transaction.timeout.ms": 2000 * PATIENCE}
-        self._producer = new_producer(connection, **config, **{"retry.backoff.ms": 10})
+        self._producer = new_producer(connection, **config, **_TUNING)
         for topic in (connection.alerts_topic, connection.history_topic):
             self._producer.list_topics(topic, PATIENCE)  # Else the first send waits a second for the metadata.
         try:
@@ -60,7 +63,16 @@ class AlertLog:
         #: The last word on each fingerprint.
         self.said = {change.fingerprint: change for change in read_changes(connection, connection.alerts_topic)}
 
-    def publish(self, changes: list[AlertChange]) -> None:
+    def refill(self) -> None:
+        """Give a recreated alerts topic what only the history still says, so that sequences and resolutions go on."""
+        history = read_changes(self._connection, self._connection.history_topic)
+        last = {change.fingerprint: change for change in history}
+        lost = [one for key, one in last.items() if key not in self.said or self.said[key].sequence < one.sequence]
+        if lost:
+            self.publish(lost, to_history=False)
+            log.warning("refilled the alerts topic from the history", extra={"count": len(lost)})
+
+    def publish(self, changes: list[AlertChange], to_history: bool = True) -> None:
         producer, connection = self._producer, self._connection
         producer.begin_transaction()
         for change in changes:
@@ -69,6 +81,7 @@ class AlertLog:
                 producer.produce(connection.alerts_topic, value, key, partition=0)
             else:
                 producer.produce(connection.alerts_topic, value, key)
-            producer.produce(connection.history_topic, value, key, partition=0)
+            if to_history:
+                producer.produce(connection.history_topic, value, key, partition=0)
         producer.commit_transaction(PATIENCE)
         self.said.update((change.fingerprint, change) for change in changes)

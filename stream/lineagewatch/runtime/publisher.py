@@ -87,7 +87,10 @@ class Publisher:
             self.pulse.beat()
             return
         if self._log is None or marks.alerts_id != self._alerts_id:
-            self._log, self._alerts_id = AlertLog(self._connection), marks.alerts_id
+            opened = AlertLog(self._connection)
+            if not opened.said or self._alerts_id not in ("", marks.alerts_id):
+                opened.refill()
+            self._log, self._alerts_id = opened, marks.alerts_id
             with self._lock:
                 self._due = None
         self._publish(self._log)

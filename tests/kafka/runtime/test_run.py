@@ -90,12 +90,19 @@ def test_alerts_follow_the_clock_the_events_and_the_policy(estate, tmp_path):
             jsonschema.validate(record, json.loads((ROOT / f"topics/{schema}.schema.json").read_text()))
 
 
-def test_a_recreated_alerts_topic_is_told_again_what_fires(estate, tmp_path):
+def test_a_recreated_alerts_topic_is_refilled_from_the_history(estate, tmp_path):
     with Monitor(estate, tmp_path) as monitor:
-        monitor.send(dataset_event(0, "old")).history()
+        said = monitor.send(dataset_event(0, "kept") + dataset_event(0, "mended")).history()
         Admin(estate).delete(estate.connection.alerts_topic)
         estate.create_topics()
-        wait_for(estate.firing, "the alert")
+        wait_for(lambda: len(estate.firing()) == 2, "the refill")
+        assert estate.history() == said
+
+        monitor.stop()
+        Admin(estate).delete(estate.connection.alerts_topic)
+        estate.produce(dataset_event(1, "mended", tags={"pii": "false"}))
+        monitor.start()
+        assert changes(monitor)[2:] == [("wh/mended", "resolved", 2)]
 
 
 def test_topics_are_created_from_the_manifest_and_existing_ones_are_kept(estate):
