@@ -24,8 +24,8 @@ from ops.bench.estate import Estate
 from ops.bench.results import Result
 
 _BATCH = 50  # what a tenth of a second brings at 500 events a second
-_ROUND = 4000
-_ROUNDS = 7
+_ROUND = 2000
+_ROUNDS = 31
 _SMALL = 1005  # five hubs
 
 
@@ -69,42 +69,61 @@ CASES = {
 }
 
 
-def serve_case(name: str, pipe: Connection) -> None:
+def write_case(name: str, folder: Path) -> None:
+    """In a process of its own, so that the generator's memory is not counted."""
+    estate, hours, erasures = CASES[name]()
+    later = chain.from_iterable(estate.hour(hour, everything=True) for hour in count(hours + 1))
+    parts = {
+        "history": lambda: chain.from_iterable(estate.hour(hour, True, erasures) for hour in range(hours)),
+        "settling": lambda: estate.hour(hours, everything=True)[:_ROUND],
+        "rounds": lambda: islice(later, _ROUND * _ROUNDS),
+    }
+    for part, events in parts.items():
+        with (folder / part).open("wb") as file:
+            file.writelines(event + b"\n" for event in events())
+
+
+def serve_case(folder: Path, pipe: Connection) -> None:
     """Each case has a process of its own, with its own caches and heap, and runs a round whenever it is asked."""
     collect_garbage_rarely()
-    estate, hours, erasures = CASES[name]()
-    with TemporaryDirectory() as folder, Store(Path(folder)) as store:
-        preload(store, chain.from_iterable(estate.hour(hour, True, erasures) for hour in range(hours)))
+    with Store(folder / "store") as store, (folder / "history").open("rb") as history:
+        preload(store, history)
         began = process_time()
         board = Board(Engine(store, Policy()))
         board.refresh(store.totals.last_event or 0)
         loading = process_time() - began
         # The first hour after the erasures changes their verdicts, which is work that events without them lack.
-        first = estate.hour(hours, everything=True)[:_ROUND]
-        settling = sum(stream(board, first)) / len(first)
-        events = chain.from_iterable(estate.hour(hour, everything=True) for hour in count(hours + 1))
-        pipe.send((loading, settling))
-        while pipe.recv():
-            pipe.send([seconds / _ROUND for seconds in stream(board, list(islice(events, _ROUND)))])
+        first = (folder / "settling").read_bytes().splitlines()
+        pipe.send((loading, sum(stream(board, first)) / len(first)))
+        with (folder / "rounds").open("rb") as events:
+            while pipe.recv():
+                pipe.send([seconds / _ROUND for seconds in stream(board, islice(events, _ROUND))])
         pipe.send((getrusage(RUSAGE_SELF).ru_maxrss / 1024, board.engine.coverage().open_erasures))
+
+
+def start_case(name: str, folder: Path) -> Connection:
+    context = get_context("spawn")
+    folder.mkdir()
+    (writer := context.Process(target=write_case, args=(name, folder))).start()
+    writer.join()
+    ours, theirs = context.Pipe()
+    context.Process(target=serve_case, args=(folder, theirs), daemon=True).start()
+    theirs.close()
+    return ours
 
 
 def compare(measure: str, base: str, grown: str, limit: float) -> Iterator[Result]:
     """The two take turns, so that a busy machine slows both alike."""
-    context, pipes = get_context("spawn"), []
-    for name in (base, grown):
-        ours, theirs = context.Pipe()
-        context.Process(target=serve_case, args=(name, theirs), daemon=True).start()
-        theirs.close()
-        pipes.append(ours)
-    _, (loading, settling) = (pipe.recv() for pipe in pipes)
 
     def ask(pipe: Connection, more: bool) -> list[float]:
         pipe.send(more)
         return list(pipe.recv())
 
-    rounds = [(ask(pipes[0], True), ask(pipes[1], True)) for _ in range(_ROUNDS)]
-    _, (peak, still_open) = (ask(pipe, False) for pipe in pipes)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        pipes = [start_case(base, Path(folder, "base")), start_case(grown, Path(folder, "grown"))]
+        _, (loading, settling) = (pipe.recv() for pipe in pipes)
+        rounds = [(ask(pipes[0], True), ask(pipes[1], True)) for _ in range(_ROUNDS)]
+        _, (peak, still_open) = (ask(pipe, False) for pipe in pipes)
     ratio = median(sum(large) / sum(small) for small, large in rounds)
     monitor = median(large[1] / small[1] for small, large in rounds)
     small_cost, large_cost = (median(sum(pair[side]) for pair in rounds) * 1e6 for side in (0, 1))
@@ -114,7 +133,7 @@ def compare(measure: str, base: str, grown: str, limit: float) -> Iterator[Resul
     yield Result(measure, figure, f"within {limit}x", ratio <= limit)
     if "erasure" in base:
         yield Result(
-            f"... judging them all after a start, and the hour that clears the last ({still_open:,} stay open)",
+            f"... judging them all at a start; the hour in which the newest clear ({still_open:,} stay open)",
             f"{loading:.1f} s CPU; {settling * 1e6:,.0f} µs an event",
         )
 

@@ -1,13 +1,13 @@
 """Readers of the facets that sit on a dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import msgspec
 from msgspec import Raw, Struct
 
 from lineagewatch.events import marks
-from lineagewatch.events.facets import Named, Scalar, facet, text
+from lineagewatch.events.facets import MEBIBYTE, Named, Scalar, facet, text
 from lineagewatch.events.facts import Blob
 from lineagewatch.events.times import parse_moment
 
@@ -56,17 +56,19 @@ class _Schema(Struct):
     fields: list[_Column] | None = None
 
 
-def _columns(columns: list[_Column] | None, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for column in columns or ():
+def _columns(columns: list[_Column], prefix: str = "") -> list[tuple[str, str]]:
+    rows = []
+    for column in columns:
         name = prefix + text(column.name)
-        yield name, text(column.type)
+        rows.append((name, text(column.type)))
         if column.fields:
-            yield from _columns(column.fields, text(f"{name}."))
+            rows += _columns(column.fields, text(f"{name}."))
+    return rows
 
 
-@facet("schema", _Schema)
+@facet("schema", _Schema, cache_bytes=64 * MEBIBYTE)
 def schema(form: _Schema) -> Blob | None:
-    return _blob(list(_columns(form.fields))) if form.fields else None
+    return _blob(_columns(form.fields)) if form.fields else None
 
 
 class _Assertion(Struct):
@@ -169,17 +171,18 @@ class _ColumnLineage(Struct):
     dataset: list[_Source | None] | None = None
 
 
-@facet("columnLineage", _ColumnLineage)
+@facet("columnLineage", _ColumnLineage, cache_bytes=128 * MEBIBYTE)
 def column_lineage(form: _ColumnLineage) -> tuple[Blob, tuple[str, ...]] | None:
     """Its rows, and the datasets that they name."""
     rows = []
-    for column, derivation in {"": _Derivation(form.dataset), **(form.fields or {})}.items():
-        if not derivation:
+    derivations = list((form.fields or {}).items())
+    for column, derivation in [("", _Derivation(form.dataset)), *derivations] if form.dataset else derivations:
+        if derivation is None:
             continue
         for source in derivation.inputFields or ():
-            if not source or not source.namespace or not source.name:
+            if source is None or not source.namespace or not source.name:
                 continue
-            direct, masked = bool(column), derivation.transformationType == "MASKED"
+            direct, masked = column != "", derivation.transformationType == "MASKED"
             if source.transformations:
                 copies = [step for step in source.transformations if step and step.type != "INDIRECT"]
                 direct = direct and bool(copies)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from hashlib import sha256
 from typing import Generic, TypeVar
 
 import msgspec
@@ -16,48 +16,59 @@ Form = TypeVar("Form")
 Value = TypeVar("Value")
 Scalar = str | bool | int | float | None
 
+MEBIBYTE = 1024 * 1024
+
 _MAX_TEXT_LENGTH = 1000
-_MAX_CACHED_BYTES = 8192
+_LONGEST_KEY = 400
+_BYTES_AN_ENTRY = 200
 
 
 class Facet(Generic[Form, Value]):
     """Reads one kind of facet. `extract` raises ValueError where the form is right and the content is not."""
 
-    def __init__(self, name: str, form: type[Form], extract: Callable[[Form], Value]) -> None:
+    def __init__(self, name: str, form: type[Form], extract: Callable[[Form], Value], cache_bytes: int) -> None:
         self._name = name
-        decode = msgspec.json.Decoder(form | None).decode
-
-        def read(raw: bytes) -> Value | None:
-            facet = decode(raw)
-            return None if facet is None else extract(facet)
-
-        self._read = read
-        self._read_cached = lru_cache(maxsize=4096)(read)
+        self._decode = msgspec.json.Decoder(form | None).decode
+        self._extract = extract
+        self._known: dict[bytes, Value | None] = {}
+        self._cache_bytes = self._room = cache_bytes
 
     def __call__(self, raw: Raw, skipped: list[str]) -> Value | None:
         """The facet's value. None if it is absent, null or malformed; the last is added to `skipped`."""
         if not raw:
             return None
+        key = bytes(raw) if len(raw) < _LONGEST_KEY else sha256(raw).digest() + b"\0"  # JSON has no NUL.
+        if (known := self._known.get(key)) is not None:
+            return known
         try:
-            return (self._read_cached if len(raw) <= _MAX_CACHED_BYTES else self._read)(bytes(raw))
-        except msgspec.ValidationError:
-            pass
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise  # Bad bytes, not a bad form: the event is repaired and read again.
-        except ValueError:
-            pass
-        skipped.append(self._name)
-        return None
+            form = self._decode(raw)
+            value = None if form is None else self._extract(form)
+        except (ValueError, msgspec.DecodeError) as error:
+            if type(error) in (msgspec.DecodeError, UnicodeDecodeError):
+                raise  # Bad bytes, not a bad form: the event is repaired and read again.
+            skipped.append(self._name)
+            return None
+        self._room -= len(raw) + _BYTES_AN_ENTRY
+        if self._room < 0:
+            self._known.clear()
+            self._room = self._cache_bytes
+        else:
+            self._known[key] = value
+        return value
 
 
-def facet(name: str, form: type[Form]) -> Callable[[Callable[[Form], Value]], Facet[Form, Value]]:
-    return lambda extract: Facet(name, form, extract)
+def facet(
+    name: str, form: type[Form], cache_bytes: int = 4 * MEBIBYTE
+) -> Callable[[Callable[[Form], Value]], Facet[Form, Value]]:
+    """`cache_bytes` counts the JSON that was read. What is kept of it is smaller."""
+    return lambda extract: Facet(name, form, extract, cache_bytes)
 
 
 def text(value: object) -> str:
     """A JSON scalar as bounded, printable text. Anything else is empty."""
     if isinstance(value, str):
-        return printable(value.strip()[:_MAX_TEXT_LENGTH])
+        value = value.strip()[:_MAX_TEXT_LENGTH]
+        return value if value.isprintable() else printable(value)
     return str(value).lower() if isinstance(value, bool | int | float) else ""
 
 

@@ -23,7 +23,7 @@ def job_name(namespace: str, name: str) -> str:
     return printable(f"{namespace}/{name}")
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=131_072)
 def dataset_name(namespace: str, name: str) -> tuple[str, bool]:
     """The dataset's one spelling, and whether the given name was only a partition of it."""
     root, folder = _split_namespace(namespace)

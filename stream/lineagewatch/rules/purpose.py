@@ -87,7 +87,7 @@ class PurposeRule:
     def notice(self, changes: Changes, reclassified: set[str]) -> None:
         self._adopt(changes.jobs)
         touched, shapes = self.agenda.touched, self._store.shapes
-        touched |= changes.jobs - self._sound.keys()
+        touched |= changes.jobs.difference(self._sound)
         touched.update(run.job for old, run in changes.runs if run and run.job and not self._changes_nothing(old, run))
         touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))

@@ -24,6 +24,7 @@ class Rewiring:
     renamed: set[str] = field(default_factory=set)  # shown names, before and after
     rewired: set[str] = field(default_factory=set)  # outputs of the shapes that have one of those
     implied: set[str] = field(default_factory=set)  # named only by column lineage, of a run that changed
+    new_feeds: list[Feed] = field(default_factory=list)  # of the shapes that had no run until now
     added: set[tuple[str, str]] = field(default_factory=set)
     removed: set[tuple[str, str]] = field(default_factory=set)
 
@@ -150,6 +151,8 @@ class Graph:
             self._implied.setdefault(dataset, set()).add(shape)
         for feed in wiring.feeds:
             self._feeds.setdefault(feed.dataset, {})[shape] = feed
+            if result:
+                result.new_feeds.append(feed)
             for source in feed.inputs:
                 down = self._down.setdefault(source, {})
                 count = down[feed.dataset] = down.get(feed.dataset, 0) + 1

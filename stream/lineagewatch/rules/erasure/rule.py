@@ -80,7 +80,7 @@ class ErasureRule:
         refed = redefined.union(*map(self._graph.downstream, reclassified))
         for name in written | refed:
             self.flows.forget(name)
-        backdated = self._backdated_views(writes, refed, restated | rewiring.implied)
+        backdated = self._backdated_views(rewiring, refed, written | restated)
         if self._tracked:
             for name in redefined.union(backdated, *rewiring.removed):
                 self._restart(self._exposure.watchers(name))
@@ -92,13 +92,13 @@ class ErasureRule:
                 self.agenda.touched.update(self.open)
         self._reassemble(self._openings.notice(changes, written, redefined))
 
-    def _backdated_views(self, writes: list[_Write], refed: set[str], restated: set[str]) -> set[str]:
+    def _backdated_views(self, rewiring: Rewiring, refed: set[str], touched: set[str]) -> set[str]:
         """The views whose past may have changed, with their inputs: no data need have reached them so far."""
-        flows, known = self.flows, self.flows.older_views.keys()
-        suspects = known & refed.union(restated, (feed.dataset for feed, _, _ in writes))
+        flows = self.flows
+        suspects = flows.older_views.keys() & refed.union(touched, rewiring.implied)
         if not self._tracked:
             return flows.review_older_views(suspects)
-        suspects.update(feed.dataset for feed, _, _ in writes if flows.mode(feed) in VIEWS)
+        suspects.update(feed.dataset for feed in rewiring.new_feeds if flows.mode(feed) in VIEWS)
         views = [feed for name in refed for feed in self._graph.feeds_into(name) if flows.mode(feed) in VIEWS]
         suspects.update(feed.dataset for feed in views)
         return flows.review_older_views(suspects).union(*(feed.inputs for feed in views))
@@ -227,7 +227,7 @@ class ErasureRule:
         given = erased_dataset_steps(walk, states)
         key = (frozenset(states.items()), frozenset(given.items()))
         if (found := self._shared_remedies.get(key)) is None:
-            for name in states.keys() - self._producers.keys():
+            for name in set(states).difference(self._producers):
                 self._producers[name] = producer_of(self.flows, name)
             found = self._shared_remedies[key] = remedies(states, self._producers, given, self.flows)
         return found
