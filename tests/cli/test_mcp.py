@@ -62,7 +62,7 @@ def test_a_missing_sdk_is_explained(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
     code, _, errors = command("mcp")
     assert code == 2
-    assert "lineagewatch[mcp]" in errors
+    assert ".[mcp]" in errors
 
 
 def test_cli_api_and_mcp_agree_on_another_projects_events(command):

@@ -16,7 +16,7 @@ def mcp(url: UrlOption = None, paths: FromOption = None, policy: PolicyOption = 
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith("mcp"):
             raise
-        raise UserError("this needs the MCP SDK: pip install 'lineagewatch[mcp]'") from None
+        raise UserError("this needs the MCP SDK: in a clone of Lineagewatch, run pip install '.[mcp]'") from None
     if STANDARD_INPUT in (paths or ()):
         raise UserError("--from -: standard input carries the protocol, so give a file")
     with asking(url, paths, policy, now) as ask:

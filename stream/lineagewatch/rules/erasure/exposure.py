@@ -4,8 +4,9 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
+from lineagewatch.rules.erasure.carriers import NEVER
 from lineagewatch.rules.erasure.flows import Flows
-from lineagewatch.rules.erasure.holds import READINGS, WORST
+from lineagewatch.rules.erasure.holds import BEST, READINGS, WORST
 from lineagewatch.rules.erasure.modes import effect
 from lineagewatch.rules.erasure.walk import Walk
 from lineagewatch.state.timeline import BEGINNING, FOREVER
@@ -98,25 +99,20 @@ class Exposure:
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
         """
-        dataset, last_change, known = feed.dataset, BEGINNING - 1, self._last_change
-        for name in (dataset, *feed.inputs):
-            if name in known and known[name] > last_change:
-                last_change = known[name]
-        if last_change < BEGINNING:
-            return 0
-        affected = self._changing_since(since, feed) if since <= last_change else 0
-        carried = [0, 0]
+        dataset, known, lasting = feed.dataset, self._last_change, self._lasting[WORST]
+        present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
+        carried_at_worst = carried_at_best = reloaded = 0
         for name in feed.inputs:
-            if self._lasting[WORST].get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
-                for reading in READINGS:
-                    carried[reading] |= self._lasting[reading].get(name, 0)
-        reloaded = 0
-        if self._reloads:
-            for name in feed.inputs:
+            changing = changing or known.get(name, NEVER) >= since
+            if lasting.get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
+                carried_at_worst |= lasting[name]
+                carried_at_best |= self._lasting[BEST].get(name, 0)
+            if self._reloads:
                 reloaded |= self._reloads.get((name, dataset), 0)
-        present = self._lasting[WORST].get(dataset, 0)
-        if completed is None or not (present or carried[WORST] or reloaded):
-            return affected | present | carried[WORST] | reloaded
+        affected = self._changing_since(since, feed) if changing else 0
+        if completed is None or not (present or carried_at_worst or reloaded):
+            return affected | present | carried_at_worst | reloaded
+        carried = (carried_at_worst, carried_at_best)
         mode = self._flows.mode(feed)
         for reading in READINGS:
             stores, replaces, follows = effect(mode, completed, reading)
