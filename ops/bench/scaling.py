@@ -98,7 +98,8 @@ def serve_case(folder: Path, pipe: Connection) -> None:
         with (folder / "rounds").open("rb") as events:
             while pipe.recv():
                 pipe.send([seconds / _ROUND for seconds in stream(board, islice(events, _ROUND))])
-        pipe.send((getrusage(RUSAGE_SELF).ru_maxrss / 1024, board.engine.coverage().open_erasures))
+        still_open = board.engine.coverage().open_erasures
+    pipe.send((getrusage(RUSAGE_SELF).ru_maxrss / 1024, still_open))
 
 
 def start_case(name: str, folder: Path) -> Connection:
@@ -119,7 +120,7 @@ def compare(measure: str, base: str, grown: str, limit: float) -> Iterator[Resul
         pipe.send(more)
         return list(pipe.recv())
 
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with TemporaryDirectory() as folder:
         pipes = [start_case(base, Path(folder, "base")), start_case(grown, Path(folder, "grown"))]
         _, (loading, settling) = (pipe.recv() for pipe in pipes)
         rounds = [(ask(pipes[0], True), ask(pipes[1], True)) for _ in range(_ROUNDS)]
