@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,3 +26,10 @@ def brokers(tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("kafka")).start()
     yield broker.address
     broker.kill()
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, where pytest's own has one for each test."""
+    skipped = terminalreporter.stats.get("skipped", ())
+    for reason, count in Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped).items():
+        terminalreporter.write_line(f"Skipped {count}: {reason}", yellow=True)
