@@ -68,6 +68,13 @@ class Cluster:
                     raise
         return found
 
+    def copies(self, name: str) -> tuple[int, int]:
+        """How many brokers keep the topic's first partition, and how many there are."""
+        listed = self._admin.list_topics(name, self._patience)
+        if error := listed.topics[name].error:
+            raise KafkaException(error)
+        return len(listed.topics[name].partitions[0].replicas), len(listed.brokers)
+
     def starts(self, places: Iterable[Place]) -> dict[Place, int]:
         return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 

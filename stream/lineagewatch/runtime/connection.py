@@ -95,6 +95,9 @@ class Connection(BaseModel):
             # A topic made by the broker's defaults would expire the facts.
             "allow.auto.create.topics": self.embedded_broker,
             "reconnect.backoff.max.ms": 2000,
+            # A broker whose host has died closes no connection. By default a client would wait a minute for it.
+            "socket.timeout.ms": 8000,
+            "socket.connection.setup.timeout.ms": 5000,
             "socket.keepalive.enable": True,
             "socket.nagle.disable": True,
             "enable.metrics.push": False,

@@ -43,6 +43,7 @@ def new_producer(connection: Connection, **config: Any) -> Producer:
         "compression.type": "lz4",
         "message.max.bytes": 2 * MAX_EVENT_BYTES,
         "message.timeout.ms": PATIENCE * 1000,
+        "topic.metadata.refresh.interval.ms": 3000,  # Else an idle producer learns of a new leader by a timeout.
         "logger": library_log,
     }
     return Producer({**connection.client_config(), **defaults, **config})

@@ -47,8 +47,10 @@ class Sender:
         with topics.reach(connection) as cluster:
             topics.create_missing(cluster, [topics.manifest(connection)["lineage"]])
         self._topic = connection.lineage_topic
-        config = {"linger.ms": 20, "queue.buffering.max.kbytes": 128 * 1024, "message.timeout.ms": 30_000}
-        self._producer = new_producer(connection, **config)
+        config = {"linger.ms": 20, "queue.buffering.max.kbytes": 128 * 1024}
+        # The largest event may take a while over a slow line.
+        timeouts = {"message.timeout.ms": 30_000, "socket.timeout.ms": 30_000}
+        self._producer = new_producer(connection, **config, **timeouts)
         self._broken = False
         self.sent = 0
         self.failures: list[str] = []

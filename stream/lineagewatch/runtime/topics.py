@@ -69,10 +69,18 @@ def inspect(cluster: Cluster, publishes: bool = True) -> list[str]:
     facts = connection.facts_topic
     if start := cluster.starts([(facts, 0)])[facts, 0]:
         warnings.append(f"{facts} has lost its records before offset {start}: a rebuilt replica will have a gap")
+    copies, brokers = cluster.copies(facts)
+    if copies == 1 < brokers:
+        warnings.append(
+            f"{facts} is kept on only one of {brokers} brokers, and the history would go with its disk: "
+            "add replicas with kafka-reassign-partitions.sh"
+        )
     if (config := cluster.config(facts)) is None:
         return [*warnings, f"cannot check that {facts} is kept for good: this user lacks DescribeConfigs on it"]
     if problem := _differences(connection, facts, config, _KEPT_FOR_GOOD):
         raise UserError(f"the facts topic would lose history: {problem}")
+    if problem := _differences(connection, facts, config, {"unclean.leader.election.enable": "false"}):
+        warnings.append(f"a broker that lacks the newest facts could take over: {problem}")
     if "compact" in (cluster.config(connection.lineage_topic) or {}).get("cleanup.policy", ""):
         warnings.append(f"{connection.lineage_topic} is compacted: events that share a key can vanish unread")
     return warnings + _inspect_alerts(cluster) if publishes else warnings

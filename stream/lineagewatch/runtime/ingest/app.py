@@ -55,6 +55,7 @@ class IngestApp(faust.App):
             producer_compression_type="lz4",
             producer_max_batch_size=MAX_RECORD_BYTES // 16,
             producer_max_request_size=2 * MAX_RECORD_BYTES,
+            producer_metadata_max_age_ms=3000,  # A timeout does not make aiokafka look for a new leader.
             producer_request_timeout=10,
             env={},  # Else a BROKER_URL that was meant for another program would win over these.
             agent_supervisor=mode.CrashingSupervisor,

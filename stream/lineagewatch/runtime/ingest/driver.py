@@ -104,9 +104,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self.polled_at = monotonic()
         if not fetch.spans or self._positions_of != self._rebalances:
             return {}
-        self._open = fetch
         # Any assigned partition can carry it, at an offset that Faust will not take for one it has seen.
-        place = next(iter(active_partitions))
+        if (place := min(active_partitions, default=None)) is None:  # A rebalance has emptied the set meanwhile.
+            self._positions_of = -1
+            return {}
+        self._open = fetch
         return {place: [ConsumerRecord(place.topic, place.partition, 2**62, 0, 0, None, fetch, None, 0, 0, ())]}
 
     async def _close_last(self, consumer: AIOKafkaConsumer) -> bool:
