@@ -75,6 +75,11 @@ class Timeline:
         return bisect_left(self.reach, self.reach[-1])
 
     def add(self, start: int, end: int) -> None:
+        if not self.starts or start > self.starts[-1]:  # The usual case, which needs no search.
+            self.starts.append(start)
+            self.ends.append(end)
+            self.reach.append(max(end, self.reach[-1]) if self.reach else end)
+            return
         index = self.position(start, end)
         self.starts.insert(index, start)
         self.ends.insert(index, end)

@@ -21,6 +21,12 @@ def bits(mask: int) -> Iterator[int]:
         place = digits.find("1", place + 1)
 
 
+def _flip(masks: dict[str, int], name: str, mask: int) -> None:
+    """A name stays only while it has a bit."""
+    if flipped := masks.pop(name, 0) ^ mask:
+        masks[name] = flipped
+
+
 @dataclass(slots=True)
 class _Entry:
     last_change: int = BEGINNING
@@ -41,7 +47,7 @@ class Exposure:
         self._watchers: dict[str, int] = {}
         self._last_change: dict[str, int] = {}
         self._lasting: tuple[dict[str, int], dict[str, int]] = ({}, {})  # by reading: holds it for good
-        self._reloads: dict[tuple[str, str], int] = {}  # by source and erased dataset
+        self._reloads: dict[str, dict[str, int]] = {}  # by erased dataset and source
 
     def watchers(self, dataset: str) -> int:
         """The erasures whose data reached the dataset, or whose result rests on it."""
@@ -58,8 +64,7 @@ class Exposure:
                 self._watchers[name] = self._watchers.get(name, 0) | mask
                 self._last_change[name] = max(entry.last_change, self._last_change.get(name, BEGINNING))
             entry.reloads = [(source, name) for name, one in walk.erased.items() for source in one.reload_sources]
-            for edge in entry.reloads:
-                self._reloads[edge] = self._reloads.get(edge, 0) | mask
+            self._flip_reloads(entry, mask)
         else:
             entry = self._entries[bit]
             self._unlist(bit, entry)
@@ -76,7 +81,7 @@ class Exposure:
                     entry.last_change = last
             for name in staying.symmetric_difference(lasting.intersection(changed)):
                 lasting ^= {name}
-                masks[name] = masks.get(name, 0) ^ mask
+                _flip(masks, name, mask)
         for name in changed:
             self._watchers[name] = self._watchers.get(name, 0) | mask
         insort(self._by_last_change, (entry.last_change, bit))
@@ -87,9 +92,12 @@ class Exposure:
         self._unlist(bit, entry)
         for lasting, masks in zip(entry.lasting, self._lasting, strict=True):
             for name in lasting:
-                masks[name] ^= 1 << bit
-        for edge in entry.reloads:
-            self._reloads[edge] ^= 1 << bit
+                _flip(masks, name, 1 << bit)
+        self._flip_reloads(entry, 1 << bit)
+
+    def _flip_reloads(self, entry: _Entry, mask: int) -> None:
+        for source, name in entry.reloads:
+            _flip(self._reloads.setdefault(name, {}), source, mask)
 
     def _unlist(self, bit: int, entry: _Entry) -> None:
         del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
@@ -99,7 +107,11 @@ class Exposure:
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
         """
-        dataset, known, lasting = feed.dataset, self._last_change, self._lasting[WORST]
+        dataset, lasting, changes = feed.dataset, self._lasting[WORST], self._by_last_change
+        reloads, at_rest = self._reloads.get(dataset), not changes or changes[-1][0] < since
+        if at_rest and not reloads and dataset not in lasting and lasting.keys().isdisjoint(feed.inputs):
+            return 0
+        known = self._last_change
         present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
         carried_at_worst = carried_at_best = reloaded = 0
         for name in feed.inputs:
@@ -107,8 +119,8 @@ class Exposure:
             if lasting.get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
                 carried_at_worst |= lasting[name]
                 carried_at_best |= self._lasting[BEST].get(name, 0)
-            if self._reloads:
-                reloaded |= self._reloads.get((name, dataset), 0)
+            if reloads:
+                reloaded |= reloads.get(name, 0)
         affected = self._changing_since(since, feed) if changing else 0
         if completed is None or not (present or carried_at_worst or reloaded):
             return affected | present | carried_at_worst | reloaded
