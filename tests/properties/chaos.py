@@ -59,8 +59,8 @@ def random_job(random, number):
     return f"j{random.randrange(8)}", options
 
 
-def random_run(random, job, options, number):
-    start = random.randrange(HOURS)
+def random_run(random, job, options, number, hours):
+    start = random.randrange(hours)
     events = run(
         job,
         start,
@@ -86,23 +86,23 @@ def random_run(random, job, options, number):
 
 
 def random_history(random):
-    events = []
+    events, hours = [], random.choice([4, 8, 16, HOURS, HOURS])  # The fewer hours, the more ties.
     for number in range(random.randint(3, 10)):
         job, options = random_job(random, number)
         for _ in range(random.choice([1, 1, 2, 4, 7])):
-            events += random_run(random, job, options, len(events) // 2)
+            events += random_run(random, job, options, len(events) // 2, hours)
     for request in random.sample(["R1", "R2", "R3"], random.randint(1, 3)):
         erased = [dataset(name, erases=request) for name in random.sample(NAMES[:3], random.choice([1, 1, 1, 2]))]
-        start = random.randrange(HOURS // 2)
+        start = random.randrange(hours // 2)
         events += run("erase", start, writes=erased, end=start + random.choice([0, 0.5]), id=f"{request}-run")
     if random.random() < 0.3:  # Several of one dataset, close together, share their work.
-        first = random.randrange(HOURS // 2)
+        first = random.randrange(hours // 2)
         for number in range(4):
             start = first + number / 2
             events += run("erase", start, writes=[dataset("a", erases=f"S{number}")], end=start, id=f"S{number}")
     for _ in range(random.choice([0, 0, 1, 2])):
         options = random.choice([{"tags": random.choice(TAGS)}, {"lifecycle": "DROP"}, {"type": "VIEW"}])
-        events += dataset_event(random.randrange(HOURS), random.choice(NAMES), **options)
+        events += dataset_event(random.randrange(hours), random.choice(NAMES), **options)
     return events
 
 

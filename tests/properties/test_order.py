@@ -23,6 +23,8 @@ def outcome(board):
     return (
         [alert.model_dump() for alert in board.alerts()],
         [erasure.model_dump() for erasure in engine.erasures()],
+        # A walk that is wrong about the past may show in a verdict only much later.
+        {request.id: engine.erasure_rule.walk(request).holds for request in engine.erasure_rule.requests()},
         engine.erasure_summaries(),
         engine.coverage(),
     )

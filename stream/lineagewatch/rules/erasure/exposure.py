@@ -1,7 +1,7 @@
 """Tells, in a few integer operations, which erasures a new run can change. Each erasure is one bit."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
 from lineagewatch.rules.erasure.carriers import NEVER
@@ -9,7 +9,8 @@ from lineagewatch.rules.erasure.flows import Flows
 from lineagewatch.rules.erasure.holds import BEST, READINGS, WORST
 from lineagewatch.rules.erasure.modes import effect
 from lineagewatch.rules.erasure.walk import Walk
-from lineagewatch.state.timeline import BEGINNING, FOREVER
+from lineagewatch.state.records import Run
+from lineagewatch.state.timeline import BEGINNING, FOREVER, span
 from lineagewatch.state.wiring import Feed
 
 
@@ -52,6 +53,10 @@ class Exposure:
     def watchers(self, dataset: str) -> int:
         """The erasures whose data reached the dataset, or whose result rests on it."""
         return self._watchers.get(dataset, 0)
+
+    def keeps_data(self, dataset: str) -> bool:
+        """Whether any erasure's data stays in it for good, as far as the runs so far go."""
+        return dataset in self._lasting[WORST]
 
     def record(self, bit: int, walk: Walk, changed: Set[str] | None = None) -> None:
         """Note what a walk found: everything, or only the datasets that a revision changed."""
@@ -107,9 +112,9 @@ class Exposure:
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
         """
-        dataset, lasting, changes = feed.dataset, self._lasting[WORST], self._by_last_change
-        reloads, at_rest = self._reloads.get(dataset), not changes or changes[-1][0] < since
-        if at_rest and not reloads and dataset not in lasting and lasting.keys().isdisjoint(feed.inputs):
+        dataset, lasting, reloads = feed.dataset, self._lasting[WORST], self._reloads.get(feed.dataset)
+        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(feed.inputs)
+        if not near_data and not self.changed_since(since):
             return 0
         known = self._last_change
         present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
@@ -121,7 +126,7 @@ class Exposure:
                 carried_at_best |= self._lasting[BEST].get(name, 0)
             if reloads:
                 reloaded |= reloads.get(name, 0)
-        affected = self._changing_since(since, feed) if changing else 0
+        affected = self._changing_since(since, (dataset, *feed.inputs)) if changing else 0
         if completed is None or not (present or carried_at_worst or reloaded):
             return affected | present | carried_at_worst | reloaded
         carried = (carried_at_worst, carried_at_best)
@@ -133,12 +138,24 @@ class Exposure:
                 affected |= (carried[reading] | (reloaded if reading == WORST else 0)) & ~present
             if replaces:
                 # A view does not keep itself filled.
-                affected |= present if follows and dataset in feed.inputs else present & ~carried[reading]
+                in_circle = follows and present and self._flows.shows_itself(feed)
+                affected |= present if in_circle else present & ~carried[reading]
         return affected
 
-    def _changing_since(self, since: int, feed: Feed) -> int:
+    def swapping(self, instant: Run) -> int:
+        """The erasures for which an instant run may close or break a swap, however far it is from their data."""
+        tick, _ = span(instant.start, instant.end)
+        inputs = {name for feed in self._flows.graph.wiring(instant.shape).feeds for name in feed.inputs}
+        above = self._flows.instantly_above(inputs, tick)
+        return self._changing_since(tick, above) if above else 0
+
+    def changed_since(self, tick: int) -> bool:
+        """Whether any erasure's data came or went anywhere, from that tick on."""
+        return bool(self._by_last_change) and self._by_last_change[-1][0] >= tick
+
+    def _changing_since(self, since: int, datasets: Iterable[str]) -> int:
         involved = changing = 0
-        for name in (feed.dataset, *feed.inputs):
+        for name in datasets:
             involved |= self.watchers(name)
         for _, bit in self._by_last_change[bisect_left(self._by_last_change, (since, -1)) :]:
             changing |= 1 << bit

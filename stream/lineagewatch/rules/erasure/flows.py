@@ -84,11 +84,26 @@ class Flows:
 
     def swaps(self, dataset: str, source: str, tick: int) -> bool:
         """Whether instant runs at this tick copy from the source to the dataset, and from there back to it."""
+        return (
+            source != dataset
+            and source in self._instant_inputs(dataset, tick)
+            and dataset in self.instantly_above([source], tick)
+        )
 
-        def read_then(name: str) -> list[str]:
-            return [one for flow in self.into(name) if flow.recorded.has(tick, tick) for one in flow.inputs]
+    def instantly_above(self, datasets: Iterable[str], tick: int) -> set[str]:
+        """The datasets from which a chain of instant runs, all at this tick, leads to one of these."""
+        return reachable(datasets, lambda name: self._instant_inputs(name, tick))
 
-        return source != dataset and source in read_then(dataset) and dataset in reachable([source], read_then)
+    def _instant_inputs(self, dataset: str, tick: int) -> list[str]:
+        return [one for flow in self.into(dataset) if flow.recorded.has(tick, tick) for one in flow.inputs]
+
+    def shows_itself(self, view: Feed) -> bool:
+        """Whether it is a view of its own dataset, perhaps through other views."""
+
+        def shown(name: str) -> list[str]:
+            return [one for flow in self.into(name) if flow.mode in VIEWS for one in flow.inputs]
+
+        return view.dataset in view.inputs or view.dataset in reachable(view.inputs, shown)
 
     def forget(self, dataset: str) -> None:
         self._known.pop(dataset, None)

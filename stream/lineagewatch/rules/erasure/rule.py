@@ -14,16 +14,14 @@ from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.sharing import Sharing
 from lineagewatch.rules.erasure.states import OPEN_STATES, holders
 from lineagewatch.rules.erasure.walk import Walk
+from lineagewatch.rules.erasure.writes import Writes
 from lineagewatch.rules.findings import Step, Unpropagated
 from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Owner, Profiles
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.graph import Graph, Rewiring
-from lineagewatch.state.records import Run, Status
-from lineagewatch.state.timeline import FOREVER, TICKS, last_tick, span
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.timeline import FOREVER, TICKS, last_tick
 
-_Write = tuple[Feed, int, bool | None]  # the arguments of Exposure.affected
 Remedies = tuple[tuple[tuple[str, str], ...], tuple[Step, ...]]
 
 
@@ -45,12 +43,12 @@ class ErasureRule:
         self._plans = Plans(graph)
         self._openings = Openings(self.flows, policy)
         self._exposure = Exposure(self.flows)
+        self._writes = Writes(self.flows, self._exposure)
         self._shared = Sharing(self.flows)
         self._shared_remedies: dict[object, Remedies] = {}
         self._producers: dict[str, Producer | None] = {}
         self._tracked: dict[str, _Tracked] = {}
         self._by_bit: list[_Tracked] = []
-        self._streaming_jobs = {shape.job for shape in graph.store.shapes if shape.streaming}
         self.agenda = Agenda()
         #: The deadline of each erasure that has a stale or unverified dataset.
         self.open: dict[str, int] = {}
@@ -74,7 +72,7 @@ class ErasureRule:
         self._shared.clear()
         self._shared_remedies.clear()
         self._plans.forget_those_with({source for source, _ in rewiring.added | rewiring.removed})
-        writes = [write for before, run in changes.runs for write in self._writes(before, run)]
+        writes = [write for before, run in changes.runs for write in self._writes.of(before, run)]
         redefined = reclassified | rewiring.renamed | rewiring.rewired
         written = {feed.dataset for feed, _, _ in writes}
         refed = redefined.union(*map(self._graph.downstream, reclassified))
@@ -87,6 +85,9 @@ class ErasureRule:
             for feed, since, completed in writes:
                 if affected := self._exposure.affected(feed, since, completed):
                     self._note_write(affected, feed.dataset, since)
+            if writes and self._exposure.changed_since(min(since for _, since, _ in writes)):
+                for run in (one for pair in changes.runs for one in pair if one and one.start == one.end):
+                    self._restart(self._exposure.swapping(run))
             self._review_producers((written | refed) & self._producers.keys())
             if changes.reowned_jobs:
                 self.agenda.touched.update(self.open)
@@ -102,43 +103,6 @@ class ErasureRule:
         views = [feed for name in refed for feed in self._graph.feeds_into(name) if flows.mode(feed) in VIEWS]
         suspects.update(feed.dataset for feed in views)
         return flows.review_older_views(suspects).union(*(feed.inputs for feed in views))
-
-    def _writes(self, before: Run | None, run: Run | None) -> Iterator[_Write]:
-        """What a changed run means for each output."""
-        graph, shapes = self._graph, self._graph.store.shapes
-        versions = [one for one in (before, run) if one]
-        job, since = versions[0].job, min(span(one.start, one.end, one.status)[0] for one in versions) - 1
-        streaming = shapes[versions[-1].shape].streaming
-        if streaming:
-            self._streaming_jobs.add(job)
-        if job in self._streaming_jobs and not (before and run and before.start == run.start):
-            for shape in graph.shapes_of(job):  # A new run ends the job's stream before it.
-                if shapes[shape].streaming and graph.store.shape_runs[shape][Status.UNFINISHED]:
-                    yield from ((feed, since - TICKS, None) for feed in graph.wiring(shape).feeds)
-        if before and run and streaming and (before.shape, before.start) == (run.shape, run.start):
-            since = min(before.end, run.end) * TICKS - 1
-        if run and not streaming and (before is None or self._only_grew(before, run)):
-            completed = run.status is Status.COMPLETED
-            yield from ((feed, since, completed) for feed in graph.wiring(run.shape).feeds)
-        else:
-            for shape in {one.shape for one in versions}:
-                yield from ((feed, since, None) for feed in graph.wiring(shape).feeds)
-
-    def _only_grew(self, before: Run, run: Run) -> bool:
-        """An unfinished run went on or ended, and still stores whatever it was storing."""
-        if before.status is not Status.UNFINISHED or run.end < before.end:
-            return False
-        if before.shape == run.shape:
-            return True
-        now = {feed.dataset: feed for feed in self._graph.wiring(run.shape).feeds}
-        return all(
-            (grown := now.get(feed.dataset)) is not None
-            and set(feed.inputs).issubset(grown.inputs)
-            and self.flows.stores(feed)
-            and self.flows.stores(grown)
-            for feed in self._graph.wiring(before.shape).feeds
-            if feed.inputs or feed.dataset not in now
-        )
 
     def _note_write(self, mask: int, dataset: str, since: int) -> None:
         for bit in bits(mask):

@@ -1,0 +1,70 @@
+"""Events whose effect on an erasure is far from obvious, taken one at a time. The properties rarely draw these."""
+
+import pytest
+
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policy.model import Policy
+from lineagewatch.state.store import Store
+from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
+
+STREAMING = {"jobType": {"processingType": "STREAMING"}}
+
+
+def view(name, start, source):
+    return run(f"define-{name}", start, [source], [dataset(name, type="VIEW")])
+
+
+def instant(name, source):
+    return run(f"copy-{name}", 5, [source], [name], state=None)
+
+
+def stream(start, **options):
+    return run("feed", start, ["source"], ["people"], **options, **STREAMING)
+
+
+CASES = {
+    "a run that began at the instant of a drop": [
+        *rebuild("archive", 1, "people", state="FAIL"),
+        *rebuild("copy", 2, "archive"),
+        *erase("R", 3, "people"),
+        *run("fill", 5, ["archive"], ["copy"], state=None),
+        *dataset_event(5, "copy", lifecycle="DROP"),
+        *run("fill", 5, ["archive"], ["copy"], end=6)[1:],
+    ],
+    "a stream that ends after a later one": [
+        *rebuild("archive", 1, "people"),
+        *stream(2, end=6, state="RUNNING"),
+        *erase("R", 3, "people"),
+        *stream(4, end=4.5),
+        *dataset_event(5, "people", lifecycle="DROP"),
+        *stream(2, end=7)[1:],
+    ],
+    "views that come to show only each other": [
+        *rebuild("copy", 1, "people"),
+        *view("report", 2, "copy"),
+        *erase("R", 3, "people"),
+        *view("copy", 5, "report"),
+    ],
+    "the middle of a swap with the erased dataset": [
+        *instant("first", "people"),
+        *instant("second", "first"),
+        *instant("people", "third"),
+        *erase("R", 5, "people", end=5)[1:],
+        *instant("third", "second"),
+    ],
+}
+
+
+def outcome(engine):
+    rule = engine.erasure_rule
+    return rule.open, rule.walk(rule.request("R")).holds
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_one_event_at_a_time_gives_the_same_as_all_at_once(case, tmp_path):
+    with Store(tmp_path, durable=False) as store, judged(CASES[case]) as at_once:
+        engine = Engine(store, Policy())
+        for event in CASES[case]:
+            engine.apply(facts_of([event]))
+            engine.evaluate(micros(100))
+        assert outcome(engine) == outcome(at_once)
