@@ -7,6 +7,7 @@ from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.store import Store
 from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
 
+POLICY = {"datasets": {"wh/expiring": {"expires": "5h"}}}
 STREAMING = {"jobType": {"processingType": "STREAMING"}}
 
 
@@ -45,6 +46,12 @@ CASES = {
         *erase("R", 3, "people"),
         *view("copy", 5, "report"),
     ],
+    "a view that becomes a table that expires": [
+        *rebuild("archive", 1, "people"),
+        *view("expiring", 2, "archive"),
+        *erase("R", 3, "people"),
+        *rebuild("expiring", 5, "archive"),
+    ],
     "the middle of a swap with the erased dataset": [
         *instant("first", "people"),
         *instant("second", "first"),
@@ -62,8 +69,8 @@ def outcome(engine):
 
 @pytest.mark.parametrize("case", CASES)
 def test_one_event_at_a_time_gives_the_same_as_all_at_once(case, tmp_path):
-    with Store(tmp_path, durable=False) as store, judged(CASES[case]) as at_once:
-        engine = Engine(store, Policy())
+    with Store(tmp_path, durable=False) as store, judged(CASES[case], POLICY) as at_once:
+        engine = Engine(store, Policy.model_validate(POLICY))
         for event in CASES[case]:
             engine.apply(facts_of([event]))
             engine.evaluate(micros(100))

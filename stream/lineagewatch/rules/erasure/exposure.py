@@ -136,11 +136,15 @@ class Exposure:
             present = self._lasting[reading].get(dataset, 0)
             if stores or follows:
                 affected |= (carried[reading] | (reloaded if reading == WORST else 0)) & ~present
-            if replaces:
-                # A view does not keep itself filled.
-                in_circle = follows and present and self._flows.shows_itself(feed)
-                affected |= present if in_circle else present & ~carried[reading]
+            if replaces and present:
+                affected |= present & ~carried[reading] if self._carried_data_stays(feed, follows) else present
         return affected
+
+    def _carried_data_stays(self, feed: Feed, follows: bool) -> bool:
+        """A view does not keep itself filled, and a table that replaces a view may let the data expire."""
+        if follows and self._flows.shows_itself(feed):
+            return False
+        return self._flows.profiles[feed.dataset].settings.expires is None
 
     def swapping(self, instant: Run) -> int:
         """The erasures for which an instant run may close or break a swap, however far it is from their data."""
