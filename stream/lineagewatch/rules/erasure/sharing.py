@@ -3,8 +3,8 @@
 from bisect import bisect_left
 
 from lineagewatch.rules.erasure.flows import Flow, Flows
-from lineagewatch.rules.erasure.holds import Holds
-from lineagewatch.rules.erasure.modes import VIEWS, Mode
+from lineagewatch.rules.erasure.holds import BEST, WORST, Holds
+from lineagewatch.rules.erasure.modes import VIEWS, Mode, effect
 
 _MAX_ENTRIES = 400_000
 _CONTINUOUS = (Mode.STREAM, *VIEWS)
@@ -21,18 +21,29 @@ class Sharing:
         #: Whole walks, which nobody may change.
         self.walks: dict[Slot, BothReadings] = {}
         self._readers: dict[str, list[Flow]] = {}
+        self._ambiguous: dict[str, bool] = {}
         self._entries = 0
 
     def clear(self) -> None:
         self.answers.clear()
         self.walks.clear()
         self._readers.clear()
+        self._ambiguous.clear()
         self._entries = 0
 
     def make_room(self, entries: int) -> None:
         if self._entries > _MAX_ENTRIES:
             self.clear()
         self._entries += entries
+
+    def is_ambiguous(self, dataset: str) -> bool:
+        """Whether the readings disagree on any write into it. If not, they can share their answers."""
+        if (ambiguous := self._ambiguous.get(dataset)) is None:
+            ambiguous = self._ambiguous[dataset] = any(
+                effect(flow.mode, flow.completed, WORST) != effect(flow.mode, flow.completed, BEST)
+                for flow in self._flows.into(dataset)
+            )
+        return ambiguous
 
     def slot(self, erased: str, until: int) -> Slot:
         """The same for two erasures of one dataset, done for good at `until`, if no reader started between them.

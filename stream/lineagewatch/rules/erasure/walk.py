@@ -135,7 +135,8 @@ class Walk:
     def _solve(self, reading: int, dataset: str, since: int, share: bool) -> Holds:
         holds, key = self.holds[reading], None
         if share and dataset not in self.erased:
-            key = (dataset, reading, tuple(map(holds.get, self._flows.graph.upstream(dataset))))
+            as_read = reading if reading == WORST or self._shared.is_ambiguous(dataset) else WORST
+            key = (dataset, as_read, tuple(map(holds.get, self._flows.graph.upstream(dataset))))
         if key is None or (answer := self._shared.answers.get(key)) is None:
             answer = self.contents(dataset, reading).holds(holds.get(dataset, ()), since)
             if key:
