@@ -64,7 +64,10 @@ class Writes:
         """Known by one event, the run was instant. Grown, it no longer writes in the tick of other instant runs."""
         if before.start != before.end or not self._exposure.keeps_data(feed.dataset):
             return False
-        store, instant = self._graph.store, span(before.start, before.end)
-        others = (other.shape for other in self._graph.feeds_into(feed.dataset) if other.shape != feed.shape)
-        completed = (shape for shape in others if store.shape_runs[shape][Status.COMPLETED])
-        return any(store.timeline(shape, Status.COMPLETED).has(*instant) for shape in completed)
+        instant = span(before.start, before.end)
+        return any(
+            status is Status.COMPLETED and timeline.has(*instant)
+            for other in self._graph.feeds_into(feed.dataset)
+            if other.shape != feed.shape
+            for status, timeline in self._graph.timelines(other.shape)
+        )
