@@ -11,7 +11,7 @@ from pathlib import Path
 
 from confluent_kafka import TopicPartition
 
-from lineagewatch.runtime.kafka import new_consumer
+from lineagewatch.kafka.clients import new_consumer
 from ops.bench import peer
 from ops.bench.estate import Estate
 from ops.bench.results import Result

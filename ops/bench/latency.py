@@ -12,7 +12,7 @@ from threading import Event
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from lineagewatch.runtime.kafka import new_consumer, new_producer
+from lineagewatch.kafka.clients import new_consumer, new_producer
 from ops.bench.estate import START, Estate
 from ops.bench.results import Result
 from tests.support.kafka import Broker

@@ -10,14 +10,14 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
+from lineagewatch.common.memory import collect_garbage_rarely
+from lineagewatch.common.times import wall_clock
 from lineagewatch.events.decode import decode
 from lineagewatch.events.facts import Fact
 from lineagewatch.events.records import pack, unpack
-from lineagewatch.events.times import wall_clock
-from lineagewatch.memory import collect_garbage_rarely
+from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from ops.bench.estate import Estate

@@ -2,10 +2,10 @@ import shlex
 
 import yaml
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
 from lineagewatch.alerts.model import fingerprint
 from lineagewatch.events.facts import AlertCommand
-from lineagewatch.rules.policy.model import Policy
+from lineagewatch.policy.model import Policy
 from tests.support.events import append, dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
 
 PERSONAL = dataset("src", tags={"subject_type": "customer"})

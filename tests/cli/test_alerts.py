@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from lineagewatch.queries.alerts import Alerts
-from lineagewatch.queries.estate import Basis
+from lineagewatch.queries.source import Basis
 from lineagewatch.rules.scope import Scope
 from tests.support.inbox import Inbox, Story, handling
 from tests.support.programs import LINEAGEWATCH, wait_for

@@ -4,7 +4,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from lineagewatch.assistant import server
+from lineagewatch.mcp import server
 from tests.queries import shop
 from tests.support.programs import LINEAGEWATCH, corpus
 from tests.web.support import site

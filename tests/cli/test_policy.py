@@ -4,11 +4,11 @@ import re
 import pytest
 import yaml
 
-from lineagewatch.queries.estate import StillEstate
-from lineagewatch.queries.policy_draft import DraftQuestion
-from lineagewatch.queries.policy_reach import Reach
-from lineagewatch.rules.policy.load import parse_policy
-from lineagewatch.state.graph import reachable
+from lineagewatch.common.graphs import reachable
+from lineagewatch.policy.load import parse_policy
+from lineagewatch.queries.policy.draft import DraftQuestion
+from lineagewatch.queries.policy.reach import Reach
+from lineagewatch.queries.source import StillEstate
 from tests.support.events import dataset, erase, judged, rebuild, run, write_events
 
 UNTAGGED = [*run("load", 0, ["raw"], ["clean"]), *rebuild("report", 1, "clean"), *run("dates", 0, writes=["calendar"])]

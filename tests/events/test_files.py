@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from lineagewatch.errors import UserError
-from lineagewatch.events.files import read_events
+from lineagewatch.common.errors import UserError
+from lineagewatch.events.files.reader import read_events
 from tests.support.events import dataset, rebuild, run
 
 EVENTS = [*rebuild("größe", 1, "src"), *run("j", 2, writes=[dataset('odd }{ "name" [')])]

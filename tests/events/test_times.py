@@ -1,6 +1,6 @@
 import pytest
 
-from lineagewatch.events.times import HOUR, MINUTE, add_months, format_time, parse_duration, parse_time
+from lineagewatch.common.times import HOUR, MINUTE, add_months, format_time, parse_duration, parse_time
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from lineagewatch.runtime.metrics import Metrics
+from lineagewatch.service.metrics import Metrics
 from tests.support.events import judged, run
 from tests.web.support import StillMonitor
 

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
+from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lineagewatch.rules.erasure.holds import READINGS, WORST, first_held
-from lineagewatch.rules.erasure.modes import Mode, effect
+from lineagewatch.rules.erasure.solver.intervals import READINGS, WORST, first_held
+from lineagewatch.rules.erasure.solver.modes import Mode, effect
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, past_instant
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy

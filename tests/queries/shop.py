@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from lineagewatch.queries.estate import StillEstate
+from lineagewatch.queries.source import StillEstate
 from tests.support.events import dataset, erase, identity, judged, run
 
 CUSTOMER = {"subject_type": "customer"}

@@ -1,9 +1,9 @@
 import pytest
 
-from lineagewatch.errors import UserError
-from lineagewatch.queries.consumers import Column, ConsumersQuestion
-from lineagewatch.queries.impact import impact_of
-from lineagewatch.queries.proposal import read_proposal
+from lineagewatch.common.errors import UserError
+from lineagewatch.queries.lineage.consumers import Column, ConsumersQuestion
+from lineagewatch.queries.lineage.impact import impact_of
+from lineagewatch.queries.lineage.proposal import read_proposal
 from tests.queries.shop import estate_of, lineage, source
 from tests.support.events import dataset, run
 

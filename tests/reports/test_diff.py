@@ -4,8 +4,8 @@ from io import StringIO
 import pytest
 from openpyxl import Workbook
 
-from lineagewatch.errors import UserError
-from lineagewatch.reports.art30 import read_record
+from lineagewatch.common.errors import UserError
+from lineagewatch.reports.art30.record import read_record
 from lineagewatch.reports.diff import records, registers
 from lineagewatch.reports.register.meanings import meaning_of
 from lineagewatch.reports.register.read import read_register

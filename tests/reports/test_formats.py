@@ -10,16 +10,17 @@ import pytest
 from markdown_it import MarkdownIt
 from openpyxl import load_workbook
 
-from lineagewatch.readable import DECLARED, WITHDRAWN
-from lineagewatch.reports import art30, dossier
+from lineagewatch.reports.art30 import record as art30
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.diff.report import KINDS
+from lineagewatch.reports.dossier import report as dossier
 from lineagewatch.reports.model import Section, Table, plain
 from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.words import Language, translations
-from lineagewatch.rules.erasure.report import LIMITS
-from lineagewatch.rules.erasure.verdicts import EXPLANATIONS
-from lineagewatch.rules.purpose import LEGAL_BASES
+from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
+from lineagewatch.rules.erasure.explain.report import LIMITS
+from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS
+from lineagewatch.rules.purpose.rule import LEGAL_BASES
 from tests.reports.support import report, snapshot_of
 from tests.support.events import erase, rebuild
 from tests.support.programs import ROOT, require

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.reports.render import ReportFormat, render
 from tests.reports.shop import versioned

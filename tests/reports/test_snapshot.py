@@ -6,11 +6,11 @@ import shutil
 import duckdb
 import pytest
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
 from lineagewatch.alerts.model import AlertChange
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import to_datetime
 from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
-from lineagewatch.events.times import to_datetime
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.files import whole
 from lineagewatch.reports.snapshot.erasures import read_erasure, read_summaries

@@ -1,8 +1,8 @@
 import pytest
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
+from lineagewatch.policy.model import Policy
 from lineagewatch.reports import worker
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from tests.reports import shop

@@ -2,8 +2,8 @@
 
 import pytest
 
+from lineagewatch.common.times import format_time, from_datetime
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.events.times import format_time, from_datetime
 from tests.support.events import append, at, dataset, dataset_event, erase, identity, judged, micros, rebuild, run
 
 ERASED = erase("R1", 10, "src")

@@ -1,7 +1,7 @@
 import pytest
 
-from lineagewatch.rules.policy.load import PolicyError, load_policy, parse_policy
-from lineagewatch.rules.policy.patterns import PolicyIndex, escape_pattern
+from lineagewatch.policy.load import PolicyError, load_policy, parse_policy
+from lineagewatch.policy.patterns import PolicyIndex, escape_pattern
 
 
 def index(text):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
 from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import unpack
+from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.state.fold import fold
 from lineagewatch.state.keys import STORE_VERSION

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lineagewatch.common.times import HOUR, format_time, parse_time, wall_clock
 from lineagewatch.events.decode import decode
-from lineagewatch.events.times import HOUR, format_time, parse_time, wall_clock
+from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.store import Store
 
 ORIGIN = parse_time("2026-03-02T00:00:00Z")

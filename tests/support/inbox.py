@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
-from lineagewatch.alerts.delivery.site import Site
 from lineagewatch.alerts.model import AlertChange, Handling
 from lineagewatch.alerts.wording import to_alert
+from lineagewatch.delivery.site import Site
 from lineagewatch.rules.findings import Unclassified
 from tests.support.programs import wait_for
 

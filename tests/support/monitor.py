@@ -16,10 +16,10 @@ import httpx
 import yaml
 from confluent_kafka import TopicPartition
 
-from lineagewatch.runtime import topics
-from lineagewatch.runtime.cluster import Cluster
-from lineagewatch.runtime.connection import Connection
-from lineagewatch.runtime.kafka import new_consumer, new_producer, read_topic
+from lineagewatch.kafka import topics
+from lineagewatch.kafka.clients import new_consumer, new_producer, read_topic
+from lineagewatch.kafka.cluster import Cluster
+from lineagewatch.kafka.connection import Connection
 from tests.support.programs import LINEAGEWATCH, free_port, wait_for
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from time import process_time, thread_time
 
 from lineagewatch.alerts.model import fingerprint
-from lineagewatch.memory import collect_garbage_rarely
+from lineagewatch.common.memory import collect_garbage_rarely
 from tests.queries.shop import CUSTOMER, PURPOSE, lineage, source
 from tests.support.events import dataset, erase, run
 from tests.web.support import site

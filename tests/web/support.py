@@ -7,10 +7,11 @@ from threading import Lock, Thread
 import httpx
 import uvicorn
 
-from lineagewatch.alerts.board import Board
+from lineagewatch.alerts.active import Board
+from lineagewatch.common.errors import Unavailable
+from lineagewatch.queries.monitor import Status
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
-from lineagewatch.web.monitor import Status, Unavailable
 from lineagewatch.web.settings import WebSettings
 from tests.queries import shop
 from tests.support.events import judged

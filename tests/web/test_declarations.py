@@ -1,6 +1,6 @@
 import pytest
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.web.declarations import Declaration, checked
 from tests.reports import shop

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lineagewatch.events.times import wall_clock
+from lineagewatch.common.times import wall_clock
 from tests.support.events import dataset_event, facts_of, run
 from tests.web.support import site
 

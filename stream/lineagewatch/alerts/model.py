@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.rules.erasure.report import Evidence, NextStep
+from lineagewatch.rules.erasure.explain.report import Evidence, NextStep
 from lineagewatch.rules.findings import Kind, Severity
 from lineagewatch.rules.profiles import Origin
 

@@ -6,12 +6,12 @@ from shlex import quote
 from typing import Any, TypeVar
 
 from lineagewatch.alerts.model import Alert, ErasureDetail, OpenDataset, fingerprint
+from lineagewatch.common.times import to_datetime
 from lineagewatch.events.names import split_name
-from lineagewatch.events.times import to_datetime
-from lineagewatch.rules.erasure.report import Evidence, NextStep, jobs_to_rerun
+from lineagewatch.policy.patterns import escape_pattern
+from lineagewatch.rules.erasure.explain.report import Evidence, NextStep, jobs_to_rerun
 from lineagewatch.rules.findings import Finding, Kind, PurposeGap, Step, Unclassified, Unpropagated
-from lineagewatch.rules.policy.patterns import escape_pattern
-from lineagewatch.rules.purpose import LEGAL_BASES, valid_basis
+from lineagewatch.rules.purpose.rule import LEGAL_BASES, valid_basis
 
 Item = TypeVar("Item")
 

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.options import check_one_source, moment, policy_was_typed
-from lineagewatch.errors import UserError
-from lineagewatch.queries.briefs import Classification
-from lineagewatch.queries.estate import StillEstate
+from lineagewatch.common.errors import UserError
+from lineagewatch.policy.load import load_policy
+from lineagewatch.queries.catalog.briefs import Classification
 from lineagewatch.queries.question import A, Asker, Question, complaint
+from lineagewatch.queries.source import StillEstate
 from lineagewatch.rules.offline import engine_over_files
-from lineagewatch.rules.policy.load import load_policy
 
 DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="namespace/name, in any of its spellings.")]
 TagOption = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 
 ReasonOption = Annotated[
     str, typer.Option("--reason", help="For the record. It is kept for good: name no data subject.")

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from lineagewatch.cli.options import DEFAULT_URL
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 
 
 class MonitorClient:

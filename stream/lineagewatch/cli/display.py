@@ -9,8 +9,8 @@ from rich.style import Style
 from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
-from lineagewatch.readable import path_of, when
-from lineagewatch.rules.erasure.report import ErasureReport, Evidence
+from lineagewatch.rules.erasure.explain.phrases import path_of, when
+from lineagewatch.rules.erasure.explain.report import ErasureReport, Evidence
 from lineagewatch.rules.scope import Scope
 
 Piece = tuple[str, str]  # text, and its style

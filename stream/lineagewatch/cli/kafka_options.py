@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from lineagewatch.runtime.connection import Connection
+    from lineagewatch.kafka.connection import Connection
 
 BrokersOption = Annotated[
     str | None, typer.Option("--brokers", metavar="HOSTS", help="Kafka's HOST:PORT, or several with commas.")
@@ -31,7 +31,7 @@ LineageTopicOption = Annotated[
 
 
 def load_connection(config: Path | None, **flags: object) -> "Connection":
-    from lineagewatch.runtime.connection import Connection
-    from lineagewatch.runtime.settings import load_settings
+    from lineagewatch.kafka.connection import Connection
+    from lineagewatch.service.settings import load_settings
 
     return load_settings(Connection, config, **flags)

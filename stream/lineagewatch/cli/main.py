@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from lineagewatch.errors import UserError
-from lineagewatch.memory import collect_garbage_rarely
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.memory import collect_garbage_rarely
 
-# Each is a module of this package with a Typer named `app`.
+# Each is a module of `commands` with a Typer named `app`.
 _COMMANDS = (
     "demo",
     "run",
@@ -38,7 +38,7 @@ class _LazyGroup(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
-        command = typer.main.get_command(import_module(f"lineagewatch.cli.{cmd_name}").app)
+        command = typer.main.get_command(import_module(f"lineagewatch.cli.commands.{cmd_name}").app)
         command.name = cmd_name
         return command
 

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from lineagewatch.errors import UserError
-from lineagewatch.events.times import parse_moment
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import parse_moment
 
 DEFAULT_URL = "http://127.0.0.1:9480"
 

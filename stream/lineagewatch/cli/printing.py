@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from lineagewatch.cli.options import terminal
-from lineagewatch.queries.estate import Basis
 from lineagewatch.queries.question import Answer
+from lineagewatch.queries.source import Basis
 
 
 def write(text: str) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import yaml
 from confluent_kafka import Producer
 
-from lineagewatch.runtime.connection import Connection
-from lineagewatch.runtime.kafka import PATIENCE, library_log
+from lineagewatch.kafka.clients import PATIENCE, library_log
+from lineagewatch.kafka.connection import Connection
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from rich.text import Text
 from lineagewatch.alerts.model import Alert
 from lineagewatch.demo.screen import Line, Screen, columns, link
 from lineagewatch.demo.watch import Watch
-from lineagewatch.queries.datasets import DatasetsQuestion
+from lineagewatch.queries.catalog.datasets import DatasetsQuestion
+from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
 from lineagewatch.queries.erasures import ErasureQuestion
-from lineagewatch.queries.jobs import JobQuestion, JobsQuestion
 
 _STYLES = {"critical": "bold red", "warning": "bold yellow", "stale": "bold red", "cleared": "green", "exempt": "blue"}
 _PAGES = {

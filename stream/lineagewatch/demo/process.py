@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from lineagewatch.errors import UserError
-from lineagewatch.runtime.connection import Connection
+from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.connection import Connection
 
 _HOST = "127.0.0.1"
 # It gets no other variable, since any might name the viewer's real broker, receivers or proxy.

@@ -14,13 +14,13 @@ import duckdb
 from rich.console import Console
 from rich.text import Text
 
+from lineagewatch.common.errors import UserError
 from lineagewatch.demo.broker import embedded_broker, point_pipelines_at
 from lineagewatch.demo.process import MonitorProcess
 from lineagewatch.demo.screen import Screen, columns, link
 from lineagewatch.demo.stopping import Stopped, Waiting, enter_was_pressed, has_keyboard
 from lineagewatch.demo.story import ERASURE, Story
 from lineagewatch.demo.watch import Watch
-from lineagewatch.errors import UserError
 from lineagewatch_demo import Bank
 from lineagewatch_demo.pipelines import TRANSACTIONS, dataset
 

@@ -13,11 +13,11 @@ from confluent_kafka import TopicPartition
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.demo.process import MonitorProcess
 from lineagewatch.demo.stopping import Waiting
+from lineagewatch.kafka.alert_log import read_changes
+from lineagewatch.kafka.clients import PATIENCE, new_consumer
+from lineagewatch.kafka.connection import Connection
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.queries.question import A, Question
-from lineagewatch.runtime.alert_log import read_changes
-from lineagewatch.runtime.connection import Connection
-from lineagewatch.runtime.kafka import PATIENCE, new_consumer
 
 Found = TypeVar("Found")
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from lineagewatch.events import dataset_facets, facets, job_facets, marks
+from lineagewatch.common.times import DAY, format_time, parse_time
+from lineagewatch.events import marks
 from lineagewatch.events.envelope import (
     MAX_NAME_LENGTH,
     Dataset,
@@ -18,10 +19,12 @@ from lineagewatch.events.envelope import (
     read_event,
     repair,
 )
+from lineagewatch.events.facets import base as facets
+from lineagewatch.events.facets import dataset as dataset_facets
+from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facts import Blob, DatasetFact, JobFact, Mention, Tag
 from lineagewatch.events.names import dataset_name, job_name
 from lineagewatch.events.tags import classifies
-from lineagewatch.events.times import DAY, format_time, parse_time
 
 __all__ = ["Rejected", "decode"]
 

@@ -3,20 +3,14 @@
 import re
 from functools import lru_cache
 
+from lineagewatch.common.text import printable
+
 _DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306, "kafka": 9092}
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3"}
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 _FILE = re.compile(r"file(?::(?://([^/]*))?|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
 _PARTITION_FOLDER = re.compile(r"[^=]+=.*")
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _BUCKET_SCHEMES = ("s3://", "gs://", "abfs", "wasb")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters and lone surrogates, which would break keys, terminals and files."""
-    if text.isprintable():
-        return text
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def job_name(namespace: str, name: str) -> str:

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
 
 # Well below the 1 MiB that a broker takes by default.

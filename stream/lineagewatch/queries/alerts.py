@@ -4,9 +4,9 @@ from pydantic import Field
 
 from lineagewatch.alerts.model import Alert, fingerprint
 from lineagewatch.queries.erasures import erasure_requests
-from lineagewatch.queries.estate import Basis, Estate
 from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
+from lineagewatch.queries.source import Basis, Estate
 from lineagewatch.rules.findings import Kind, Severity
 
 

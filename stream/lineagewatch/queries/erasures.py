@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from lineagewatch.events.times import to_datetime
-from lineagewatch.near_names import containing
-from lineagewatch.queries.estate import Basis, Estate, in_turns
+from lineagewatch.common.near_names import containing
+from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.lookup import unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
+from lineagewatch.queries.source import Basis, Estate, in_turns
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.report import LIMITS, ErasureReport, ErasureSummary, summary
+from lineagewatch.rules.erasure.explain.report import LIMITS, ErasureReport, ErasureSummary, summary
 from lineagewatch.rules.erasure.requests import Request
 
 ErasureStatus = Literal["open", "complete", "withdrawn"]

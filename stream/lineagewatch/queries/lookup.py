@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from lineagewatch.events.names import printable
-from lineagewatch.near_names import near
-from lineagewatch.queries.estate import Estate
+from lineagewatch.common.near_names import near
+from lineagewatch.common.text import printable
 from lineagewatch.queries.question import NotFound
+from lineagewatch.queries.source import Estate
 
 
 def unknown(kind: str, written: str, names: Collection[str]) -> NotFound:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, get_type_hin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from lineagewatch.errors import UserError
-from lineagewatch.queries.estate import Basis, Estate
+from lineagewatch.common.errors import UserError
+from lineagewatch.queries.source import Basis, Estate
 
 MAX_PAGE = 10_000
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from lineagewatch.reports.activities import all_stated, one_stated
+from lineagewatch.reports.art30.activities import all_stated, one_stated
 from lineagewatch.reports.model import Stated
 from lineagewatch.reports.snapshot.read import Snapshot
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 
 
 @contextmanager

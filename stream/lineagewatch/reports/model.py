@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from lineagewatch.events.names import printable
-from lineagewatch.readable import when
+from lineagewatch.common.text import printable
 from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.profiles import Origin
 
 Tone = Literal["", "good", "warn", "bad", "quiet"]

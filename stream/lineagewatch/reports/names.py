@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lineagewatch.errors import UserError
-from lineagewatch.near_names import near
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.near_names import near
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

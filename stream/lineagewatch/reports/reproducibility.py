@@ -4,11 +4,11 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.readable import when
 from lineagewatch.reports.model import Facts, Report, Section, Table, count, plain
 from lineagewatch.reports.scope import ReportData, assemble, read_scope
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.profiles import Origin
 
 # Versions are compared by a sum of their hashes: DuckDB cannot spill lists to disk while it groups.

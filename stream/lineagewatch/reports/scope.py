@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.readable import when
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, one_line, plain
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.explain.phrases import when
 
 REPORT_VERSION = 1
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lineagewatch.alerts.model import AlertChange
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
+from lineagewatch.policy.model import Policy
 from lineagewatch.reports.catalog import ReportName, build_report
 from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.words import Language
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.store import Store
 
 _REFUSED = 3

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from time import monotonic
 
 from lineagewatch.events.facts import Fact
-from lineagewatch.rules.agenda import Agenda
-from lineagewatch.rules.classification import ClassificationRule
-from lineagewatch.rules.erasure import report
-from lineagewatch.rules.erasure.report import ErasureReport, ErasureSummary
+from lineagewatch.policy.model import Policy
+from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.classification.rule import ClassificationRule
+from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.erasure.explain import report
+from lineagewatch.rules.erasure.explain.report import ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.findings import Finding, Kind
-from lineagewatch.rules.policy.model import Policy
-from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Profiles
-from lineagewatch.rules.purpose import PurposeRule
+from lineagewatch.rules.purpose.rule import PurposeRule
 from lineagewatch.state.fold import Changes, fold
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.store import Store

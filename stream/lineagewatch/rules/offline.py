@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lineagewatch.events.times import wall_clock
+from lineagewatch.common.times import wall_clock
+from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.state.load import load_files
 from lineagewatch.state.store import Store
 

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_not_personal, says_personal
-from lineagewatch.rules.policy.model import DatasetSettings
-from lineagewatch.rules.policy.patterns import PolicyIndex
+from lineagewatch.policy.model import DatasetSettings
+from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.events.times import to_datetime
+from lineagewatch.common.times import to_datetime
 from lineagewatch.state.store import Store
 
 

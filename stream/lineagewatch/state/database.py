@@ -14,7 +14,7 @@ from rocksdict import (
     WriteOptions,
 )
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 
 _MIB = 1024 * 1024
 

@@ -1,10 +1,11 @@
 """The lineage graph with aliases resolved. It is derived from the store, and kept up to date in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
-from lineagewatch.events.names import canonical, printable
+from lineagewatch.common.text import printable
+from lineagewatch.events.names import canonical
 from lineagewatch.state.aliases import Aliases
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.merge import earliest, join_datasets
@@ -27,18 +28,6 @@ class Rewiring:
     new_feeds: list[Feed] = field(default_factory=list)  # of the shapes that had no run until now
     added: set[tuple[str, str]] = field(default_factory=set)
     removed: set[tuple[str, str]] = field(default_factory=set)
-
-
-def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """Everything one or more steps away, so a start is included only if something leads to it."""
-    found: set[str] = set()
-    stack = list(starts)
-    while stack:
-        for name in neighbours(stack.pop()):
-            if name not in found:
-                found.add(name)
-                stack.append(name)
-    return found
 
 
 class Graph:

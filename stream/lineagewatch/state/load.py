@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import wall_clock
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.facts import Fact, Rejection
-from lineagewatch.events.files import STANDARD_INPUT, read_events
-from lineagewatch.events.times import wall_clock
+from lineagewatch.events.files.reader import STANDARD_INPUT, read_events
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 

@@ -6,18 +6,11 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from lineagewatch.errors import UserError
-from lineagewatch.web import (
-    declaration_routes,
-    export_routes,
-    handling_routes,
-    intake_routes,
-    page_routes,
-    query_routes,
-    status_routes,
-)
+from lineagewatch.common.errors import UserError
+from lineagewatch.queries.monitor import Monitor
 from lineagewatch.web.access import Access
-from lineagewatch.web.monitor import Monitor
+from lineagewatch.web.api import erasures, exports, intake, queries, status, suppressions
+from lineagewatch.web.pages import routes as page_routes
 from lineagewatch.web.problems import Problem, explain
 from lineagewatch.web.settings import WebSettings
 
@@ -39,7 +32,7 @@ class _Application(FastAPI):
 def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
     app = _Application(
         title="Lineagewatch",
-        version=status_routes.VERSION,
+        version=status.VERSION,
         description="Where a monitor has tokens, GET needs either, and POST the write token.",
         responses=_PROBLEMS,
         docs_url=None,  # It would load its scripts from a CDN.
@@ -50,12 +43,12 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
     for error in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(error, explain)
     for routes in (
-        status_routes,
-        intake_routes,
-        export_routes,
-        declaration_routes,
-        handling_routes,
-        query_routes,
+        status,
+        intake,
+        exports,
+        erasures,
+        suppressions,
+        queries,
         page_routes,
     ):
         app.include_router(routes.router)

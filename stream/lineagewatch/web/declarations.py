@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
-from lineagewatch.events.times import format_time, parse_moment
 from lineagewatch.queries.lookup import unknown
 from lineagewatch.reports.model import one_line
 from lineagewatch.rules.engine import Engine

@@ -4,7 +4,7 @@ from typing import Annotated, cast
 
 from fastapi import Depends, Request
 
-from lineagewatch.web.monitor import Monitor
+from lineagewatch.queries.monitor import Monitor
 
 
 def _monitor(request: Request) -> Monitor:

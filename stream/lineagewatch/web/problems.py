@@ -8,9 +8,9 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from lineagewatch.common.errors import Unavailable
 from lineagewatch.queries.question import NotFound, complaint
-from lineagewatch.web.monitor import Unavailable
-from lineagewatch.web.rendering import render
+from lineagewatch.web.pages.rendering import render
 
 
 class Problem(BaseModel):

@@ -7,7 +7,7 @@ import httpx
 import pytest
 import yaml
 
-from lineagewatch.events.times import HOUR, format_time, wall_clock
+from lineagewatch.common.times import HOUR, format_time, wall_clock
 from tests.reports import shop
 from tests.reports.support import command, rows
 from tests.support.events import at, write_events

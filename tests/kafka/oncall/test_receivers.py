@@ -6,11 +6,11 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from lineagewatch.runtime.delivery import Delivery
-from lineagewatch.runtime.kafka import new_producer
-from lineagewatch.runtime.metrics import Metrics
-from lineagewatch.runtime.settings import Settings
-from lineagewatch.web.monitor import Status
+from lineagewatch.kafka.clients import new_producer
+from lineagewatch.queries.monitor import Status
+from lineagewatch.service.delivery import Delivery
+from lineagewatch.service.metrics import Metrics
+from lineagewatch.service.settings import Settings
 from tests.support.inbox import SECRET, Inbox, Story
 from tests.support.monitor import Estate
 from tests.support.programs import wait_for

@@ -7,7 +7,7 @@ import pytest
 from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
 
-from lineagewatch.runtime.kafka import read_topic
+from lineagewatch.kafka.clients import read_topic
 from tests.queries import shop
 from tests.support.events import at, rebuild
 from tests.support.monitor import Monitor

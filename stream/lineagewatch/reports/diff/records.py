@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from lineagewatch.reports.activities import Activity
-from lineagewatch.reports.art30 import Record
+from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.record import Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, Kind, owner_of, values_of
 from lineagewatch.reports.model import Stated
 

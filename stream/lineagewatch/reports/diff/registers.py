@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from lineagewatch.common.near_names import near
 from lineagewatch.events.names import canonical, split_name
-from lineagewatch.near_names import near
-from lineagewatch.reports.activities import Activity, all_stated
-from lineagewatch.reports.art30 import Record
+from lineagewatch.reports.art30.activities import Activity, all_stated
+from lineagewatch.reports.art30.record import Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, owner_of, values_of
 from lineagewatch.reports.diff.records import emitted_purposes
 from lineagewatch.reports.model import Stated

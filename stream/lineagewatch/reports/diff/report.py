@@ -4,8 +4,8 @@ from typing import NamedTuple, get_args
 
 from pydantic import Field
 
-from lineagewatch.errors import UserError
-from lineagewatch.reports.art30 import Record, headings
+from lineagewatch.common.errors import UserError
+from lineagewatch.reports.art30.record import Record, headings
 from lineagewatch.reports.diff import records, registers
 from lineagewatch.reports.diff.model import Difference, Kind
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Tone, count, plain, stated

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO, StringIO
 from typing import NamedTuple
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 from lineagewatch.reports.model import one_line
 from lineagewatch.reports.register.model import Entry, Register, field_of, folded
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from lineagewatch.errors import UserError
+from lineagewatch.common.errors import UserError
 from lineagewatch.reports.model import one_line
 from lineagewatch.reports.register.model import Entry, Register, field_of, folded
 

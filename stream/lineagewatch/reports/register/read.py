@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lineagewatch.errors import UserError
-from lineagewatch.events.names import printable
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.text import printable
 from lineagewatch.reports.register.from_tables import csv_sheet, read_sheets, workbook_sheets
 from lineagewatch.reports.register.from_yaml import read_yaml
 from lineagewatch.reports.register.model import Register

@@ -2,7 +2,7 @@
 
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.read import Row, Snapshot
-from lineagewatch.rules.erasure.report import ErasureReport, ErasureSummary
+from lineagewatch.rules.erasure.explain.report import ErasureReport, ErasureSummary
 
 
 def _with_evidence(row: Row, time: str) -> Row:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from lineagewatch.alerts.model import AlertChange, fingerprint
+from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
-from lineagewatch.events.times import from_datetime
 from lineagewatch.reports.snapshot.spool import Spool, micros
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.report import ErasureReport
+from lineagewatch.rules.erasure.explain.report import ErasureReport
 
 
 def add_erasure(spool: Spool, erasure: ErasureReport) -> None:

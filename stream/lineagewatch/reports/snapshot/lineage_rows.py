@@ -3,14 +3,14 @@
 from collections import Counter
 from functools import lru_cache
 
+from lineagewatch.common.times import SECOND
 from lineagewatch.events.names import split_name
 from lineagewatch.events.tags import CLASSIFYING_KEYS, says_personal
-from lineagewatch.events.times import SECOND
+from lineagewatch.policy.model import JobSettings
 from lineagewatch.reports.snapshot.spool import Spool
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.policy.model import JobSettings
 from lineagewatch.rules.profiles import Origin, Profile
-from lineagewatch.rules.purpose import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
 from lineagewatch.state.records import Status
 
 Said = tuple[str | None, Origin | None]

@@ -11,13 +11,14 @@ from typing import Any
 import duckdb
 from pydantic import ValidationError
 
-from lineagewatch.errors import UserError
-from lineagewatch.events.names import canonical, printable
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.text import printable
+from lineagewatch.events.names import canonical
+from lineagewatch.policy.model import Policy
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
 from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, Table
-from lineagewatch.rules.policy.model import Policy
 from lineagewatch.rules.scope import Scope
 
 Row = dict[str, Any]

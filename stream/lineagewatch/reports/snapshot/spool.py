@@ -6,7 +6,7 @@ from typing import Self
 
 import msgspec
 
-from lineagewatch.events.times import from_datetime
+from lineagewatch.common.times import from_datetime
 from lineagewatch.reports.snapshot.tables import TABLES
 
 _encode = msgspec.json.Encoder().encode

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from lineagewatch.alerts.model import AlertChange
-from lineagewatch.errors import UserError
-from lineagewatch.events.times import wall_clock
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import wall_clock
 from lineagewatch.reports.snapshot import finding_rows, lineage_rows
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from lineagewatch.events import marks
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.rules.erasure.flows import Flow, Flows
+from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.requests import Erasing, OpenedBy, Request, assemble
-from lineagewatch.rules.policy.patterns import PolicyIndex
+from lineagewatch.rules.erasure.solver.history import Flow, Flows
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.records import NO_JOB, Run, Status
 from lineagewatch.state.timeline import BEGINNING, TICKS

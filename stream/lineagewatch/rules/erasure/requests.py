@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from lineagewatch.common.times import add_months
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.events.times import add_months
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import span

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lineagewatch.rules.agenda import Agenda
-from lineagewatch.rules.erasure.exposure import Exposure, bits
-from lineagewatch.rules.erasure.flows import Flows
-from lineagewatch.rules.erasure.modes import VIEWS
+from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.erasure.explain.steps import Producer, erased_dataset_steps, producer_of, remedies
+from lineagewatch.rules.erasure.incremental.affected import Exposure, bits
+from lineagewatch.rules.erasure.incremental.sharing import Sharing
+from lineagewatch.rules.erasure.incremental.writes import Writes
 from lineagewatch.rules.erasure.openings import Openings
-from lineagewatch.rules.erasure.plans import Plans
-from lineagewatch.rules.erasure.remedies import Producer, erased_dataset_steps, producer_of, remedies
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.rules.erasure.sharing import Sharing
-from lineagewatch.rules.erasure.states import OPEN_STATES, holders
-from lineagewatch.rules.erasure.walk import Walk
-from lineagewatch.rules.erasure.writes import Writes
+from lineagewatch.rules.erasure.solver.history import Flows
+from lineagewatch.rules.erasure.solver.modes import VIEWS
+from lineagewatch.rules.erasure.solver.order import Plans
+from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.states import OPEN_STATES, holders
 from lineagewatch.rules.findings import Step, Unpropagated
-from lineagewatch.rules.policy.patterns import PolicyIndex
 from lineagewatch.rules.profiles import Owner, Profiles
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.graph import Graph, Rewiring

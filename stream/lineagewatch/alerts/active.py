@@ -1,0 +1,77 @@
+"""The alerts that should fire now."""
+
+from collections.abc import Iterable
+
+from lineagewatch.alerts.model import Alert, Handling, fingerprint
+from lineagewatch.alerts.wording import to_alert
+from lineagewatch.common.times import to_datetime
+from lineagewatch.events.facts import AlertCommand
+from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.engine import Engine, Subject
+
+
+def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
+    return sorted(alerts, key=lambda alert: (alert.severity != "critical", alert.kind, alert.subject))
+
+
+class Board:
+    """`refresh` belongs to the thread that owns the engine. Any thread may call `alerts` and `get` meanwhile."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._alerts: dict[str, Alert] = {}
+        self._subjects: dict[str, Subject] = {}
+        self._commands: dict[str, list[AlertCommand]] = {}
+        self._notices_seen = 0
+        self._handled = Agenda()
+        for subject in engine.findings:
+            self._word(subject)
+
+    def alerts(self) -> list[Alert]:
+        return by_urgency(list(self._alerts.values()))
+
+    def get(self, fingerprint: str) -> Alert | None:
+        return self._alerts.get(fingerprint)
+
+    def refresh(self, now: int, seconds: float | None = None) -> set[str]:
+        """Evaluate (see `Engine.evaluate`), and return the fingerprints that fired, changed or resolved."""
+        subjects = self.engine.evaluate(now, seconds)
+        self._take_commands()
+        due = self._handled.advance(self.engine.now)
+        subjects.update(self._subjects[key] for key in due if key in self._subjects)
+        due.clear()
+        return {self._word(subject) for subject in subjects}
+
+    def _take_commands(self) -> None:
+        notices = self.engine.store.notices
+        if len(notices) > self._notices_seen:
+            for command in list(notices.values())[self._notices_seen :]:
+                if isinstance(command, AlertCommand):
+                    self._commands.setdefault(command.fingerprint, []).append(command)
+                    self._handled.touched.add(command.fingerprint)
+            self._notices_seen = len(notices)
+
+    def _word(self, subject: Subject) -> str:
+        key = fingerprint(*subject)
+        if (finding := self.engine.findings.get(subject)) is None:
+            self._alerts.pop(key, None)
+            self._subjects.pop(key, None)
+            return key
+        self._take_commands()
+        alert = to_alert(finding)
+        alert.handling = self._handling(alert)
+        self._alerts[key], self._subjects[key] = alert, subject
+        return key
+
+    def _handling(self, alert: Alert) -> Handling | None:
+        """The last word counts. An ack of a warning does not cover it once it is critical."""
+        commands = self._commands.get(alert.fingerprint)
+        if not commands:
+            return None
+        last = max(commands, key=lambda one: (one.time, one.until, one.action, one.by, one.reason, one.severity))
+        escalated = last.action == "ack" and last.severity == "warning" and alert.severity == "critical"
+        if escalated or last.until <= self.engine.now:
+            return None
+        self._handled.wake(alert.fingerprint, last.until)
+        time, until = to_datetime(last.time), to_datetime(last.until)
+        return Handling(action=last.action, by=last.by, time=time, until=until, reason=last.reason)

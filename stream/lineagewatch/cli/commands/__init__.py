@@ -1,0 +1,1 @@
+"""The subcommands. Each module or package has a Typer named `app`."""

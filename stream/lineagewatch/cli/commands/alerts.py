@@ -1,0 +1,158 @@
+"""`lineagewatch alerts`."""
+
+import re
+import sys
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from lineagewatch.alerts.model import Alert, Handling
+from lineagewatch.cli.asking import asking
+from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
+from lineagewatch.cli.client import MonitorClient
+from lineagewatch.cli.display import show_alert, show_scope
+from lineagewatch.cli.options import Format, FormatOption, UrlOption, new_app, terminal
+from lineagewatch.cli.printing import write
+from lineagewatch.common.errors import UserError
+from lineagewatch.queries.alerts import Alerts, AlertsQuestion
+from lineagewatch.rules.erasure.explain.phrases import when
+
+app = new_app()
+
+_POLL_SECONDS = 2
+
+FingerprintArgument = Annotated[str, typer.Argument(metavar="FINGERPRINT", help="As `lineagewatch alerts` shows it.")]
+UntilOption = Annotated[
+    str | None, typer.Option("--until", metavar="WHEN", help="A duration (4h), a time, or `now` to lift it.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def alerts(
+    context: typer.Context,
+    url: UrlOption = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on, and show each change.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show all of a running monitor's alerts, or acknowledge or silence one."""
+    if context.invoked_subcommand:
+        context.obj = url
+        return
+    answer, console = _ask(url), terminal(stderr=output is Format.JSON)
+    if output is Format.JSON:
+        _print_json(answer)
+    else:
+        for alert in answer.alerts:
+            show_alert(console, alert)
+    _show_footing(console, answer)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(url, answer, output)
+
+
+def _ask(url: str | None) -> Alerts:
+    with asking(url, None, None, None) as ask:
+        return ask(AlertsQuestion())
+
+
+def _print_json(answer: Alerts) -> None:
+    write(answer.model_dump_json(exclude={"next"}))
+    sys.stdout.flush()
+
+
+def _show_footing(console: Console, answer: Alerts) -> None:
+    basis = answer.basis
+    if basis.scope:
+        show_scope(console, basis.scope)
+    if not basis.caught_up:
+        warning = f"The monitor is not caught up, so alerts may be missing or out of date: {basis.waiting_for}"
+        console.print(warning, style="bold red", soft_wrap=True)
+    critical = sum(alert.severity == "critical" for alert in answer.alerts)
+    handled = sum(alert.handling is not None for alert in answer.alerts)
+    counts = f"{critical:,} critical" + f", {handled:,} acknowledged or silenced" * bool(handled)
+    console.print(f"Alerts: {len(answer.alerts):,} ({counts}).", style="bold", soft_wrap=True)
+
+
+def _holes(answer: Alerts) -> object:
+    scope = answer.basis.scope
+    return answer.basis.caught_up, scope and (scope.rejected, scope.gaps)
+
+
+def _follow(url: str | None, last: Alerts, output: Format) -> None:
+    """An outage is reported and waited out: no answer never reads as no alerts."""
+    console, lost = terminal(stderr=output is Format.JSON), False
+    while True:
+        time.sleep(_POLL_SECONDS)
+        try:
+            answer = _ask(url)
+        except UserError as error:
+            if not lost:
+                terminal(stderr=True).print(f"{error}. Trying on.", style="bold red", soft_wrap=True)
+            lost = True
+            continue
+        changes = _changes(last, answer)
+        if changes or lost or _holes(answer) != _holes(last):
+            if output is Format.JSON:
+                _print_json(answer)
+            else:
+                _show_changes(console, changes)
+            _show_footing(console, answer)
+        last, lost = answer, False
+
+
+def _changes(last: Alerts, answer: Alerts) -> list[tuple[str, Alert]]:
+    before = {alert.fingerprint: alert for alert in last.alerts}
+    changes = []
+    for alert in answer.alerts:
+        if (former := before.pop(alert.fingerprint, None)) is None:
+            changes.append(("fired", alert))
+        elif former != alert and former.news() != alert.news():
+            changes.append(("updated", alert))
+    gone = "resolved" if answer.basis.caught_up else "not listed"
+    return changes + [(gone, alert) for alert in before.values()]
+
+
+def _show_changes(console: Console, changes: list[tuple[str, Alert]]) -> None:
+    now = when(datetime.now(UTC))
+    console.print()
+    for change, alert in changes:
+        if change in ("fired", "updated"):
+            console.print(f"{now} {change}:", style="dim")
+            show_alert(console, alert)
+        else:
+            style = "green" if change == "resolved" else "yellow"
+            console.print(f"{now} {change}: {alert.kind} {alert.subject}", style=style, soft_wrap=True)
+
+
+@app.command("ack", help="Say that somebody is on it. Notifications stop for a day, or until a warning turns critical.")
+@app.command("silence", help="Stop an alert's notifications for a week, even if it turns critical.")
+def handle(
+    context: typer.Context,
+    fingerprint: FingerprintArgument,
+    reason: ReasonOption,
+    until: UntilOption = None,
+    by: ByOption = None,
+    url: UrlOption = None,
+) -> None:
+    if not re.fullmatch(r"[0-9a-f]{16}", fingerprint):
+        raise UserError(f"{fingerprint!r} is no fingerprint: `lineagewatch alerts` shows each alert's 16 hex digits")
+    if not reason.strip():
+        raise UserError("--reason: say why")
+    path = f"/api/v1/alerts/{fingerprint}/{context.command.name}"
+    answer = _monitor(context, url).post(path, {"by": operator(by), "reason": reason, "until": until})
+    alert = Alert.model_validate(answer["alert"])
+    if answer["handling"]:
+        outcome = f"No notifications until {when(Handling.model_validate(answer['handling']).until)}"
+    else:
+        outcome = "Notifications are on"
+    terminal().print(f"{outcome} for {alert.kind} {alert.subject}. It still fires.", soft_wrap=True)
+
+
+def _monitor(context: typer.Context, url: str | None) -> MonitorClient:
+    """--url may stand before the subcommand or after it, and either beats the variable."""
+    source = context.get_parameter_source("url")
+    return MonitorClient(url if source and source.name == "COMMANDLINE" else context.obj)

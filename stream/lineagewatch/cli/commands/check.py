@@ -1,0 +1,105 @@
+"""`lineagewatch check`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import BaseModel
+
+from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.model import Alert
+from lineagewatch.cli.display import show_alert, show_erasure, show_scope
+from lineagewatch.cli.options import Format, FormatOption, NowOption, PolicyOption, moment, new_app, terminal
+from lineagewatch.common.times import format_time
+from lineagewatch.policy.load import load_policy
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.explain.report import LIMITS
+from lineagewatch.rules.offline import engine_over_files
+from lineagewatch.rules.scope import scope_of
+
+app = new_app()
+
+_PLACE = re.compile(r"(.*), line (\d+)(?: \(\d+\))?")
+_REJECTS_IN_TEXT = 100
+
+
+class Reject(BaseModel):
+    file: str
+    line: int
+    field: str
+    reason: str
+
+
+@app.command()
+def check(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Event files, folders, or - for stdin.")],
+    policy: PolicyOption = None,
+    now: NowOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Apply the rules to event files, with no broker.
+
+    Exits 0 if nothing fires, 1 if something does, and 2 if it could not run.
+    """
+    with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
+        alerts = Board(engine).alerts()
+        (_print_json if output is Format.JSON else _print_text)(engine, alerts, _rejects(engine))
+    raise typer.Exit(1 if alerts else 0)
+
+
+def _rejects(engine: Engine) -> list[Reject]:
+    rejects = [
+        Reject(file=place[1], line=int(place[2]), field=rejection.field, reason=rejection.reason)
+        for rejection in engine.store.rejections()
+        if (place := _PLACE.fullmatch(rejection.place))
+    ]
+    return sorted(rejects, key=lambda reject: (reject.file, reject.line))
+
+
+def _print_json(engine: Engine, alerts: list[Alert], rejects: list[Reject]) -> None:
+    """One entry a line, written as it is made: the verdicts of a large estate need not fit in memory."""
+
+    def write(text: str) -> None:
+        sys.stdout.buffer.write(text.encode())
+
+    write(f'{{"now": "{format_time(engine.now)}",\n"events": {scope_of(engine.store).model_dump_json()},\n')
+    lists: dict[str, Iterable[BaseModel]] = {
+        "rejects": rejects,
+        "alerts": alerts,
+        "erasures": engine.erasures(),
+    }
+    for name, entries in lists.items():
+        write(f'"{name}": [')
+        for index, entry in enumerate(entries):
+            write(f"{',' * bool(index)}\n  {entry.model_dump_json()}")
+        write("],\n")
+    write(f'"limits": {json.dumps(LIMITS)}}}\n')
+
+
+def _print_text(engine: Engine, alerts: list[Alert], rejects: list[Reject]) -> None:
+    console = terminal()
+    for alert in alerts:
+        show_alert(console, alert)
+    erasures = engine.erasure_summaries()
+    for erasure in engine.erasures():
+        show_erasure(console, erasure)
+    if erasures:
+        console.print(" ".join(LIMITS) + "\n", style="dim")
+    for reject in rejects[:_REJECTS_IN_TEXT]:
+        field = f"{reject.field}: " if reject.field else ""
+        console.print(
+            f"Rejected {reject.file}, line {reject.line}: {field}{reject.reason}", style="red", soft_wrap=True
+        )
+    if len(rejects) > _REJECTS_IN_TEXT:
+        console.print(f"{len(rejects) - _REJECTS_IN_TEXT:,} more were rejected; --format json lists them all.")
+    show_scope(console, scope_of(engine.store))
+    critical = sum(alert.severity == "critical" for alert in alerts)
+    still_open = sum(erasure.status == "open" for erasure in erasures)
+    console.print(
+        f"Alerts: {len(alerts):,} ({critical:,} critical). Erasures: {len(erasures):,} ({still_open:,} open).",
+        style="bold",
+    )

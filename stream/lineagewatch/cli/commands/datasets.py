@@ -1,0 +1,90 @@
+"""`lineagewatch datasets`."""
+
+from typing import Annotated
+
+import typer
+
+from lineagewatch.cli.asking import ClassificationOption, DatasetArgument, OwnerOption, TagOption, TypeOption, asking
+from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
+from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, DatasetsQuestion
+from lineagewatch.queries.question import whole
+from lineagewatch.rules.erasure.explain.phrases import when
+
+app = new_app("Find datasets, and see what is known of one.")
+
+
+@app.command()
+def find(
+    words: Annotated[list[str] | None, typer.Argument(metavar="WORD", help="In the name, or an alias.")] = None,
+    tag: TagOption = None,
+    kind: TypeOption = None,
+    classification: ClassificationOption = None,
+    owner: OwnerOption = None,
+    output: FormatOption = Format.TEXT,
+    url: UrlOption = None,
+    paths: FromOption = None,
+    policy: PolicyOption = None,
+    now: NowOption = None,
+) -> None:
+    """List the datasets that match, by name, with classification and owner."""
+    with asking(url, paths, policy, now) as ask:
+        question = DatasetsQuestion(
+            q=" ".join(words or ()), tag=tag or [], type=kind, classification=classification, owner=owner
+        )
+        found = whole(ask, question, "datasets")
+    if output is Format.JSON:
+        write_json(found)
+    elif found.datasets:
+        write_rows((one.dataset, one.classification.replace("_", " "), one.owner) for one in found.datasets)
+    else:
+        remark("No dataset matches.")
+    warn_of_holes(found.basis)
+
+
+@app.command()
+def show(
+    dataset: DatasetArgument,
+    output: FormatOption = Format.TEXT,
+    url: UrlOption = None,
+    paths: FromOption = None,
+    policy: PolicyOption = None,
+    now: NowOption = None,
+) -> None:
+    """Owner, schema, tags with their origin, aliases, readers and writers."""
+    with asking(url, paths, policy, now) as ask:
+        detail = ask(DatasetQuestion(name=dataset))
+    (write_json if output is Format.JSON else _describe)(detail)
+    warn_of_holes(detail.basis)
+
+
+def _describe(detail: DatasetDetail) -> None:
+    facts = {
+        "classification": detail.classification.replace("_", " "),
+        "owner": f"{detail.owner} ({detail.owner_origin})" if detail.owner else "not stated",
+        "type": detail.type and detail.type.lower(),
+        "legal hold": detail.hold,
+        "dropped": detail.dropped and "yes, and not written since",
+        "first seen": detail.first_seen and when(detail.first_seen),
+        "last seen": detail.last_seen and when(detail.last_seen),
+    }
+    write(detail.dataset)
+    write_rows(((label, value) for label, value in facts.items() if value), "  ")
+    _section("Aliases", [(name,) for name in detail.aliases])
+    _section(
+        "Tags",
+        [
+            (f"{tag.key}={tag.value}", tag.field and f"on {tag.field}", tag.origin + ", overruled" * tag.overruled)
+            for tag in detail.tags
+        ],
+    )
+    _section("Schema", [(column.name, column.type) for column in detail.columns])
+    _section("Writers", [(one.job, one.owner) for one in detail.writers], detail.writer_count)
+    _section("Readers", [(one.job, one.owner) for one in detail.readers], detail.reader_count)
+
+
+def _section(heading: str, rows: list[tuple[str | None, ...]], total: int = 0) -> None:
+    write(f"\n{heading}" + ("" if rows else ": none reported"))
+    write_rows(rows, "  ")
+    if total > len(rows):
+        write(f"  and {total - len(rows):,} more")

@@ -1,0 +1,63 @@
+"""`lineagewatch impact`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineagewatch.cli.asking import DatasetArgument, asking
+from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.cli.printing import warn_of_holes, write, write_json, write_rows
+from lineagewatch.common.errors import UserError
+from lineagewatch.queries.lineage.consumers import ConsumersQuestion
+from lineagewatch.queries.lineage.impact import Impact, Reader, impact_of
+from lineagewatch.queries.lineage.proposal import read_proposal
+from lineagewatch.queries.question import whole
+
+app = new_app()
+
+
+@app.command()
+def impact(
+    dataset: DatasetArgument,
+    schema: Annotated[Path, typer.Option("--schema", metavar="FILE", help="The proposed columns, in JSON or YAML.")],
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also exit 1 if a column goes or changes and a reader's are unknown.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+    url: UrlOption = None,
+    paths: FromOption = None,
+    policy: PolicyOption = None,
+    now: NowOption = None,
+) -> None:
+    """Say which readers a proposed schema would break.
+
+    Exits 0 if none is known to break, 1 if one does, and 2 if it could not tell.
+    """
+    proposed = read_proposal(schema)
+    with asking(url, paths, policy, now) as ask:
+        result = impact_of(proposed, whole(ask, ConsumersQuestion(dataset=dataset), "consumers"))
+    (write_json if output is Format.JSON else _describe)(result)
+    warn_of_holes(result.basis)
+    if result.breaks or (strict and result.in_doubt):
+        raise typer.Exit(1)
+    if not result.basis.caught_up:
+        raise UserError("no break is known, but ask again once the monitor has caught up")
+
+
+def _describe(result: Impact) -> None:
+    write(f"Changes to {result.dataset}" + ("" if result.changes else ": none known"))
+    write_rows(((change.in_words(),) for change in result.changes), "  ")
+    if not result.schema_known:
+        write("  No writer has stated its present schema, so this goes by what its readers showed.")
+    write("\nReaders" + ("" if result.readers else ": none reported"))
+    write_rows(((one.verdict, one.job, one.owner or "no owner", _why(one)) for one in result.readers), "  ")
+    verdicts = [reader.verdict for reader in result.readers]
+    write(f"\nBroken: {verdicts.count('breaks'):,}. Columns unknown: {verdicts.count('unknown'):,}.")
+
+
+def _why(reader: Reader) -> str:
+    why = "; ".join(change.in_words() for change in reader.broken_by)
+    if reader.verdict == "unknown":
+        why = f"its columns are {'only partly known' if reader.columns else 'unknown'}"
+    return why + ("" if reader.in_last_run else " (its last run did not read the dataset)")

@@ -1,0 +1,23 @@
+"""`lineagewatch mcp`."""
+
+from lineagewatch.cli.asking import asking
+from lineagewatch.cli.options import FromOption, NowOption, PolicyOption, UrlOption, new_app
+from lineagewatch.common.errors import UserError
+from lineagewatch.events.files.reader import STANDARD_INPUT
+
+app = new_app()
+
+
+@app.command()
+def mcp(url: UrlOption = None, paths: FromOption = None, policy: PolicyOption = None, now: NowOption = None) -> None:
+    """Offer the queries to an assistant, as read-only MCP tools over stdio."""
+    try:
+        from lineagewatch.mcp.server import new_server
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("mcp"):
+            raise
+        raise UserError("this needs the MCP SDK: in a clone of Lineagewatch, run pip install '.[mcp]'") from None
+    if STANDARD_INPUT in (paths or ()):
+        raise UserError("--from -: standard input carries the protocol, so give a file")
+    with asking(url, paths, policy, now) as ask:
+        new_server(ask).run("stdio")

@@ -1,0 +1,81 @@
+"""`lineagewatch topics`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineagewatch.cli.kafka_options import (
+    BrokersOption,
+    ConfigOption,
+    LineageTopicOption,
+    PrefixOption,
+    load_connection,
+)
+from lineagewatch.cli.options import new_app, terminal
+
+app = new_app("The Kafka topics of an estate.")
+
+
+@app.command()
+def apply(
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    lineage_topic: LineageTopicOption = None,
+    replication_factor: Annotated[
+        int | None, typer.Option(metavar="N", help="Of new topics.", show_default="the broker's")
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Create the missing topics, and check the others. No existing topic is altered."""
+    from lineagewatch.kafka import topics
+
+    connection = load_connection(
+        config,
+        brokers=brokers,
+        topic_prefix=topic_prefix,
+        lineage_topic=lineage_topic,
+        replication_factor=replication_factor,
+    )
+    wanted, console = list(topics.manifest(connection).values()), terminal()
+    with topics.reach(connection) as cluster:
+        created = topics.create_missing(cluster, wanted)
+        for topic in wanted:
+            console.print(f"{'created' if topic.name in created else 'exists '} {topic.name}", soft_wrap=True)
+        for warning in topics.inspect(cluster):
+            terminal(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Replaced once the backup is whole.")],
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Copy the facts, the alerts and their history to a file. Monitors may run meanwhile."""
+    from lineagewatch.kafka.backup import back_up
+
+    counts = back_up(load_connection(config, brokers=brokers, topic_prefix=topic_prefix), file)
+    terminal().print(f"Wrote {_records(counts)} to {file}.", soft_wrap=True)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Made by `backup`.")],
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    lineage_topic: LineageTopicOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Fill missing or empty topics from a backup. Stop every process of the estate first."""
+    from lineagewatch.kafka import backup
+
+    connection = load_connection(config, brokers=brokers, topic_prefix=topic_prefix, lineage_topic=lineage_topic)
+    counts = backup.restore(connection, file)
+    terminal().print(f"Restored {_records(counts)}. Start each monitor with an empty data directory.", soft_wrap=True)
+
+
+def _records(counts: Counter[str]) -> str:
+    return f"{counts['facts']:,} records of facts and {counts['history']:,} changes of alerts"

@@ -1,0 +1,1 @@
+"""What every layer may use: errors, time, text, threads, logs and graph algorithms."""

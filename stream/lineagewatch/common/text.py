@@ -1,0 +1,12 @@
+"""Makes any text safe to store and to show."""
+
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and lone surrogates, which would break keys, terminals and files."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

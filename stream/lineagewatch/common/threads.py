@@ -1,0 +1,77 @@
+"""Signs of life, and the threads that must give them."""
+
+import logging
+from collections.abc import Callable
+from threading import Event, Thread
+from time import monotonic
+
+from lineagewatch.common.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+class Pulse:
+    """When a part last made progress, and what has hindered it since."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.beat()
+
+    def beat(self) -> None:
+        self.at = monotonic()
+        self.hindrance: str | None = None
+
+
+class Crew:
+    """Threads that stand or fall together: the first failure is the service's."""
+
+    def __init__(self) -> None:
+        self.stopping = Event()
+        self.failure: str | None = None
+        self._threads: list[Thread] = []
+
+    def start(self, name: str, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except UserError as error:
+                self.fail(str(error))
+            except Exception as error:
+                log.exception("a thread failed", extra={"part": name})
+                self.fail(f"{name} failed with {error!r}")
+
+        self._threads.append(thread := Thread(target=guarded, name=name, daemon=True))
+        thread.start()
+
+    def fail(self, reason: str) -> None:
+        if not self.stopping.is_set():
+            self.failure = reason
+            self.stopping.set()
+
+    def stop(self, seconds: float) -> bool:
+        """Whether all have ended."""
+        self.stopping.set()
+        deadline = monotonic() + seconds
+        for thread in self._threads:
+            thread.join(max(0, deadline - monotonic()))
+        return not any(thread.is_alive() for thread in self._threads)
+
+
+class Watchdog:
+    """Finds a part that makes no progress although Kafka answers."""
+
+    def __init__(self, pulses: list[Pulse], seconds: float) -> None:
+        self._pulses = pulses
+        self._seconds = seconds
+        self._looked = self._excused = monotonic()
+
+    def look(self, now: float, kafka_troubled_at: float) -> str | None:
+        """Call it several times a second."""
+        if now - self._looked > self._seconds / 2:  # The whole process was frozen, and nothing had its chance.
+            self._excused = now
+        self._looked = now
+        for pulse in self._pulses:
+            if now - max(pulse.at, self._excused, kafka_troubled_at) > self._seconds:
+                cause = f": {pulse.hindrance}" if pulse.hindrance else ""
+                return f"{pulse.name} has made no progress for {self._seconds:g} s{cause}"
+        return None

@@ -1,0 +1,95 @@
+"""What a webhook is sent, and what a Slack message is made from. This is a published format."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.alerts.model import AlertChange, Handling
+from lineagewatch.delivery.routing import Event
+from lineagewatch.delivery.site import Site
+from lineagewatch.rules.erasure.explain.phrases import when
+from lineagewatch.rules.findings import Kind
+
+NOTIFICATION_VERSION = 1
+
+_CALLS_FOR_ACTION = ("fired", "escalated", "resumed")
+_TITLES: dict[Kind, str] = {
+    "unclassified_dataset": "Unclassified datasets",
+    "dropped_purpose": "Jobs without a purpose or basis",
+    "unpropagated_erasure": "Incomplete erasures",
+}
+
+
+class Notice(AlertChange):
+    event: Event = Field(description="What the change means to this receiver.")
+    url: str
+
+    @classmethod
+    def of(cls, change: AlertChange, event: Event, site: Site) -> "Notice":
+        return cls(**dict(change), event=event, url=site.alert_url(change.alert))
+
+    @property
+    def calls_for_action(self) -> bool:
+        return self.event in _CALLS_FOR_ACTION
+
+    @property
+    def pages(self) -> bool:
+        return self.calls_for_action and self.alert.severity == "critical"
+
+
+class Notification(BaseModel):
+    version: int = NOTIFICATION_VERSION
+    id: str = Field(description="The same for the same changes.")
+    estate: str
+    kind: Kind
+    namespace: str
+    title: str
+    page: bool = Field(description="Whether a critical alert newly needs somebody.")
+    runbook_url: str
+    changes: list[Notice] = Field(description="Oldest first.")
+
+
+def headlines(notices: Iterable[Notice]) -> list[Notice]:
+    """Each alert as it last stood, under its last event other than a mere update. Most urgent first."""
+    last: dict[str, Notice] = {}
+    for notice in notices:
+        if notice.event == "updated" and (earlier := last.get(notice.fingerprint)):
+            notice = notice.model_copy(update={"event": earlier.event})
+        last[notice.fingerprint] = notice
+    return sorted(last.values(), key=lambda one: (not one.pages, not one.calls_for_action, one.alert.subject))
+
+
+def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
+    """The notices share a kind and a namespace."""
+    alert, latest = notices[0].alert, headlines(notices)
+    counts = ", ".join(f"{count:,} {event}" for event, count in Counter(one.event for one in latest).items())
+    critical = sum(notice.pages for notice in latest)
+    identity = "\n".join(f"{one.fingerprint} {one.sequence} {one.time.isoformat()}" for one in notices)
+    return Notification(
+        id=sha256(identity.encode()).hexdigest()[:32],
+        estate=site.estate,
+        kind=alert.kind,
+        namespace=alert.namespace,
+        title=f"{_TITLES[alert.kind]} in {alert.namespace}: {counts}" + f" ({critical:,} critical)" * bool(critical),
+        page=bool(critical),
+        runbook_url=site.runbook_url(alert.kind),
+        changes=list(notices),
+    )
+
+
+def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
+    """One notification for each kind and namespace. Those that page come first."""
+    groups: dict[tuple[str, str], list[Notice]] = {}
+    places: dict[str, tuple[str, str]] = {}
+    for notice in notices:
+        # An erasure's namespace can change, and its changes must still arrive in order.
+        place = places.setdefault(notice.fingerprint, (notice.alert.kind, notice.alert.namespace))
+        groups.setdefault(place, []).append(notice)
+    return sorted((notification_of(members, site) for members in groups.values()), key=lambda one: not one.page)
+
+
+def handling_in_words(handling: Handling) -> str:
+    verb = "Acknowledged" if handling.action == "ack" else "Silenced"
+    return f"{verb} by {handling.by} until {when(handling.until)}: {handling.reason}"

@@ -1,0 +1,1 @@
+"""The kinds of receiver that alerts can go to."""

@@ -1,0 +1,110 @@
+"""Keeps one Alertmanager in step with the published alerts. Every replica follows them; the leader sends."""
+
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from time import monotonic
+from typing import NoReturn
+
+from lineagewatch.alerts.model import AlertChange
+from lineagewatch.delivery.history import History
+from lineagewatch.delivery.http import Undelivered, back_off
+from lineagewatch.delivery.receivers.alertmanager_api import AlertmanagerApi, silence_comment
+from lineagewatch.delivery.receivers.alertmanager_state import Labels, Published
+from lineagewatch.delivery.site import Site
+
+log = logging.getLogger(__name__)
+
+# Alertmanager keeps alerts in memory only, so this is also how long it is without them after a restart.
+RESEND_SECONDS = 60
+
+
+class Mirror:
+    def __init__(self, api: AlertmanagerApi, site: Site) -> None:
+        self._api = api
+        self._published = Published(site)
+        self._touched: set[Labels] = set()
+        self._held: set[Labels] | None = None  # what Alertmanager has firing, if we know
+
+    def take(self, change: AlertChange) -> None:
+        self._touched |= self._published.take(change)
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._touched)
+
+    def stand_by(self) -> None:
+        """Somebody else sends, or nobody does: the next push starts by asking what Alertmanager has."""
+        self._held = None
+        self._touched.clear()
+
+    def tidy(self) -> None:
+        self._published.forget_lapsed(datetime.now(UTC))
+
+    def push(self, everything: bool) -> None:
+        """Raises Undelivered. An ack is a silence there, since an alert that ended would read as resolved."""
+        now, published = datetime.now(UTC), self._published
+        held, self._held = self._held, None
+        if held is None:
+            held, everything = self._api.alerts(), True
+        due = held.union(published.firing) if everything else self._touched
+        firing = [labels for labels in due if labels in published.firing]
+        # An ending is sent once: Alertmanager would announce it again.
+        ended = [labels for labels in due if labels in published.ended and labels in held]
+        try:
+            surplus = self._add_silences(now)
+        finally:  # An alert that should be quiet is better than one that is missing.
+            self._api.post([published.postable(labels, now) for labels in (*firing, *ended)])
+        for silence_id in surplus:
+            self._api.expire(silence_id)
+        self._held = held.union(firing).difference(ended)
+        self._touched.clear()
+
+    def _add_silences(self, now: datetime) -> list[str]:
+        """Returns those that should go."""
+        wanted = {
+            (change.fingerprint, silence_comment(handling)): handling
+            for change in self._published.firing.values()
+            if (handling := change.alert.handling)
+        }
+        present = self._api.silences()
+        for key in wanted.keys() - present.values():
+            if wanted[key].until > now:
+                self._api.silence(key[0], wanted[key], now)
+        return [silence_id for silence_id, key in present.items() if key not in wanted]
+
+
+def feed(
+    name: str, history: History, mirror: Mirror, leading: Callable[[], bool], report: Callable[[bool | None], None]
+) -> NoReturn:
+    """`report` hears whether each push succeeded, and None on a replica that stands by."""
+    history.follow()
+    failures, retry_at, resend_at, was_leading = 0, 0.0, 0.0, False
+    while True:
+        for change in history.read():
+            mirror.take(change)
+        now = monotonic()
+        if not leading():
+            mirror.stand_by()
+            report(None)
+            was_leading = False
+            if now >= resend_at:
+                mirror.tidy()
+                resend_at = now + RESEND_SECONDS
+            continue
+        resend = now >= resend_at or not was_leading
+        if not history.at_end or now < retry_at or not (resend or failures or mirror.behind):
+            continue
+        try:
+            mirror.push(resend)
+        except Undelivered as error:
+            failures += 1
+            pause = back_off(failures, error)
+            retry_at = monotonic() + pause
+            log.warning("%s: %s; trying again in %.0f s", name, error, pause)
+        else:
+            failures, was_leading = 0, True
+        report(not failures)
+        if resend:
+            mirror.tidy()
+            resend_at = now + RESEND_SECONDS

@@ -1,0 +1,89 @@
+"""One Alertmanager's v2 API, as far as it concerns one estate."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from lineagewatch.alerts.model import Handling
+from lineagewatch.delivery.http import Undelivered, request, send
+from lineagewatch.delivery.notifications import handling_in_words
+from lineagewatch.delivery.receivers.alertmanager_state import Labels
+
+Answer = TypeVar("Answer")
+
+_ALERTS_A_REQUEST = 500
+_OURS = "[lineagewatch] "
+
+
+class _Alert(BaseModel):
+    labels: dict[str, str]
+
+
+class _Matcher(BaseModel):
+    name: str
+    value: str
+
+
+class _Silence(BaseModel):
+    id: str
+    comment: str
+    status: dict[str, str]
+    matchers: list[_Matcher]
+
+
+def silence_comment(handling: Handling) -> str:
+    return _OURS + handling_in_words(handling)
+
+
+class AlertmanagerApi:
+    """Every method raises Undelivered if it fails."""
+
+    def __init__(self, client: httpx.Client, url: str, estate: str) -> None:
+        self._client = client
+        self._url = url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2"
+        self._scope = {"service": "lineagewatch", "estate": estate}
+
+    def _get(self, path: str, shape: type[Answer]) -> Answer:
+        filters = [f"{name}={json.dumps(value)}" for name, value in self._scope.items()]
+        with request(self._client, "GET", self._url + path, params={"filter": filters}) as response:
+            try:
+                return TypeAdapter(shape).validate_json(response.read())
+            except ValidationError:
+                raise Undelivered("its answer is not Alertmanager's") from None
+
+    def alerts(self) -> set[Labels]:
+        return {frozenset(alert.labels.items()) for alert in self._get("/alerts", list[_Alert])}
+
+    def post(self, alerts: Sequence[dict[str, Any]]) -> None:
+        for start in range(0, len(alerts), _ALERTS_A_REQUEST):
+            send(self._client, "POST", f"{self._url}/alerts", json=alerts[start : start + _ALERTS_A_REQUEST])
+
+    def silences(self) -> dict[str, tuple[str, str]]:
+        """Fingerprint and comment by id, of those in force that a monitor made. People's own are left alone."""
+        return {
+            silence.id: (matcher.value, silence.comment)
+            for silence in self._get("/silences", list[_Silence])
+            if silence.comment.startswith(_OURS) and silence.status.get("state") != "expired"
+            for matcher in silence.matchers
+            if matcher.name == "fingerprint"
+        }
+
+    def silence(self, fingerprint: str, handling: Handling, now: datetime) -> None:
+        matched = {**self._scope, "fingerprint": fingerprint}
+        silence = {
+            "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in matched.items()],
+            # Alertmanager moves a start in its past up to its own clock; one in its future would let a page through.
+            "startsAt": (now - timedelta(hours=1)).isoformat(),
+            "endsAt": handling.until.isoformat(),
+            "createdBy": handling.by,
+            "comment": silence_comment(handling),
+        }
+        send(self._client, "POST", f"{self._url}/silences", json=silence)
+
+    def expire(self, silence_id: str) -> None:
+        send(self._client, "DELETE", f"{self._url}/silence/{quote(silence_id, safe='')}")

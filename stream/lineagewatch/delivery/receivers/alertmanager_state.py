@@ -1,0 +1,88 @@
+"""What Alertmanager should hold, by the published history."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.delivery.notifications import handling_in_words
+from lineagewatch.delivery.site import Site
+
+Labels = frozenset[tuple[str, str]]
+
+# Alertmanager calls an alert resolved once its `endsAt` passes. A monitor that is down must not soon read as that.
+LEASE = timedelta(days=1)
+
+
+def labels_of(alert: Alert, site: Site) -> Labels:
+    labels = {
+        "alertname": alert.kind,
+        "service": "lineagewatch",
+        "estate": site.estate,
+        "fingerprint": alert.fingerprint,
+        "subject": alert.subject,
+        "namespace": alert.namespace,
+        "severity": alert.severity,
+        "owner": alert.owner,
+    }
+    return frozenset((name, value) for name, value in labels.items() if value)
+
+
+def _annotations(alert: Alert, site: Site) -> dict[str, str]:
+    evidence, erasure = alert.evidence, alert.erasure
+    annotations = {
+        "summary": alert.summary,
+        "description": alert.action,
+        "fix": alert.fix,
+        "reason": alert.reason,
+        "job": evidence.job,
+        "run": evidence.run,
+        "seen_at": evidence.time.isoformat(),
+        "deadline": erasure.deadline.isoformat() if erasure else None,
+        "handling": handling_in_words(alert.handling) if alert.handling else None,
+        "runbook_url": site.runbook_url(alert.kind),
+    }
+    return {name: value for name, value in annotations.items() if value}
+
+
+class Published:
+    """Labels are an alert's identity there, so a new severity or owner ends one alert and starts another."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.firing: dict[Labels, AlertChange] = {}
+        #: As each last fired, and the change that ended it. Oldest first.
+        self.ended: dict[Labels, tuple[AlertChange, AlertChange]] = {}
+        self._labels: dict[str, Labels] = {}
+
+    def take(self, change: AlertChange) -> set[Labels]:
+        """Returns the alerts that this touches."""
+        before = self._labels.pop(change.fingerprint, None)
+        after = labels_of(change.alert, self._site) if change.status == "firing" else None
+        if before and before != after:
+            self.ended[before] = self.firing.pop(before), change
+        if after:
+            self.ended.pop(after, None)
+            self.firing[after], self._labels[change.fingerprint] = change, after
+        return {labels for labels in (before, after) if labels}
+
+    def forget_lapsed(self, now: datetime) -> None:
+        lapsed = [labels for labels, (_, ending) in self.ended.items() if ending.time + LEASE < now]
+        for labels in lapsed:
+            del self.ended[labels]
+
+    def postable(self, labels: Labels, now: datetime) -> dict[str, Any]:
+        """As the v2 API takes it."""
+        change, ending = (self.firing[labels], None) if labels in self.firing else self.ended[labels]
+        annotations = _annotations(change.alert, self._site)
+        if ending and ending.status == "firing":
+            owner = f", owned by {ending.alert.owner}" if ending.alert.owner else ""
+            annotations["summary"] = f"Not resolved: {ending.alert.subject} goes on as {ending.alert.severity}{owner}."
+        # A former leader's clock may have been ahead of ours.
+        ends = max(ending.time if ending else now + LEASE, change.started_at)
+        return {
+            "labels": dict(sorted(labels)),
+            "annotations": annotations,
+            "startsAt": change.started_at.isoformat(),
+            "endsAt": ends.isoformat(),
+            "generatorURL": self._site.alert_url(change.alert),
+        }

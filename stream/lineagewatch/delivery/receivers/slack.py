@@ -1,0 +1,73 @@
+"""A notification as a Slack message. Names go into plain-text blocks, so none can mention or link."""
+
+from html import escape
+from typing import Any
+
+import httpx
+
+from lineagewatch.delivery.http import send
+from lineagewatch.delivery.notifications import Notice, Notification, handling_in_words, headlines
+from lineagewatch.delivery.site import Site
+
+Block = dict[str, Any]
+
+_IN_FULL, _BY_NAME = 3, 20
+_MAX_TEXT = 2900  # Slack refuses a section of over 3,000 characters.
+
+
+def send_slack(client: httpx.Client, url: str, site: Site, notification: Notification) -> None:
+    if message := slack_message(notification, site):
+        send(client, "POST", url, json=message)
+
+
+def slack_message(notification: Notification, site: Site) -> dict[str, Any] | None:
+    """None if nothing in it is worth a person's time."""
+    notices = [notice for notice in headlines(notification.changes) if notice.event != "updated"]
+    if not notices:
+        return None
+    title = f"[{site.estate}] {notification.title}"
+    blocks = [_section(title)]
+    for notice in notices[:_IN_FULL]:
+        blocks += [{"type": "divider"}, *_in_full(notice)]
+    if others := notices[_IN_FULL:]:
+        lines = [f"{_heading(notice)} {_cut(notice.alert.subject, 100)}" for notice in others[:_BY_NAME]]
+        if len(others) > _BY_NAME:
+            lines.append(f"and {len(others) - _BY_NAME:,} more")
+        blocks += [{"type": "divider"}, _section("\n".join(lines))]
+    blocks.append(_links({"Runbook": notification.runbook_url, "Lineagewatch": f"{site.base_url}/"}))
+    return {"text": escape(_cut(title, 500), quote=False), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+
+def _heading(notice: Notice) -> str:
+    return notice.event.upper() + (f", {notice.alert.severity}:" if notice.calls_for_action else ":")
+
+
+def _in_full(notice: Notice) -> list[Block]:
+    alert, link = notice.alert, _links({f"Alert {notice.fingerprint}": notice.url})
+    if notice.event == "resolved":
+        return [_section(f"{_heading(notice)} {alert.subject}"), link]
+    lines = [f"{_heading(notice)} {alert.summary}", f"Owner: {alert.owner or 'nobody is named'}"]
+    if notice.calls_for_action:
+        code = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": _cut(alert.fix)}]}
+        fix = [{"type": "rich_text", "elements": [code]}] if alert.fix else []
+        return [_section("\n".join([*lines, alert.action])), *fix, link]
+    if notice.event != "moved" and alert.handling:
+        lines.append(f"It still fires. {handling_in_words(alert.handling)}")
+    else:
+        lines.append(f"It still fires, as {alert.severity}, but is no longer routed here.")
+    return [_section("\n".join(lines)), link]
+
+
+def _cut(text: str, limit: int = _MAX_TEXT) -> str:
+    """Counts UTF-16 units, which is never fewer than Slack does."""
+    units = text.encode("utf-16-le")
+    return text if len(units) <= 2 * limit else units[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
+
+
+def _section(text: str) -> Block:
+    return {"type": "section", "text": {"type": "plain_text", "text": _cut(text), "emoji": False}}
+
+
+def _links(links: dict[str, str]) -> Block:
+    text = " · ".join(f"<{escape(url, quote=False)}|{label}>" for label, url in links.items())
+    return {"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": True}]}

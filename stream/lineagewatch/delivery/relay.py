@@ -1,0 +1,150 @@
+"""Takes the history to one webhook or Slack channel, at least once and in order."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import sha256
+from itertools import count
+from time import monotonic
+from typing import NoReturn
+
+from pydantic import BaseModel, ValidationError
+
+from lineagewatch.alerts.model import AlertChange
+from lineagewatch.delivery.history import History
+from lineagewatch.delivery.http import Undelivered, back_off
+from lineagewatch.delivery.notifications import Notice, Notification, group
+from lineagewatch.delivery.routing import Router
+from lineagewatch.delivery.site import Site
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITS = 12  # Alerts that never stop changing are sent after so many group waits.
+_MOST_CHANGES = 50_000
+# Kafka takes the turn away from a member that has not polled for five minutes.
+_POLL_EVERY_SECONDS = 10
+
+
+class Progress(BaseModel):
+    """Kept with the group's offset, which is where the batch under way starts. This is a stored format."""
+
+    version: int = 1
+    joined: int = 0  # in its first batch: of the changes before this offset, only those that still fired then
+    end: int = 0  # of the batch under way
+    sent: int = 0  # how many of its notifications are through
+    digest: str = ""  # of their ids: other routing makes other notifications
+
+
+def _digest(notifications: Sequence[Notification]) -> str:
+    return sha256("".join(one.id for one in notifications).encode()).hexdigest()[:16]
+
+
+def _still_firing(changes: Iterable[AlertChange]) -> Iterable[AlertChange]:
+    firing = {}
+    for change in changes:
+        firing[change.fingerprint] = change
+        if change.status == "resolved":
+            del firing[change.fingerprint]
+    return firing.values()
+
+
+class Relay:
+    """`report` hears whether each attempt succeeded, and None whenever nothing awaits delivery here."""
+
+    def __init__(
+        self,
+        name: str,
+        history: History,
+        router: Router,
+        site: Site,
+        group_wait: float,
+        send: Callable[[Notification], None],
+        report: Callable[[bool | None], None],
+    ) -> None:
+        self._name = name
+        self._history = history
+        self._router = router
+        self._site = site
+        self._group_wait = group_wait
+        self._send = send
+        self._report = report
+        self._polled = monotonic()
+
+    def run(self) -> NoReturn:
+        history = self._history
+        history.wait_for_turn(on_standby=lambda: self._report(None))
+        start, progress = self._recall()
+        # 1. Learn what the receiver was told before. A new one is owed what fired when it joined.
+        for change in history.read_to(start):
+            self._router.route(change)
+        notices = list(self._notices(_still_firing(history.read_to(progress.joined))))
+        # 2. Finish the batch that was under way, as it was cut then.
+        notices += self._notices(history.read_to(progress.end)) if progress.end else self._gather(bool(notices))
+        while True:
+            end = progress.end or history.position
+            self._deliver(group(notices, self._site), start, progress.model_copy(update={"end": end}))
+            # 3. Only now is the batch behind us.
+            start, progress = end, Progress()
+            history.commit(start, progress.model_dump_json())
+            notices = self._gather(False)
+
+    def _recall(self) -> tuple[int, Progress]:
+        committed, end = self._history.committed(), self._history.end()
+        if committed is not None:
+            try:
+                progress = Progress.model_validate_json(committed[1])
+            except ValidationError:  # An operator has set the offset.
+                progress = Progress()
+            if max(committed[0], progress.joined, progress.end) <= end:
+                return committed[0], progress
+            log.warning("%s: the history topic is shorter than it was; starting over with what fires", self._name)
+        progress = Progress(joined=end)
+        self._history.commit(0, progress.model_dump_json())
+        return 0, progress
+
+    def _notices(self, changes: Iterable[AlertChange]) -> Iterator[Notice]:
+        for change in changes:
+            if event := self._router.route(change):
+                yield Notice.of(change, event, self._site)
+
+    def _gather(self, begun: bool) -> list[Notice]:
+        """Waits for a first change unless the batch has `begun`, and then for quiet."""
+        changes = self._history.read()
+        while not changes and not begun:
+            self._report(None)
+            changes = self._history.read()
+        first = last = monotonic()
+        while len(changes) < _MOST_CHANGES:
+            now = monotonic()
+            waited = now - last >= self._group_wait or now - first >= _MOST_WAITS * self._group_wait
+            if waited and (self._history.at_end or now - last >= self._group_wait + _POLL_EVERY_SECONDS):
+                break
+            if more := self._history.read():
+                changes += more
+                last = monotonic()
+        return list(self._notices(changes))
+
+    def _deliver(self, notifications: list[Notification], start: int, progress: Progress) -> None:
+        through = progress.sent if progress.digest == _digest(notifications[: progress.sent]) else 0
+        for index in range(through, len(notifications)):
+            progress.sent, progress.digest = index, _digest(notifications[:index])
+            self._history.commit(start, progress.model_dump_json())
+            self._insist(notifications[index])
+
+    def _insist(self, notification: Notification) -> None:
+        for failures in count(1):
+            if monotonic() - self._polled > _POLL_EVERY_SECONDS:
+                self._wait(0)
+            try:
+                self._send(notification)
+            except Undelivered as error:
+                self._report(False)
+                pause = back_off(failures, error)
+                log.warning("%s: %s; trying again in %.0f s", self._name, error, pause)
+                self._wait(pause)
+            else:
+                self._report(True)
+                return
+
+    def _wait(self, seconds: float) -> None:
+        self._history.wait(seconds)
+        self._polled = monotonic()

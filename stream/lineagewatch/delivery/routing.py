@@ -1,0 +1,62 @@
+"""Which changes a receiver hears of, and as what."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.delivery.settings import Receiver
+
+Event = Literal["fired", "escalated", "resumed", "updated", "acknowledged", "silenced", "moved", "resolved"]
+
+
+def _claims(receiver: Receiver, alert: Alert) -> bool:
+    owner = (alert.owner or "").casefold()
+    return bool(owner) and any(fnmatchcase(owner, pattern.casefold()) for pattern in receiver.owners)
+
+
+def _severe_enough(receiver: Receiver, alert: Alert) -> bool:
+    return receiver.severity == "warning" or alert.severity == "critical"
+
+
+def _urgency(alert: Alert) -> int:
+    return (alert.severity == "critical") + bool(alert.erasure and alert.erasure.overdue)
+
+
+class Router:
+    """Follows the history for one receiver. Whoever heard that an alert fired also hears how it ended."""
+
+    def __init__(self, receiver: Receiver, receivers: Sequence[Receiver]) -> None:
+        self._receiver = receiver
+        self._receivers = receivers
+        self._told: dict[str, Alert] = {}
+
+    def route(self, change: AlertChange) -> Event | None:
+        """Call it with every change, in order. None means that the receiver is not told."""
+        alert, before = change.alert, self._told.pop(change.fingerprint, None)
+        if change.status == "resolved":
+            return "resolved" if before else None
+        if not self._takes(alert):
+            return "moved" if before else None
+        if alert.handling and not before:
+            return None
+        self._told[change.fingerprint] = alert
+        if before is None:
+            return "fired"
+        if alert.handling:
+            if alert.handling == before.handling:
+                return None
+            return "acknowledged" if alert.handling.action == "ack" else "silenced"
+        if _urgency(alert) > _urgency(before):
+            return "escalated"
+        return "resumed" if before.handling else "updated"
+
+    def _takes(self, alert: Alert) -> bool:
+        receiver = self._receiver
+        if not _severe_enough(receiver, alert):
+            return False
+        if _claims(receiver, alert):
+            return True
+        if receiver.fallback:
+            return not any(_claims(other, alert) and _severe_enough(other, alert) for other in self._receivers)
+        return not receiver.owners

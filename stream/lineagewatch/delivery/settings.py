@@ -1,0 +1,106 @@
+"""Where alerts go. No message here repeats a URL, since a URL may be the secret."""
+
+from base64 import b64decode
+from typing import Annotated, Literal, Self
+
+import httpx
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+from lineagewatch.common.times import SECOND
+from lineagewatch.policy.model import Duration, Texts
+from lineagewatch.rules.findings import Severity
+
+_KEY_PREFIX = "whsec_"
+
+
+def _http_url(text: str) -> str:
+    try:
+        url = httpx.URL(text.strip())
+        usable = url.scheme in ("http", "https") and bool(url.host) and 0 < (url.port or 80) < 65536
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
+        raise ValueError("expected a URL that starts with http:// or https://")
+    return text.strip()
+
+
+def signing_key(secret: SecretStr) -> bytes:
+    """A secret is base64 after `whsec_`, as Standard Webhooks writes it, or else plain text."""
+    text = secret.get_secret_value()
+    try:
+        key = (
+            b64decode(text.removeprefix(_KEY_PREFIX), validate=True) if text.startswith(_KEY_PREFIX) else text.encode()
+        )
+    except ValueError:
+        raise ValueError(f"what follows {_KEY_PREFIX} must be base64") from None
+    if not key:
+        raise ValueError("the secret is empty")
+    return key
+
+
+def _usable_secret(secret: SecretStr | None) -> SecretStr | None:
+    if secret is not None:
+        signing_key(secret)
+    return secret
+
+
+def _secret_url(url: SecretStr | None) -> SecretStr | None:
+    return None if url is None else SecretStr(_http_url(url.get_secret_value()))
+
+
+OptionalUrl = Annotated[SecretStr | None, AfterValidator(_secret_url)]
+OptionalSecret = Annotated[SecretStr | None, AfterValidator(_usable_secret)]
+
+
+class Receiver(BaseModel):
+    """A webhook or a Slack channel, and which alerts it takes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Its progress is kept under this name.")
+    type: Literal["webhook", "slack"]
+    url: Annotated[SecretStr, AfterValidator(_secret_url)]
+    secret: OptionalSecret = Field(None, description="Signs a webhook's requests.")
+    owners: Texts = Field((), description="Globs. With none, it takes every owner's alerts.")
+    fallback: bool = Field(False, description="Take the alerts that no receiver's `owners` claims.")
+    severity: Severity = Field("warning", description="The least that it takes.")
+
+    @model_validator(mode="after")
+    def _only_webhooks_are_signed(self) -> Self:
+        if self.type == "webhook" and self.secret is None:
+            raise ValueError(f"the webhook {self.name!r} needs a `secret` to sign with")
+        if self.type == "slack" and self.secret is not None:
+            raise ValueError(f"the Slack receiver {self.name!r} takes no `secret`: its URL is one")
+        return self
+
+
+class DeliverySettings(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    alertmanager: list[Annotated[str, AfterValidator(_http_url)]] = Field(
+        [], repr=False, description="Every instance of an Alertmanager cluster."
+    )
+    webhook_url: OptionalUrl = Field(None, description="A webhook that takes every alert.")
+    webhook_secret: OptionalSecret = Field(None, description="Signs the requests to `webhook_url`.")
+    slack_url: OptionalUrl = Field(None, description="A Slack incoming webhook that takes every alert.")
+    receivers: list[Receiver] = Field([], description="Webhooks and Slack channels, routed by owner and severity.")
+    group_wait: Duration = Field(
+        5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."
+    )
+
+    @model_validator(mode="after")
+    def _receivers_are_distinct(self) -> Self:
+        if (self.webhook_url is None) != (self.webhook_secret is None):
+            raise ValueError("webhook_url and webhook_secret (LINEAGEWATCH_WEBHOOK_SECRET) go together")
+        names = [receiver.name for receiver in self.all_receivers()]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(f"two receivers are named {repeated[0]!r}")
+        return self
+
+    def all_receivers(self) -> list[Receiver]:
+        simple = []
+        if self.webhook_url:
+            simple.append(Receiver(name="webhook", type="webhook", url=self.webhook_url, secret=self.webhook_secret))
+        if self.slack_url:
+            simple.append(Receiver(name="slack", type="slack", url=self.slack_url))
+        return [*simple, *self.receivers]

@@ -1,0 +1,129 @@
+"""What all facet readers share: tolerance of malformed facets, and a cache, since runs repeat theirs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from lineagewatch.common.text import printable
+from lineagewatch.events.envelope import MAX_NAME_LENGTH
+from lineagewatch.events.facts import Tag
+from lineagewatch.events.names import dataset_name
+
+Form = TypeVar("Form")
+Value = TypeVar("Value")
+Scalar = str | bool | int | float | None
+
+MEBIBYTE = 1024 * 1024
+
+_MAX_TEXT_LENGTH = 1000
+_LONGEST_KEY = 400
+_BYTES_AN_ENTRY = 200
+
+
+class Facet(Generic[Form, Value]):
+    """Reads one kind of facet. `extract` raises ValueError where the form is right and the content is not."""
+
+    def __init__(self, name: str, form: type[Form], extract: Callable[[Form], Value], cache_bytes: int) -> None:
+        self._name = name
+        self._decode = msgspec.json.Decoder(form | None).decode
+        self._extract = extract
+        self._known: dict[bytes, Value | None] = {}
+        self._cache_bytes = self._room = cache_bytes
+
+    def __call__(self, raw: Raw, skipped: list[str]) -> Value | None:
+        """The facet's value. None if it is absent, null or malformed; the last is added to `skipped`."""
+        if not raw:
+            return None
+        key = bytes(raw) if len(raw) < _LONGEST_KEY else sha256(raw).digest() + b"\0"  # JSON has no NUL.
+        if (known := self._known.get(key)) is not None:
+            return known
+        try:
+            form = self._decode(raw)
+            value = None if form is None else self._extract(form)
+        except (ValueError, msgspec.DecodeError) as error:
+            if type(error) in (msgspec.DecodeError, UnicodeDecodeError):
+                raise  # Bad bytes, not a bad form: the event is repaired and read again.
+            skipped.append(self._name)
+            return None
+        self._room -= len(raw) + _BYTES_AN_ENTRY
+        if self._room < 0:
+            self._known.clear()
+            self._room = self._cache_bytes
+        else:
+            self._known[key] = value
+        return value
+
+
+def facet(
+    name: str, form: type[Form], cache_bytes: int = 4 * MEBIBYTE
+) -> Callable[[Callable[[Form], Value]], Facet[Form, Value]]:
+    """`cache_bytes` counts the JSON that was read. What is kept of it is smaller."""
+    return lambda extract: Facet(name, form, extract, cache_bytes)
+
+
+def text(value: object) -> str:
+    """A JSON scalar as bounded, printable text. Anything else is empty."""
+    if isinstance(value, str):
+        value = value.strip()[:_MAX_TEXT_LENGTH]
+        return value if value.isprintable() else printable(value)
+    return str(value).lower() if isinstance(value, bool | int | float) else ""
+
+
+class Named(Struct, gc=False):
+    namespace: str | None = None
+    name: str | None = None
+
+    def dataset(self) -> tuple[str, bool]:
+        """See `dataset_name`. Raises ValueError without a usable identity."""
+        if not self.namespace or not self.name or len(self.namespace) + len(self.name) > MAX_NAME_LENGTH:
+            raise ValueError("no identity")
+        return dataset_name(self.namespace, self.name)
+
+
+class _Tags(Struct):
+    tags: list[object] | None = None
+    deleted: bool | None = msgspec.field(default=None, name="_deleted")
+
+
+@facet("tags", _Tags)
+def sourced_tags(form: _Tags) -> tuple[tuple[Tag, ...], tuple[Tag, ...]]:
+    """All the tags, and those among them that dbt took from a model."""
+    if form.deleted:
+        return (), ()
+    entries = [entry for entry in form.tags or () if isinstance(entry, dict) and text(entry.get("key"))]
+    if form.tags is None or (form.tags and not entries):
+        raise ValueError("no tags")
+    tags = [(tag, entry.get("source")) for entry in entries for tag in _tags(entry)]
+    from_dbt = {tag for tag, source in tags if source in ("DBT", "DBT_META")}
+    return tuple(sorted({tag for tag, _ in tags})), tuple(sorted(from_dbt))
+
+
+def _tags(entry: dict[str, object]) -> list[Tag]:
+    key, value = text(entry["key"]), text(entry.get("value"))
+    # dbt and Airflow have only labels, so people write `purpose:billing` or `purpose=billing` in one.
+    if value in ("true", key) and (":" in key or "=" in key):
+        cut = min(place for place in (key.find(":"), key.find("=")) if place >= 0)
+        key, value = key[:cut].strip(), key[cut + 1 :].strip()
+    values = [value]
+    if value.startswith('["'):  # dbt sends a list in `meta` as JSON text.
+        with suppress(msgspec.DecodeError):
+            values = [text(one) for one in msgspec.json.decode(value, type=list[str])]
+    return [(key.lower(), one, text(entry.get("field"))) for one in values]
+
+
+class _Owner(Struct):
+    name: Scalar = None
+
+
+class _Ownership(Struct):
+    owners: list[_Owner] | None = None
+
+
+@facet("ownership", _Ownership)
+def owners(form: _Ownership) -> tuple[str, ...]:
+    # Airflow masks an owner that equals one of its secrets.
+    return tuple(dict.fromkeys(name for owner in form.owners or () if (name := text(owner.name)).strip("*")))

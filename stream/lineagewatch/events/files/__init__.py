@@ -1,0 +1,1 @@
+"""Finds the events in files, as people save them."""

@@ -1,0 +1,89 @@
+"""Event files as people have them: in folders, on standard input, gzipped, in UTF-8 or UTF-16."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.text import printable
+from lineagewatch.events.files.splitter import Splitter
+
+STANDARD_INPUT = Path("-")
+
+_JSON_SUFFIXES = {".json", ".ndjson", ".jsonl"}
+_NEVER_EVENTS = {".md", ".yaml", ".yml", ".toml", ".py", ".duckdb", ".parquet", ".pdf", ".xlsx", ".html"}
+
+
+class RawEvent(NamedTuple):
+    file: str
+    line: int
+    raw: bytes
+
+
+def event_files(path: Path) -> list[Path]:
+    """The file itself, or whatever may hold events in the folder and below it."""
+    if not path.is_dir():
+        if path != STANDARD_INPUT and not path.exists():
+            raise UserError(f"{path} does not exist")
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.is_file()
+        and file.suffix.lower() not in _NEVER_EVENTS
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+
+
+def read_events(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[RawEvent]:
+    """Everything under the path that is meant to be an event. `progress` is told each further count of file bytes."""
+    for file in event_files(path):
+        name = "standard input" if file == STANDARD_INPUT else printable(str(file))
+        may_be_anything = file != path and _JSON_SUFFIXES.isdisjoint(map(str.lower, file.suffixes))
+        try:
+            with ExitStack() as stack:
+                source = sys.stdin.buffer if file == STANDARD_INPUT else stack.enter_context(file.open("rb"))
+                told = 0
+                for line, raw in Splitter(may_be_anything).split(_lines(source)):
+                    yield RawEvent(name, line, raw)
+                    if progress and source.seekable():
+                        progress(source.tell() - told)
+                        told = source.tell()
+        except (OSError, EOFError, zlib.error) as error:
+            raise UserError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _lines(source: BinaryIO) -> Iterator[bytes]:
+    stream = cast(io.BufferedReader, source)
+    head = stream.peek(4)[:4]
+    if head[:2] == b"\x1f\x8b":
+        stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=source))
+        head = stream.peek(4)[:4]
+    if not (encoding := _utf16(head)):
+        if b"\n" not in (start := stream.peek(4096)) and b"}\r" in start[:-1]:
+            return iter(stream.read().splitlines())  # Lines that end in CR alone.
+        return iter(stream)
+    text = io.TextIOWrapper(stream, encoding, errors="backslashreplace")
+    return (line.encode() for line in _without_closing(text))
+
+
+def _without_closing(text: io.TextIOWrapper) -> Iterator[str]:
+    """A wrapper closes its file when it is collected, and the file is not ours to close."""
+    try:
+        yield from iter(text.readline, "")
+    finally:
+        if not text.closed:
+            text.detach()
+
+
+def _utf16(head: bytes) -> str | None:
+    if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return "utf-16"
+    if head[1::2] == b"\0\0" and all(head[::2]):
+        return "utf-16-le"
+    return "utf-16-be" if head[::2] == b"\0\0" and all(head[1::2]) else None

@@ -1,0 +1,62 @@
+"""The ingest process. It ends when its standard input does, so it cannot outlive the service."""
+
+import asyncio
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import cast
+
+from lineagewatch.common.logs import set_up_logs
+from lineagewatch.ingest.faust_adapter.app import IngestApp
+from lineagewatch.ingest.faust_adapter.driver import Consumer
+from lineagewatch.ingest.orders import WORKING, Orders
+
+_SECONDS_TO_LEAVE = 3
+
+
+def _say(line: str) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), " ".join(line.split())[:1000].encode(errors="replace") + b"\n")
+
+
+def _wait_for_dismissal(dismissed: threading.Event) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    dismissed.set()
+    time.sleep(_SECONDS_TO_LEAVE)
+    os._exit(0)
+
+
+async def _work(orders: Orders, dismissed: threading.Event) -> None:
+    app = IngestApp(orders.connection, orders.topic_id)
+    app.finalize()
+    starting = asyncio.create_task(app.start())
+    while not dismissed.is_set():
+        if error := app.crash_reason or (starting.done() and starting.exception()):
+            raise error
+        hindrance = cast(Consumer, app.consumer).hindrance() if starting.done() else "it is starting"
+        _say(app.refusal or hindrance or WORKING)
+        await asyncio.sleep(0.2)
+    await app.stop()
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # Sent to the whole group, they are the service's to act on.
+        signal.signal(number, signal.SIG_IGN)
+    dismissed = threading.Event()
+    try:
+        orders: Orders = pickle.load(sys.stdin.buffer)
+        set_up_logs(orders.log_format, orders.log_level)
+        threading.Thread(target=_wait_for_dismissal, args=[dismissed], daemon=True).start()
+        asyncio.new_event_loop().run_until_complete(_work(orders, dismissed))
+    except BaseException as error:
+        _say(f"it failed with {error!r}")
+        os._exit(1)
+    os._exit(0)  # Faust's threads would hold up an ordinary exit.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Runs the pipeline on Faust. Only this package overrides private methods of a library."""

@@ -1,0 +1,152 @@
+"""The Faust application: one agent that turns events into facts, and loses none."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Iterable
+from typing import Any
+
+import faust
+import mode
+import msgspec
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+from faust.exceptions import ProducerSendError
+
+from lineagewatch.events.facts import FACTS_VERSION
+from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
+from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
+from lineagewatch.ingest.orders import REFUSED
+from lineagewatch.ingest.pipeline import Translation, translate
+from lineagewatch.kafka.connection import Connection, revealed
+from lineagewatch.kafka.ledger import SOURCE_HEADER, Source
+
+log = logging.getLogger(__name__)
+
+_SMALLEST_RECORD = 8000
+_NO_FACTS = msgspec.json.encode(Record(FACTS_VERSION, []))
+
+# Topic, key, value, headers.
+Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, bytes]]]
+
+
+class _WholeFetches(faust.Schema):  # type: ignore[type-arg]
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class IngestApp(faust.App):
+    """`topic_id` is the lineage topic's, as the cluster gives it."""
+
+    logger = logging.getLogger("faust")
+
+    def __init__(self, connection: Connection, topic_id: str) -> None:
+        super().__init__(
+            connection.group("ingest"),
+            broker=[f"kafka://{host}" for host in connection.brokers.split(",")],
+            broker_credentials=_credentials(connection),
+            broker_client_id="lineagewatch",
+            broker_session_timeout=6,  # The least that a broker allows by default.
+            broker_heartbeat_interval=0.5,
+            broker_rebalance_timeout=15,
+            broker_request_timeout=20,
+            broker_max_poll_records=5000,
+            consumer_auto_offset_reset="earliest",
+            consumer_max_fetch_size=512 * 1024,  # Compressed, for each partition. A larger batch still comes whole.
+            consumer_metadata_max_age_ms=5000,  # New partitions wait this long.
+            producer_compression_type="lz4",
+            producer_max_batch_size=MAX_RECORD_BYTES // 16,
+            producer_max_request_size=2 * MAX_RECORD_BYTES,
+            producer_metadata_max_age_ms=3000,  # A timeout does not make aiokafka look for a new leader.
+            producer_request_timeout=10,
+            env={},  # Else a BROKER_URL that was meant for another program would win over these.
+            agent_supervisor=mode.CrashingSupervisor,
+            key_serializer="raw",
+            value_serializer="raw",
+            store="memory://",
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        self.connection = connection
+        self.topic_id = topic_id
+        #: Why the agent is sending the same facts again.
+        self.refusal: str | None = None
+        self._limit = MAX_RECORD_BYTES
+        events = self.topic(connection.lineage_topic, schema=_WholeFetches(), acks=False)
+        self.agent(events, name="ingest")(self._ingest)
+
+    def _create_directories(self) -> None:
+        """It has no tables, and the working directory may be read-only."""
+
+    def _new_transport(self) -> Transport:
+        return Transport(self.conf.broker_consumer, self)
+
+    async def _ingest(self, fetches: AsyncIterable[Fetch]) -> None:
+        async for fetch in fetches:
+            fetch.taken = True
+            made = translate(fetch.events)
+            if made.rejects:
+                first = made.rejects[0][0]
+                details = {"count": len(made.rejects), "first": first.place, "field": first.field}
+                log.warning("rejected events", extra=details)
+            await self._deliver(made, Source(self.connection.lineage_topic, self.topic_id, fetch.spans))
+            fetch.finish()
+
+    async def _deliver(self, made: Translation, source: Source) -> None:
+        """Return only once Kafka has everything. The source goes last, since it vouches for the rest."""
+        facts, rejected = self.connection.facts_topic, self.connection.rejected_topic
+        while True:
+            topic = rejected
+            try:
+                await self._send(self._rejects(made), None)
+                topic = facts
+                *values, last = list(pack(made.facts, self._limit)) or [_NO_FACTS]
+                await self._send(((facts, None, value, []) for value in values), made.oldest)
+                await self._send([(facts, None, last, [(SOURCE_HEADER, msgspec.json.encode(source))])], made.oldest)
+            except (KafkaError, ProducerSendError) as error:
+                too_large = MessageSizeTooLargeError in (type(error), type(error.__cause__))
+                if too_large and self._limit > _SMALLEST_RECORD:
+                    self._limit //= 2
+                    continue
+                if not self.refusal:
+                    log.warning("Kafka did not take a record; trying on", extra={"topic": topic, "error": str(error)})
+                self.refusal = f"{REFUSED} for {topic}: {error}"
+                made.oldest = None  # The topic may bound the age of timestamps.
+                await asyncio.sleep(0.5)
+            else:
+                if self.refusal:
+                    log.info("Kafka takes records again")
+                    self.refusal, self._limit = None, MAX_RECORD_BYTES
+                return
+
+    def _rejects(self, made: Translation) -> Iterable[Outgoing]:
+        topic = self.connection.rejected_topic
+        for reject, raw in made.rejects:
+            yield topic, reject.place.encode(), reject.holding(raw, self._limit), []
+        for place in made.retried:
+            yield topic, place.encode(), None, []
+
+    async def _send(self, records: Iterable[Outgoing], timestamp_ms: int | None) -> None:
+        producer = await self.maybe_start_producer()
+        timestamp = timestamp_ms / 1000 if timestamp_ms else None
+        # The inner await only queues the record.
+        queued = [
+            await producer.send(topic, key, value, 0, timestamp, headers) for topic, key, value, headers in records
+        ]
+        for outcome in await asyncio.gather(*queued, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+
+def _credentials(connection: Connection) -> Any:
+    context = connection.ssl_context()
+    if connection.sasl_mechanism:
+        return faust.SASLCredentials(
+            username=connection.sasl_username,
+            password=revealed(connection.sasl_password),
+            mechanism=connection.sasl_mechanism,
+            ssl_context=context,
+        )
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,192 @@
+"""Faust's aiokafka driver, made to hand the agent a whole fetch at a time and to commit only what it finished.
+
+Faust 0.15's own bookkeeping reads aborted transactions, never commits a trailing transaction marker, stalls
+after expired offsets, and costs several times more for each event than decoding it does.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    IllegalStateError,
+    KafkaError,
+    TopicAuthorizationFailedError,
+)
+from faust.transport.drivers import aiokafka as driver
+
+from lineagewatch.kafka.ledger import Span
+
+log = logging.getLogger(__name__)
+
+# A trickle of events waits this long for company, which spares the CPU and keeps the facts log short.
+_LINGER = 0.03
+_FULL = 200
+# Faust drops what is queued when a rebalance starts.
+_DROPPED_AFTER = 3
+_JUST_NOW = 3
+
+
+@dataclass
+class Fetch:
+    """The events of some partitions. Nothing more is handed over, or committed, until it is finished."""
+
+    spans: list[Span] = field(default_factory=list)
+    events: list[ConsumerRecord] = field(default_factory=list)
+    taken: bool = False
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    made: float = field(default_factory=monotonic)
+
+    def finish(self) -> None:
+        """Kafka has all its facts. For the agent, which runs on another thread's loop."""
+        self.loop.call_soon_threadsafe(self.finished.set)
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    logger = logging.getLogger("faust")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._rebalances = 0
+        self._positions_of = -1
+        self._positions: dict[TopicPartition, int] = {}
+        self._uncommitted: dict[TopicPartition, int] = {}
+        self._committing: asyncio.Task[None] | None = None
+        self._open: Fetch | None = None
+        self.polled_at = self.failed_at = -float("inf")
+        self.failure = ""
+
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        if self.app.connection.embedded_broker:  # type: ignore[attr-defined]
+            consumer._fetch_max_wait_ms = 20  # The mock cluster answers only once this has passed.
+        return consumer
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust's check would read its own bookkeeping. The watchdog goes by `polled_at`."""
+
+    async def on_partitions_assigned(self, assigned: Any, generation_id: int = 0) -> None:
+        self._rebalances += 1
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def on_thread_stop(self) -> None:
+        if self._committing:
+            await asyncio.wait([self._committing], timeout=1)
+        await super().on_thread_stop()
+
+    async def _fetch_records(
+        self, consumer: AIOKafkaConsumer, active_partitions: Any, timeout: Any = None, max_records: Any = None
+    ) -> Any:
+        if not await self._close_last(consumer):
+            return {}
+        try:
+            if self._positions_of != self._rebalances:
+                fetch = await self._resume(consumer)
+            else:
+                records = await super()._fetch_records(consumer, active_partitions, timeout, max_records)
+                fetch = await self._account_for(consumer, records)
+        except (TopicAuthorizationFailedError, GroupAuthorizationFailedError):
+            raise
+        except (KafkaError, IllegalStateError, KeyError) as error:
+            log.debug("going back to the committed offsets", extra={"error": repr(error)})
+            if self._positions_of == self._rebalances and not self.app.rebalancing:
+                self.failed_at, self.failure = monotonic(), f"it cannot fetch: {error!r}"
+            self._positions_of = -1
+            await asyncio.sleep(0.5)
+            return {}
+        self.polled_at = monotonic()
+        if not fetch.spans or self._positions_of != self._rebalances:
+            return {}
+        # Any assigned partition can carry it, at an offset that Faust will not take for one it has seen.
+        if (place := min(active_partitions, default=None)) is None:  # A rebalance has emptied the set meanwhile.
+            self._positions_of = -1
+            return {}
+        self._open = fetch
+        return {place: [ConsumerRecord(place.topic, place.partition, 2**62, 0, 0, None, fetch, None, 0, 0, ())]}
+
+    async def _close_last(self, consumer: AIOKafkaConsumer) -> bool:
+        """Whether the agent is free for another fetch."""
+        if (fetch := self._open) is None:
+            return True
+        with suppress(TimeoutError):
+            await asyncio.wait_for(fetch.finished.wait(), 0.5)
+        current = self._positions_of == self._rebalances
+        if not fetch.finished.is_set():
+            if fetch.taken or (current and monotonic() - fetch.made < _DROPPED_AFTER):
+                return False
+            self._positions_of = -1
+        elif current:
+            ends = {span.partition: span.end for span in fetch.spans}
+            self._uncommitted.update((tp, ends[tp.partition]) for tp in self._positions if tp.partition in ends)
+            if not self._committing or self._committing.done():
+                self._committing = asyncio.create_task(self._commit_finished(consumer))
+            if len(fetch.events) < _FULL:
+                await asyncio.sleep(fetch.made + _LINGER - monotonic())
+        self._open = None
+        return True
+
+    async def _commit_finished(self, consumer: AIOKafkaConsumer) -> None:
+        while offsets := dict(self._uncommitted):
+            self._uncommitted.clear()
+            try:
+                await consumer.commit(offsets)
+            except (KafkaError, IllegalStateError) as error:  # Whoever resumes reads these events again.
+                log.debug("could not commit", extra={"error": repr(error)})
+            await asyncio.sleep(0.1)
+
+    async def _resume(self, consumer: AIOKafkaConsumer) -> Fetch:
+        """Go to the committed offsets, and say so in empty spans: a hole before them then shows at once."""
+        rebalances, assigned, fetch = self._rebalances, sorted(consumer.assignment()), Fetch()
+        self._positions = {}
+        self._uncommitted.clear()
+        oldest = await consumer.beginning_offsets(assigned)
+        for tp in assigned:
+            committed = await consumer.committed(tp)
+            self._positions[tp] = start = oldest[tp] if committed is None else committed
+            consumer.seek(tp, start)
+            fetch.spans.append(Span(tp.partition, start, start, committed is not None))
+        self._positions_of = rebalances
+        return fetch
+
+    async def _account_for(self, consumer: AIOKafkaConsumer, records: Any) -> Fetch:
+        fetch = Fetch()
+        # Those with events first: their positions are known at once, before another fetch can move them.
+        ends = {tp: await consumer.position(tp) for tp in dict.fromkeys([*records, *self._positions])}
+        for tp, end in ends.items():
+            events, start = records.get(tp, ()), self._positions[tp]
+            if end == start and not events:
+                continue
+            first = events[0].offset if events else end
+            if first > start:  # Transaction markers and aborted events, or else expiry.
+                start = max(start, (await consumer.beginning_offsets([tp]))[tp])
+            fetch.spans.append(Span(tp.partition, min(start, first), end, True))
+            fetch.events += events
+            self._positions[tp] = end
+        return fetch
+
+
+class Consumer(driver.Consumer):
+    logger = logging.getLogger("faust")
+    _thread: _Thread
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def hindrance(self) -> str | None:
+        """None if it fetched just now, or the group has nothing for it."""
+        if monotonic() - self._thread.failed_at < _JUST_NOW:
+            return self._thread.failure
+        if monotonic() - self._thread.polled_at < _JUST_NOW or (self.app.unassigned and not self.app.rebalancing):
+            return None
+        return "it is joining its consumer group" if self.app.rebalancing else "it is not fetching"
+
+
+class Transport(driver.Transport):
+    Consumer = Consumer

@@ -1,0 +1,20 @@
+"""What the service and its ingest process tell each other."""
+
+from dataclasses import dataclass
+
+from lineagewatch.kafka.connection import Connection
+
+#: The line that the worker keeps printing while it works. Any other line says what hinders it.
+WORKING = "working"
+#: Starts the line of a worker that is sound, and waits for Kafka to take its records.
+REFUSED = "Kafka does not take records"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Pickled onto the worker's standard input, which keeps secrets out of its arguments."""
+
+    connection: Connection
+    topic_id: str
+    log_format: str
+    log_level: str

@@ -1,0 +1,71 @@
+"""The events of one fetch to their facts and rejects."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from aiokafka import ConsumerRecord
+
+from lineagewatch.common.text import printable
+from lineagewatch.common.times import to_datetime, wall_clock
+from lineagewatch.events.decode import Rejected, decode
+from lineagewatch.events.facts import Fact, Rejection, Retry
+from lineagewatch.kafka.rejects import RETRY_HEADER, Reject
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Translation:
+    oldest: int | None  # the first event's Kafka timestamp, in milliseconds; never in the future
+    facts: list[Fact] = field(default_factory=list)
+    rejects: list[tuple[Reject, bytes]] = field(default_factory=list)  # with the whole event
+    retried: list[str] = field(default_factory=list)
+
+
+def translate(events: Iterable[ConsumerRecord]) -> Translation:
+    now = wall_clock()
+    oldest = now // 1000
+    made = Translation(None)
+    facts = made.facts
+    for event in events:
+        if 0 < (event.timestamp or 0) < oldest:
+            oldest = event.timestamp
+        try:
+            if event.value is None:
+                raise Rejected("the record has no value")
+            fact, blobs = decode(event.value, now)
+        except Rejected as rejected:
+            _reject(made, event, rejected, now)
+        except Exception as error:  # One event must not stop the stream, not even through a fault of ours.
+            log.exception("the decoder failed", extra={"partition": event.partition, "offset": event.offset})
+            _reject(made, event, Rejected(f"the decoder failed with {type(error).__name__}"), now)
+        else:
+            facts += blobs
+            facts.append(fact)
+        for name, value in event.headers:
+            if name == RETRY_HEADER and value:
+                made.retried.append(place := printable(value[:500].decode(errors="replace")))
+                facts.append(Retry(now, place))
+    made.oldest = oldest
+    return made
+
+
+def _reject(made: Translation, event: ConsumerRecord, rejected: Rejected, now: int) -> None:
+    place = f"{event.topic}, partition {event.partition}, offset {event.offset}, timestamp {event.timestamp}"
+    reason, raw = printable(rejected.reason[:500]), event.value or b""
+    made.facts.append(Rejection(now, place, reason, rejected.field))
+    reject = Reject(
+        place=place,
+        topic=event.topic,
+        partition=event.partition,
+        offset=event.offset,
+        time=to_datetime(now),
+        reason=reason,
+        field=rejected.field,
+        size=len(raw),
+        cut=False,
+        encoding="utf-8",
+        event="",
+    )
+    made.rejects.append((reject, raw))

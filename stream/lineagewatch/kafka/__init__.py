@@ -1,0 +1,1 @@
+"""Our topics, and the clients that read and write them."""

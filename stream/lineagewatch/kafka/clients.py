@@ -1,0 +1,114 @@
+"""confluent-kafka clients, set up alike."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from lineagewatch.common.errors import Unavailable, UserError
+from lineagewatch.events.envelope import MAX_EVENT_BYTES
+from lineagewatch.kafka.connection import Connection
+
+#: How long one request may take before somebody is told, in seconds.
+PATIENCE = 10
+
+library_log = logging.getLogger("librdkafka")
+library_log.addHandler(logging.NullHandler())
+
+
+def new_consumer(connection: Connection, group: str, **config: Any) -> Consumer:
+    """In the group PREFIX.`group`. It sees no aborted records, and commits nothing unless told to."""
+    defaults = {
+        "group.id": connection.group(group),
+        "enable.auto.commit": False,
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+        # The mock cluster answers a fetch only once this has passed.
+        "fetch.wait.max.ms": 20 if connection.embedded_broker else 500,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 16 * 1024,
+        "logger": library_log,
+    }
+    return Consumer({**connection.client_config(), **defaults, **config})
+
+
+def new_producer(connection: Connection, **config: Any) -> Producer:
+    defaults = {
+        "acks": "all",
+        "linger.ms": 2,
+        "compression.type": "lz4",
+        "message.max.bytes": 2 * MAX_EVENT_BYTES,
+        "message.timeout.ms": PATIENCE * 1000,
+        "topic.metadata.refresh.interval.ms": 3000,  # Else an idle producer learns of a new leader by a timeout.
+        "logger": library_log,
+    }
+    return Producer({**connection.client_config(), **defaults, **config})
+
+
+def words(error: BaseException | KafkaError) -> str:
+    cause = error.args[0] if isinstance(error, KafkaException) and error.args else error
+    return cause.str() if isinstance(cause, KafkaError) else str(cause) or type(cause).__name__
+
+
+def append(producer: Producer, topic: str, value: bytes | None, **fields: Any) -> int:
+    """Return the record's offset once Kafka has it. Any thread may call. Raises Unavailable."""
+    outcome: list[tuple[KafkaError | None, int | None]] = []
+    try:
+        producer.produce(topic, value, on_delivery=lambda error, sent: outcome.append((error, sent.offset())), **fields)
+        while not outcome:
+            producer.poll(0.02)
+    except (KafkaException, BufferError) as refusal:
+        raise Unavailable(f"Kafka did not take the record for {topic}: {words(refusal)}") from None
+    error, offset = outcome[0]
+    if error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+        raise UserError(f"{len(value or b''):,} bytes are too many for {topic}: raise its max.message.bytes")
+    if error:
+        raise Unavailable(f"Kafka did not take the record for {topic}: {words(error)}")
+    return offset or 0
+
+
+def read_topic(connection: Connection, topic: str) -> Iterator[Message]:
+    """Every committed record, from the start to the present end of each partition. Raises Unavailable."""
+    with closing(new_consumer(connection, "reader", **{"enable.partition.eof": True})) as consumer:
+        try:
+            found = consumer.list_topics(topic, PATIENCE).topics[topic]
+            if found.error:
+                raise KafkaException(found.error)
+            ends, starts = {}, []
+            for partition in found.partitions:
+                # The true end, not the last stable offset: a commit is acknowledged before its marker is written.
+                low, high = _watermarks(connection, topic, partition)
+                if high > low:
+                    ends[partition] = high
+                    starts.append(TopicPartition(topic, partition, low))
+            consumer.assign(starts)
+            yield from _until(consumer, ends)
+        except KafkaException as error:
+            raise Unavailable(f"cannot read {topic} from {connection.brokers}: {words(error)}") from None
+
+
+def _watermarks(connection: Connection, topic: str, partition: int) -> tuple[int, int]:
+    with closing(new_consumer(connection, "reader", **{"isolation.level": "read_uncommitted"})) as consumer:
+        low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), PATIENCE)
+        return low, high
+
+
+def _until(consumer: Consumer, ends: dict[int, int]) -> Iterator[Message]:
+    heard = monotonic()
+    while ends:
+        if (message := consumer.poll(0.2)) is None:
+            if monotonic() - heard > 2 * PATIENCE:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            continue
+        partition, position = message.partition() or 0, message.offset() or 0
+        if not (error := message.error()):
+            position += 1
+            yield message
+        elif error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        if position >= ends.get(partition, 0):
+            ends.pop(partition, None)
+        heard = monotonic()

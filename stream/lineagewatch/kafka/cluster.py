@@ -1,0 +1,123 @@
+"""Questions to the cluster about its topics."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.clients import PATIENCE, library_log, words
+from lineagewatch.kafka.connection import Connection
+
+Place = tuple[str, int]
+
+_REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+# By their words: the code for authentication is also given when a broker goes away in the middle of it.
+_LOGIN_REFUSED = ("Authentication failed", "Unsupported SASL mechanism", "certificate verify failed")
+
+
+@dataclass(frozen=True)
+class Topic:
+    id: str
+    partitions: int
+
+
+class Cluster:
+    """Raises KafkaException for what may pass by itself, and UserError for what somebody must mend."""
+
+    def __init__(self, connection: Connection, patience: float = PATIENCE) -> None:
+        connection.ssl_context()  # Its errors are clearer than librdkafka's.
+        self.connection = connection
+        self._patience = patience
+        self._errors: list[KafkaError] = []
+        config: dict[str, Any] = {**connection.client_config(), "logger": library_log, "error_cb": self._errors.append}
+        self._admin = AdminClient(config)
+
+    def identify(self) -> str:
+        """The cluster's id."""
+        try:
+            return self._admin.list_topics(self.connection.lineage_topic, self._patience).cluster_id or ""
+        except KafkaException as error:
+            self._admin.poll(0)
+            told = [one for one in self._errors if one.code() != KafkaError._ALL_BROKERS_DOWN]
+            self._errors.clear()
+            for one in told:
+                if any(phrase in one.str() for phrase in _LOGIN_REFUSED):
+                    raise UserError(f"cannot log in to Kafka: {one.str()}") from None
+            raise (KafkaException(told[-1]) if told else error) from None
+
+    def describe(self, names: Iterable[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+        self._admin.poll(0)
+        del self._errors[:-10]
+        if self.connection.embedded_broker:  # Asking makes them.
+            listed = {name: self._admin.list_topics(name, self._patience).topics[name] for name in names}
+            return {name: Topic("embedded", len(topic.partitions)) for name, topic in listed.items()}
+        found = {}
+        asked = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=self._patience)
+        for name, answer in asked.items():
+            try:
+                topic = answer.result()
+                found[name] = Topic(str(topic.topic_id), len(topic.partitions))
+            except KafkaException as error:
+                if error.args[0].code() in _REFUSED:
+                    raise UserError(f"Kafka does not let this user describe {name}: see docs/security.md") from None
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise
+        return found
+
+    def copies(self, name: str) -> tuple[int, int]:
+        """How many brokers keep the topic's first partition, and how many there are."""
+        listed = self._admin.list_topics(name, self._patience)
+        if error := listed.topics[name].error:
+            raise KafkaException(error)
+        return len(listed.topics[name].partitions[0].replicas), len(listed.brokers)
+
+    def starts(self, places: Iterable[Place]) -> dict[Place, int]:
+        return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+        """The offsets up to which every transaction has been decided."""
+        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
+        asked = self._admin.list_offsets(
+            {TopicPartition(*place): which for place in places},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=self._patience,
+        )
+        return {(place.topic, place.partition): answer.result().offset for place, answer in asked.items()}
+
+    def config(self, name: str) -> dict[str, str] | None:
+        """None where this user may not see it."""
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        try:
+            entries = self._admin.describe_configs([resource], request_timeout=self._patience)[resource].result()
+        except KafkaException as error:
+            if error.args[0].code() in _REFUSED:
+                return None
+            raise
+        return {key: entry.value for key, entry in entries.items()}
+
+    def create(self, name: str, partitions: int, config: dict[str, str]) -> None:
+        topic = NewTopic(name, partitions, self.connection.replication_factor or -1, config=config)
+        try:
+            self._admin.create_topics([topic], request_timeout=PATIENCE)[name].result()
+        except KafkaException as error:
+            code = error.args[0].code()
+            if code < 0 or code in (KafkaError.REQUEST_TIMED_OUT, KafkaError.NOT_CONTROLLER):
+                raise
+            if code != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise UserError(
+                    f"the topic {name} is missing, and Kafka refused to create it ({words(error)}): have an "
+                    "administrator run `lineagewatch topics apply`"
+                ) from None
+
+    def forget_group(self, group: str) -> None:
+        try:
+            self._admin.delete_consumer_groups([group], request_timeout=PATIENCE)[group].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                raise UserError(f"cannot delete the group {group} ({words(error)}): stop every process first") from None

@@ -1,0 +1,127 @@
+"""Which cluster, which topics and which credentials: one set of settings for both Kafka libraries."""
+
+import re
+import ssl
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, Field, FilePath, SecretStr, model_validator
+
+from lineagewatch.common.errors import UserError
+
+_HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name) or name in (".", ".."):
+        raise ValueError("use only letters, digits, dots, hyphens and underscores, and at most 200 of them")
+    return name
+
+
+def _brokers(text: str) -> str:
+    hosts = [_HOST_AND_PORT.fullmatch(host.strip()) for host in text.split(",")]
+    if not all(host and 0 < int(host[2] or 9092) < 65536 for host in hosts):
+        raise ValueError("expected HOST:PORT, or several with commas between them")
+    return ",".join(f"{host[1]}:{host[2] or 9092}" for host in hosts if host)
+
+
+class Connection(BaseModel):
+    brokers: Annotated[str, AfterValidator(_brokers)]
+    topic_prefix: Annotated[str, AfterValidator(_topic_name)] = "lineagewatch"
+    lineage_topic: Annotated[str, AfterValidator(_topic_name)] = "openlineage.events"
+    replication_factor: int | None = Field(None, ge=1)
+
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+    tls: bool = False
+    tls_ca: FilePath | None = None
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    tls_key_password: SecretStr | None = None
+
+    #: The demo's: the broker is librdkafka's mock cluster, and this is the only process on it.
+    embedded_broker: bool = False
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if len({bool(self.sasl_mechanism), bool(self.sasl_username), bool(self.sasl_password)}) > 1:
+            raise ValueError("SASL needs all of sasl_mechanism, sasl_username and sasl_password")
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise ValueError("a client certificate needs both tls_certificate and tls_key")
+        if self.lineage_topic in (self.facts_topic, self.alerts_topic, self.history_topic, self.rejected_topic):
+            raise ValueError(f"lineage_topic: {self.lineage_topic} is one of the topics that Lineagewatch writes")
+        return self
+
+    @property
+    def facts_topic(self) -> str:
+        return f"{self.topic_prefix}.facts"
+
+    @property
+    def alerts_topic(self) -> str:
+        return f"{self.topic_prefix}.alerts"
+
+    @property
+    def history_topic(self) -> str:
+        return f"{self.topic_prefix}.history"
+
+    @property
+    def rejected_topic(self) -> str:
+        return f"{self.topic_prefix}.rejected"
+
+    def group(self, name: str) -> str:
+        """A consumer group or transactional id. One prefixed ACL covers them all."""
+        return f"{self.topic_prefix}.{name}"
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.tls or bool(self.tls_ca or self.tls_certificate)
+
+    def client_config(self) -> dict[str, Any]:
+        """For any confluent-kafka client. It holds the secrets, so never log it."""
+        transport = "SSL" if self.uses_tls else "PLAINTEXT"
+        optional = {
+            "sasl.mechanism": self.sasl_mechanism,
+            "sasl.username": self.sasl_username,
+            "sasl.password": revealed(self.sasl_password),
+            "ssl.ca.location": self.tls_ca or ("probe" if self.uses_tls else None),
+            "ssl.certificate.location": self.tls_certificate,
+            "ssl.key.location": self.tls_key,
+            "ssl.key.password": revealed(self.tls_key_password),
+        }
+        return {
+            "bootstrap.servers": self.brokers,
+            "client.id": "lineagewatch",
+            "security.protocol": f"SASL_{transport}" if self.sasl_mechanism else transport,
+            # A topic made by the broker's defaults would expire the facts.
+            "allow.auto.create.topics": self.embedded_broker,
+            "reconnect.backoff.max.ms": 2000,
+            # A broker whose host has died closes no connection. By default a client would wait a minute for it.
+            "socket.timeout.ms": 8000,
+            "socket.connection.setup.timeout.ms": 5000,
+            "socket.keepalive.enable": True,
+            "socket.nagle.disable": True,
+            "enable.metrics.push": False,
+            **{key: str(value) for key, value in optional.items() if value},
+        }
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        """For aiokafka. Raises UserError if the files cannot be used."""
+        if not self.uses_tls:
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.tls_ca)
+        except OSError as error:
+            raise UserError(f"tls_ca: cannot read PEM certificates from {self.tls_ca}: {error.strerror}") from None
+        if self.tls_certificate:
+            try:
+                context.load_cert_chain(self.tls_certificate, self.tls_key, revealed(self.tls_key_password) or "")
+            except OSError:
+                raise UserError(
+                    f"cannot use {self.tls_certificate} with the key {self.tls_key}: both must be PEM and belong "
+                    "together, and an encrypted key needs tls_key_password"
+                ) from None
+        return context
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

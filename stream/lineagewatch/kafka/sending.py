@@ -1,0 +1,90 @@
+"""Publishes events to the lineage topic, and knows what became of each."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from confluent_kafka import KafkaError, KafkaException
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import wall_clock
+from lineagewatch.events.decode import Rejected, decode
+from lineagewatch.events.files.reader import STANDARD_INPUT, RawEvent, read_events
+from lineagewatch.kafka import topics
+from lineagewatch.kafka.clients import new_producer, words
+from lineagewatch.kafka.connection import Connection
+
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+
+
+def problem_with(raw: bytes) -> Rejected | None:
+    """Why ingest would reject the event."""
+    try:
+        decode(raw, wall_clock())
+    except Rejected as rejected:
+        return rejected
+    return None
+
+
+def events_to_send(path: Path, progress: Callable[[int], None]) -> Iterator[tuple[RawEvent, Rejected | None]]:
+    """Nothing is yielded before a usable event: a wrong file must not leave a hole in the evidence for each line."""
+    held: list[tuple[RawEvent, Rejected | None]] = []
+    usable = False
+    for event in read_events(path, progress):
+        held.append((event, problem := problem_with(event.raw)))
+        if usable := usable or problem is None:
+            yield from held
+            held.clear()
+    if not usable:
+        first = f" (line {held[0][0].line}: {held[0][1]})" if held else ""
+        where = "standard input" if path == STANDARD_INPUT else path
+        raise UserError(f"{where} holds no usable OpenLineage event{first}, so none of it was sent")
+
+
+class Sender:
+    """It creates the lineage topic if need be. Call `flush` before reading `sent` and `failures`."""
+
+    def __init__(self, connection: Connection) -> None:
+        with topics.reach(connection) as cluster:
+            topics.create_missing(cluster, [topics.manifest(connection)["lineage"]])
+        self._topic = connection.lineage_topic
+        config = {"linger.ms": 20, "queue.buffering.max.kbytes": 128 * 1024}
+        # The largest event may take a while over a slow line.
+        timeouts = {"message.timeout.ms": 30_000, "socket.timeout.ms": 30_000}
+        self._producer = new_producer(connection, **config, **timeouts)
+        self._broken = False
+        self.sent = 0
+        self.failures: list[str] = []
+
+    def send(self, raw: bytes, place: str, headers: dict[str, str | bytes | None] | None = None) -> bool:
+        """`place` names the event if it fails. Return False once Kafka fails in a way that more would too."""
+        size = len(raw)
+
+        def delivered(error: KafkaError | None, _: object = None) -> None:
+            if error is None:
+                self.sent += 1
+            elif error.code() in _TOO_LARGE:
+                self.failures.append(f"{place}: {size:,} bytes are too many for max.message.bytes of {self._topic}")
+            else:
+                self.failures.append(f"{place}: {words(error)}")
+                self._broken = True
+
+        while True:
+            try:
+                self._producer.produce(self._topic, raw, headers=headers or {}, on_delivery=delivered)
+            except BufferError:
+                self._producer.poll(0.1)
+                continue
+            except KafkaException as error:
+                delivered(error.args[0])
+            self._producer.poll(0)
+            return not self._broken
+
+    def flush(self) -> None:
+        while self._producer.flush(0.2):  # In steps, so that Ctrl-C is heard.
+            pass
+
+    def raise_failures(self) -> None:
+        if self.failures:
+            lines = self.failures[:10] + [f"and {len(self.failures) - 10:,} more"] * (len(self.failures) > 10)
+            stopped = ", and sending stopped there. It is safe to send all again" if self._broken else ""
+            raise UserError("\n".join([f"Kafka did not take {len(self.failures):,} of the events{stopped}:", *lines]))

@@ -1,0 +1,127 @@
+"""Creates the manifest's missing topics, and finds settings of existing ones that would lose history."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+
+import yaml
+from confluent_kafka import KafkaException
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.clients import PATIENCE, words
+from lineagewatch.kafka.cluster import Cluster
+from lineagewatch.kafka.connection import Connection
+
+_KEPT_FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    partitions: int
+    config: dict[str, str]
+
+
+def manifest(connection: Connection) -> dict[str, Wanted]:
+    """By role: lineage, facts, alerts, history, rejected."""
+    topics = yaml.safe_load((files("lineagewatch_topics") / "manifest.yaml").read_text())["topics"]
+    return {
+        role: Wanted(
+            connection.lineage_topic if role == "lineage" else f"{connection.topic_prefix}.{role}",
+            topic["partitions"],
+            {key: str(value) for key, value in topic["config"].items()},
+        )
+        for role, topic in topics.items()
+    }
+
+
+@contextmanager
+def reach(connection: Connection) -> Iterator[Cluster]:
+    """For a command, which does not wait for a cluster that is away."""
+    try:
+        cluster = Cluster(connection, patience=5)
+        cluster.identify()
+        yield cluster
+    except KafkaException as error:
+        raise UserError(f"cannot reach Kafka at {connection.brokers}: {words(error)}") from None
+
+
+def create_missing(cluster: Cluster, wanted: list[Wanted]) -> list[str]:
+    """Return the names of those that were missing."""
+    existing = cluster.describe(topic.name for topic in wanted)
+    missing = [topic for topic in wanted if topic.name not in existing]
+    for topic in missing:
+        cluster.create(topic.name, topic.partitions, topic.config)
+    names, deadline = [topic.name for topic in missing], time.monotonic() + PATIENCE
+    while names and len(cluster.describe(names)) < len(names) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return names
+
+
+def inspect(cluster: Cluster, publishes: bool = True) -> list[str]:
+    """Return warnings about the topics as they are. Raises UserError where the facts would be lost."""
+    connection = cluster.connection
+    if connection.embedded_broker:
+        return []
+    warnings = _facts_partitions(cluster)
+    facts = connection.facts_topic
+    if start := cluster.starts([(facts, 0)])[facts, 0]:
+        warnings.append(f"{facts} has lost its records before offset {start}: a rebuilt replica will have a gap")
+    copies, brokers = cluster.copies(facts)
+    if copies == 1 < brokers:
+        warnings.append(
+            f"{facts} is kept on only one of {brokers} brokers, and the history would go with its disk: "
+            "add replicas with kafka-reassign-partitions.sh"
+        )
+    if (config := cluster.config(facts)) is None:
+        return [*warnings, f"cannot check that {facts} is kept for good: this user lacks DescribeConfigs on it"]
+    if problem := _differences(connection, facts, config, _KEPT_FOR_GOOD):
+        raise UserError(f"the facts topic would lose history: {problem}")
+    if problem := _differences(connection, facts, config, {"unclean.leader.election.enable": "false"}):
+        warnings.append(f"a broker that lacks the newest facts could take over: {problem}")
+    if "compact" in (cluster.config(connection.lineage_topic) or {}).get("cleanup.policy", ""):
+        warnings.append(f"{connection.lineage_topic} is compacted: events that share a key can vanish unread")
+    return warnings + _inspect_alerts(cluster) if publishes else warnings
+
+
+def _inspect_alerts(cluster: Cluster) -> list[str]:
+    connection, warnings = cluster.connection, []
+    alerts, history = connection.alerts_topic, connection.history_topic
+    if problem := _differences(connection, history, cluster.config(history), _KEPT_FOR_GOOD):
+        warnings.append(f"the history of alerts will not be whole: {problem}")
+    config = cluster.config(alerts)
+    if _differences(connection, alerts, config, _KEPT_FOR_GOOD) and (
+        problem := _differences(connection, alerts, config, {"cleanup.policy": "compact"})
+    ):
+        warnings.append(f"alerts whose records expire will be announced again: {problem}")
+    return warnings
+
+
+def _differences(connection: Connection, name: str, config: dict[str, str] | None, needed: dict[str, str]) -> str:
+    wrong = {key: value for key, value in needed.items() if config and config.get(key, value) != value}
+    if not config or not wrong:
+        return ""
+    return (
+        f"{name} has {', '.join(f'{key}={config[key]}' for key in wrong)}. Mend it with: kafka-configs.sh "
+        f"--bootstrap-server {connection.brokers} --alter --topic {name} "
+        f"--add-config {','.join(f'{key}={value}' for key, value in wrong.items())}"
+    )
+
+
+def _facts_partitions(cluster: Cluster) -> list[str]:
+    name = cluster.connection.facts_topic
+    topic = cluster.describe([name]).get(name)
+    if not topic or topic.partitions == 1:
+        return []
+    first, *others = (end for _, end in sorted(cluster.ends((name, one) for one in range(topic.partitions)).items()))
+    problem = f"{name} has {topic.partitions} partitions, and the facts must be one ordered log"
+    if any(others):
+        raise UserError(
+            f"{problem}: records outside partition 0 would be lost. Copy them into a topic with 1 partition"
+        )
+    if not first:
+        raise UserError(f"{problem}: it is empty, so delete it and create it with 1 partition")
+    # Kafka cannot take partitions away, and nothing has been lost.
+    return [f"{problem}: only partition 0 is used"]

@@ -1,0 +1,134 @@
+"""The keys of the policy file."""
+
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
+
+from lineagewatch.common.times import DAY, HOUR, MINUTE, parse_duration
+from lineagewatch.events.facets.base import text
+
+
+def _duration(value: object) -> int:
+    return parse_duration(str(value))
+
+
+def _one_or_many(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _tag_values(value: object) -> tuple[str, ...]:
+    values = tuple(text(one) for one in (value if isinstance(value, list | tuple) else [value]))
+    if not values or not all(values):
+        raise ValueError("a tag needs a value, or a list of values")
+    return values
+
+
+def _spell_duration(micros: int) -> str:
+    return f"{micros // 1000}.{micros % 1000:03}ms"
+
+
+# In microseconds. Written `15m`, `24h` or `7d`.
+Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(_spell_duration)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return {} if value is None else value
+        return {key: one for key, one in value.items() if one not in (None, "") or key not in cls.model_fields}
+
+
+class Controller(Section):
+    name: str = ""
+    contact: str = ""
+    representative: str = ""
+    dpo: str = ""
+    joint_controllers: Texts = ()
+
+
+class Transfer(Section):
+    """A transfer to a third country or an international organisation."""
+
+    country: str
+    recipient: str = ""
+    safeguards: str = ""
+
+
+def _transfers(value: object) -> object:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [{"country": one} if isinstance(one, str) else one for one in listed]
+
+
+class Disclosure(Section):
+    """The items of an Art. 30 record that no lineage carries. An empty list says "none"; None says nothing."""
+
+    recipients: Texts | None = None
+    transfers: Annotated[tuple[Transfer, ...], BeforeValidator(_transfers)] | None = None
+    security_measures: Texts | None = None
+
+
+class DatasetSettings(Section):
+    tags: dict[str, Annotated[tuple[str, ...], BeforeValidator(_tag_values)]] | None = None
+    writes: Literal["append", "replace", "view"] | None = None
+    expires: Duration | None = None
+    hold: str | None = None
+    ignore: bool | None = None
+    owner: str | None = None
+
+
+class JobSettings(Disclosure):
+    purpose: str | None = None
+    legal_basis: str | None = None
+    domain: str | None = None
+    ignore: bool | None = None
+    owner: str | None = None
+
+
+class Activity(Disclosure):
+    """Processing that emits no lineage."""
+
+    name: str
+    purpose: str = ""
+    legal_basis: str = ""
+    owner: str = ""
+    domain: str = ""
+    subjects: Texts = ()
+    data_categories: Texts = ()
+    special_categories: Texts = ()
+    residency: Texts = ()
+    retention: Texts = ()
+    reads: Texts = ()
+    writes: Texts = ()
+
+
+class ErasureSettings(Section):
+    jobs: Texts = ()
+    datasets: Texts = ()
+    warn_after: Duration = 24 * HOUR
+    critical_before: Duration = 7 * DAY
+    owner: str | None = None
+
+
+class Policy(Disclosure):
+    """The Art. 30 items at this level hold for every activity that does not give its own."""
+
+    controller: Annotated[
+        Controller, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
+    ] = Controller()
+    grace: Duration = 15 * MINUTE
+    datasets: dict[str, DatasetSettings] = {}
+    jobs: dict[str, JobSettings] = {}
+    erasure: ErasureSettings = ErasureSettings()
+    domains: Texts = ()
+    activities: tuple[Activity, ...] = ()
+    vocabulary: str = ""  # Unused: it lets a qedro.yaml load as it is.
+
+    def digest(self) -> str:
+        """The same for policies that differ only in comments and layout."""
+        return sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()

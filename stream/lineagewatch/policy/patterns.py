@@ -1,0 +1,97 @@
+"""Matches names against the policy's globs, in any spelling."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from typing import TypeVar, cast
+
+from lineagewatch.events.names import canonical, split_name
+from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, Section
+
+Settings = TypeVar("Settings", bound=Section)
+
+_WILDCARD = re.compile(r"[*?\[]")
+_CASELESS = ("snowflake://", "hive://", "snowflake/", "hive/")
+
+
+def escape_pattern(name: str) -> str:
+    """The pattern that matches this name alone."""
+    return _WILDCARD.sub(r"[\g<0>]", name)
+
+
+class Patterns:
+    """A drafted policy names thousands of datasets one by one, so plain names are looked up, not matched."""
+
+    def __init__(self, patterns: Iterable[str], of_datasets: bool) -> None:
+        self._of_datasets = of_datasets
+        self._plain: dict[str, list[int]] = {}
+        self._globs: list[tuple[int, re.Pattern[str], re.Pattern[str]]] = []
+        for index, pattern in enumerate(patterns):
+            spellings = _dataset_spellings(pattern) if of_datasets else {pattern}
+            for spelling in spellings:
+                self._plain.setdefault(spelling, []).append(index)
+            if _WILDCARD.search(pattern):
+                expression = "|".join(map(translate, spellings))
+                self._globs.append((index, re.compile(expression), re.compile(expression, re.IGNORECASE)))
+
+    def matching(self, names: Iterable[str]) -> list[int]:
+        """The positions of the patterns that match any of these names, in order."""
+        found: set[int] = set()
+        for name in names if self._plain else ():
+            found.update(self._plain.get(name, ()))
+            caseless = self._of_datasets and name.startswith(_CASELESS)
+            found.update(index for index, exact, loose in self._globs if (loose if caseless else exact).match(name))
+        return sorted(found)
+
+
+def _dataset_spellings(pattern: str) -> set[str]:
+    spelled = canonical(pattern)
+    namespace, name = split_name(spelled)
+    # `postgres://*` must not come to mean the default port only.
+    any_port = re.sub(r"(?<=\*):\d+$", "", namespace) if not re.search(r"\*:\d", pattern) else namespace
+    return {pattern, spelled, f"{any_port}/{name}" if name else any_port}
+
+
+class PolicyIndex:
+    """A policy, ready to be asked about one dataset or job. For each setting, the first match wins."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.dataset_patterns = Patterns(policy.datasets, of_datasets=True)
+        self.job_patterns = Patterns(policy.jobs, of_datasets=False)
+        self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
+        self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
+        self._dataset_entries = list(policy.datasets.values())
+        self._job_entries = list(policy.jobs.values())
+        self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern}
+        self._datasets: dict[tuple[int, ...], DatasetSettings] = {}
+        self._jobs: dict[str, JobSettings] = {}
+        self._job_combinations: dict[tuple[int, ...], JobSettings] = {}
+
+    def dataset(self, names: Iterable[str]) -> DatasetSettings:
+        """`names` are all the names of one dataset."""
+        matches = tuple(self.dataset_patterns.matching(names))
+        return _first_wins(DatasetSettings, self._dataset_entries, matches, self._datasets)
+
+    def job(self, job: str) -> JobSettings:
+        if (settings := self._jobs.get(job)) is None:
+            matches = tuple(self.job_matches(job))
+            settings = self._jobs[job] = _first_wins(JobSettings, self._job_entries, matches, self._job_combinations)
+        return settings
+
+    def job_matches(self, job: str) -> list[int]:
+        """As in a qedro.yaml, a pattern under `jobs` with no slash may also match the bare name."""
+        bare = self._slashless.intersection(self.job_patterns.matching([split_name(job)[1]]))
+        return sorted(bare.union(self.job_patterns.matching([job])))
+
+
+def _first_wins(
+    kind: type[Settings],
+    entries: list[Settings],
+    matches: tuple[int, ...],
+    cache: dict[tuple[int, ...], Settings],
+) -> Settings:
+    if (settings := cache.get(matches)) is None:
+        values = {key: value for index in reversed(matches) for key, value in entries[index] if value is not None}
+        settings = cache[matches] = cast(Settings, kind.model_construct(**values))
+    return settings

@@ -1,0 +1,1 @@
+"""Finds datasets, jobs and runs, and describes each."""

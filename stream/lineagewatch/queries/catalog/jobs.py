@@ -1,0 +1,111 @@
+"""Finding jobs, and all about one."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from heapq import nsmallest
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.common.near_names import containing
+from lineagewatch.common.times import to_datetime
+from lineagewatch.queries.catalog.briefs import DatasetBrief, brief
+from lineagewatch.queries.catalog.runs import LATEST_RUNS, RunBrief, runs_of
+from lineagewatch.queries.lookup import job_names, unknown
+from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
+from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.profiles import Origin
+from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
+
+MOST_NEIGHBOURS = 200
+
+
+class JobBrief(BaseModel):
+    job: str
+    owner: str | None
+    last_seen: datetime
+
+
+class Jobs(Page):
+    jobs: list[JobBrief]
+
+
+class Stated(BaseModel):
+    value: str
+    origin: Origin
+
+
+class JobDetail(JobBrief, Answer):
+    owner_origin: Origin | None
+    first_seen: datetime
+    purpose: Stated | None = Field(description="Of the run that it is judged on, else the policy's.")
+    legal_basis: Stated | None
+    parents: list[str]
+    reads: list[DatasetBrief] = Field(description=f"In any run. The first {MOST_NEIGHBOURS}.")
+    writes: list[DatasetBrief]
+    read_count: int
+    write_count: int
+    runs: list[RunBrief] = Field(description=f"The latest {LATEST_RUNS}, the last started first.")
+
+
+def job_brief(engine: Engine, job: str) -> JobBrief:
+    owner, last_seen = engine.profiles.job_owner(job), engine.store.jobs[job].last_seen
+    return JobBrief(job=job, owner=owner[0] if owner else None, last_seen=to_datetime(last_seen))
+
+
+def first_briefs(engine: Engine, datasets: Iterable[str], most: int = MOST_NEIGHBOURS) -> list[DatasetBrief]:
+    return [brief(engine, name) for name in nsmallest(most, datasets)]
+
+
+class JobsQuestion(PagedQuestion[Jobs]):
+    path = "/api/v1/jobs"
+
+    q: str | None = Field(None, description="Words that the name holds.")
+
+    def answer(self, estate: Estate, basis: Basis) -> Jobs:
+        found = containing(job_names(estate), self.q)
+        names, cursor = self.page(found, str)
+        return Jobs(basis=basis, total=len(found), next=cursor, jobs=in_turns(estate, names, job_brief))
+
+
+class JobQuestion(Question[JobDetail]):
+    path = "/api/v1/job"
+
+    name: str = Field(description="`namespace/name`")
+
+    def answer(self, estate: Estate, basis: Basis) -> JobDetail:
+        with estate.reading() as engine:
+            if self.name in engine.store.jobs:
+                return _detail(engine, self.name, basis)
+        raise unknown("job", self.name, job_names(estate))
+
+
+def _stated(emitted: str | None, asserted: str | None) -> Stated | None:
+    if emitted:
+        return Stated(value=emitted, origin="emitted")
+    return Stated(value=asserted, origin="asserted") if asserted else None
+
+
+def _detail(engine: Engine, job: str, basis: Basis) -> JobDetail:
+    record, settings, owner = engine.store.jobs[job], engine.policy_index.job(job), engine.profiles.job_owner(job)
+    wirings = [engine.graph.wiring(shape) for shape in engine.graph.shapes_of(job)]
+    reads = {name for wiring in wirings for name in wiring.reads}
+    writes = {feed.dataset for wiring in wirings for feed in wiring.feeds}
+    run, _ = judged_run(engine.store, job, engine.now, engine.policy.grace)
+    purpose, legal_basis = stated_purpose(engine.store, run) if run else ("", "")
+    if valid_basis(settings.legal_basis) and not valid_basis(legal_basis):
+        legal_basis = ""
+    return JobDetail(
+        **dict(job_brief(engine, job)),
+        basis=basis,
+        owner_origin=owner[1] if owner else None,
+        first_seen=to_datetime(record.first_seen),
+        purpose=_stated(purpose, settings.purpose),
+        legal_basis=_stated(legal_basis, settings.legal_basis),
+        parents=list(record.parents),
+        reads=first_briefs(engine, reads),
+        writes=first_briefs(engine, writes),
+        read_count=len(reads),
+        write_count=len(writes),
+        runs=runs_of(engine, job),
+    )

@@ -1,0 +1,1 @@
+"""Questions about where data comes from, where it goes and who reads it."""

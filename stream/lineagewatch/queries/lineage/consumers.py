@@ -1,0 +1,96 @@
+"""Who reads a dataset, and which of its columns."""
+
+from itertools import islice
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.queries.catalog.jobs import JobBrief, job_brief
+from lineagewatch.queries.catalog.runs import LATEST_RUNS
+from lineagewatch.queries.lineage.derivations import schema_of, steps_into
+from lineagewatch.queries.lookup import find_dataset
+from lineagewatch.queries.question import Page, PagedQuestion
+from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.rules.engine import Engine
+from lineagewatch.state.records import NO_JOB, Status
+
+
+class Column(BaseModel):
+    name: str
+    type: str | None
+
+
+class Consumer(JobBrief):
+    writes: list[str] = Field(description="What it makes from the dataset.")
+    columns: list[str] = Field(description="Those that its column lineage names.")
+    columns_known: bool = Field(description="If false, it may use any other column too.")
+    in_last_run: bool = Field(description="Whether its last completed run, or a later one, read the dataset.")
+
+
+class Consumers(Page):
+    dataset: str
+    columns: list[Column] = Field(description="The dataset's schema. Empty if no event gave one.")
+    schema_from_writer: bool = Field(description="A reader's schema may lack columns.")
+    consumers: list[Consumer]
+
+
+def columns_of(engine: Engine, dataset: str) -> list[Column]:
+    return [Column(name=name, type=kind or None) for name, kind in schema_of(engine, dataset)]
+
+
+def readers_of(estate: Estate, dataset: str) -> dict[str, list[int]]:
+    """The jobs that read it, each with the shapes of the runs that did."""
+    readers: dict[str, list[int]] = {}
+
+    def note(engine: Engine, shape: int) -> None:
+        job = engine.store.shapes[shape].job
+        if job != NO_JOB and dataset in engine.graph.wiring(shape).reads:
+            readers.setdefault(job, []).append(shape)
+
+    with estate.reading() as engine:
+        shapes = list(engine.graph.shapes_with(dataset))
+    in_turns(estate, shapes, note)
+    return readers
+
+
+def made_from(engine: Engine, dataset: str, shapes: list[int]) -> set[str]:
+    return {feed.dataset for shape in shapes for feed in engine.graph.wiring(shape).feeds if dataset in feed.inputs}
+
+
+class ConsumersQuestion(PagedQuestion[Consumers]):
+    path = "/api/v1/consumers"
+
+    dataset: str = Field(description="`namespace/name`, in any of its spellings.")
+
+    def answer(self, estate: Estate, basis: Basis) -> Consumers:
+        dataset = find_dataset(estate, self.dataset)
+        readers = readers_of(estate, dataset)
+        jobs, cursor = self.page(readers, str)
+        consumers = in_turns(estate, jobs, lambda engine, job: _consumer(engine, dataset, job, readers[job]))
+        with estate.reading() as engine:
+            schema = engine.graph.record(dataset).schema
+            return Consumers(
+                basis=basis,
+                total=len(readers),
+                next=cursor,
+                dataset=dataset,
+                columns=columns_of(engine, dataset),
+                schema_from_writer=bool(schema and schema[0]),
+                consumers=consumers,
+            )
+
+
+def _consumer(engine: Engine, dataset: str, job: str, shapes: list[int]) -> Consumer:
+    writes = sorted(made_from(engine, dataset, shapes))
+    steps = [step for output in writes for step in steps_into(engine, output).get(dataset, ()) if step.job == job]
+    in_last_run = False
+    for run in islice(engine.store.runs_of(job), LATEST_RUNS):
+        in_last_run = run.shape in shapes
+        if in_last_run or run.status is Status.COMPLETED:
+            break
+    return Consumer(
+        **dict(job_brief(engine, job)),
+        writes=writes,
+        columns=sorted({one.input for step in steps for one in step.derivations} - {"", "*"}),
+        columns_known=bool(steps) and all(step.traced for step in steps),
+        in_last_run=in_last_run,
+    )

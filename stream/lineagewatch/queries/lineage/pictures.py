@@ -1,0 +1,131 @@
+"""Answers as nodes and edges, the important ones first."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain, pairwise, zip_longest
+
+from lineagewatch.drawing.layout import MAX_NODES, lay_out
+from lineagewatch.drawing.model import Edge, Node
+from lineagewatch.drawing.svg import left_out, to_svg
+from lineagewatch.events.names import split_name
+from lineagewatch.queries.catalog.briefs import DatasetBrief
+from lineagewatch.queries.catalog.datasets import DatasetDetail
+from lineagewatch.queries.catalog.jobs import JobDetail
+from lineagewatch.queries.lineage.question import Lineage, Relative
+from lineagewatch.queries.source import Estate
+from lineagewatch.rules.erasure.explain.report import ErasureReport
+from lineagewatch.rules.erasure.solver.states import OPEN_STATES
+
+# From "dataset" or "job", and a name, to an address.
+Linker = Callable[[str, str], str]
+
+
+class Sketch:
+    def __init__(self, link: Linker = lambda kind, name: "") -> None:
+        self._link = link
+        self._nodes: dict[str, Node] = {}
+        self.edges: list[Edge] = []
+        #: How many nodes there are in truth, as the answer itself may be cut. None if nobody counted.
+        self.whole: int | None = None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes.values())
+
+    def add(self, kind: str, name: str, state: str = "", tone: str = "", strong: bool = False) -> str:
+        """Returns the node's id. What was said of it first stands."""
+        key, (namespace, short) = f"{kind} {name}", split_name(name)
+        if key not in self._nodes:
+            caption, link = namespace if short else "", self._link(kind, name)
+            self._nodes[key] = Node(key, short or namespace, caption, state, tone, link, strong, round=kind == "job")
+        return key
+
+    def dataset(self, one: DatasetBrief, state: str = "", strong: bool = False) -> str:
+        words = state or one.classification.replace("_", " ")
+        return self.add("dataset", one.dataset, words, "" if state else one.classification, strong)
+
+    def job(self, name: str, strong: bool = False) -> str:
+        return self.add("job", name, "job", strong=strong)
+
+    def connect(self, near: str, far: str, outward: bool, dashed: bool = False) -> None:
+        self.edges.append(Edge(near, far, dashed) if outward else Edge(far, near, dashed))
+
+
+def _column_state(relative: Relative) -> str:
+    words = [
+        f"{one.column or 'rows'}{' masked' if one.masked else '' if one.direct else ' (filter)'}"
+        for one in relative.columns or ()
+    ]
+    return ", ".join(words + ["dataset level"] * bool(relative.dataset_level))
+
+
+def sketch_lineage(sketch: Sketch, lineage: Lineage) -> Sketch:
+    outward = lineage.direction == "downstream"
+    start = sketch.dataset(lineage.start, lineage.column or "", strong=True)
+    for relative in sorted(lineage.datasets, key=lambda one: one.depth):
+        node = sketch.dataset(relative, _column_state(relative))
+        if relative.indirectly_via:
+            sketch.connect(f"dataset {relative.indirectly_via}", node, outward, dashed=True)
+        for name in relative.via:
+            sketch.connect(f"dataset {name}", node, outward, dashed=relative.columns == [])
+    for name in lineage.returns_via:
+        sketch.connect(f"dataset {name}", start, outward)
+    sketch.whole = lineage.total + 1
+    return sketch
+
+
+def sketch_dataset(sketch: Sketch, detail: DatasetDetail) -> Sketch:
+    centre = sketch.dataset(detail, strong=True)
+    sides = ([(one, False) for one in detail.writers], [(one, True) for one in detail.readers])
+    for neighbour, outward in filter(None, chain(*zip_longest(*sides))):
+        job = sketch.job(neighbour.job)
+        sketch.connect(centre, job, outward)
+        for beyond in neighbour.datasets:
+            sketch.connect(job, sketch.dataset(beyond), outward)
+    if all(one.dataset_count == len(one.datasets) for one in detail.writers + detail.readers) and (
+        detail.writer_count + detail.reader_count == len(detail.writers + detail.readers)
+    ):
+        sketch.whole = len(sketch.nodes)
+    return sketch
+
+
+def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
+    centre = sketch.job(detail.job, strong=True)
+    sides = ([(one, False) for one in detail.reads], [(one, True) for one in detail.writes])
+    for dataset, outward in filter(None, chain(*zip_longest(*sides))):
+        sketch.connect(centre, sketch.dataset(dataset), outward)
+    sketch.whole = len(sketch.nodes) + detail.read_count + detail.write_count - len(detail.reads + detail.writes)
+    return sketch
+
+
+def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: Estate) -> Sketch:
+    """Datasets that still hold the data come first, each with the way on which it came."""
+    states: dict[str, str] = {verdict.dataset: verdict.state for verdict in erasure.datasets}
+    drawn: dict[str, str] = {}
+
+    def draw(names: Iterable[str]) -> None:
+        for name in names:
+            state, erased = states.get(name, "no verdict"), name in erasure.erased
+            words = f"{state} (the erased dataset)" if erased else state
+            drawn[name] = sketch.add("dataset", name, words, state, strong=erased)
+
+    for verdict in sorted(erasure.datasets, key=lambda one: (one.state not in OPEN_STATES, len(one.path))):
+        if len(drawn) >= MAX_NODES:
+            break
+        draw(verdict.path)
+        if not verdict.path_omitted:
+            sketch.edges += (Edge(drawn[before], drawn[after]) for before, after in pairwise(verdict.path))
+    with estate.reading() as engine:
+        inputs = {name: sorted(drawn.keys() & engine.graph.upstream(name)) for name in drawn}
+    sketch.edges += (Edge(drawn[source], drawn[name]) for name in drawn for source in inputs[name] if source != name)
+    sketch.whole = len(drawn.keys() | states.keys())
+    return sketch
+
+
+def as_svg(sketch: Sketch, title: str) -> str:
+    picture = lay_out(sketch.nodes, sketch.edges)
+    if sketch.whole is None:
+        return to_svg(picture, title, "Not all are drawn. Follow the dataset upstream or downstream for the rest.")
+    picture = replace(picture, nodes_left_out=sketch.whole - len(picture.boxes))
+    has_jobs = any(node.round for node in sketch.nodes)
+    return to_svg(picture, title, left_out(picture, "datasets and jobs" if has_jobs else "datasets"))

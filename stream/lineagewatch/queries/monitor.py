@@ -1,0 +1,63 @@
+"""What the HTTP layer needs of a running monitor. Every method may be called from any thread."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.events.facts import AlertCommand, ErasureCommand
+from lineagewatch.policy.model import Policy
+from lineagewatch.rules.engine import Coverage, Engine
+from lineagewatch.rules.scope import Scope
+
+
+@dataclass(frozen=True)
+class Status:
+    """Made without waiting for the engine. None means unknown, or not this role's."""
+
+    problem: str | None  # why /healthz fails
+    waiting_for: str | None  # why /readyz fails
+    leader: bool
+    scope: Scope | None
+    coverage: Coverage | None
+    ingest_lag: int | None  # events of the lineage topic that ingest has not committed
+    monitor_lag: int | None  # records of the facts topic that this replica has not folded
+    facts_offset: int | None
+    store_bytes: int | None
+    policy_error: str | None  # the file has changed into one that does not load
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A private copy of the state, to be opened as `Store(path)` and judged by `policy` at `now`."""
+
+    path: Path
+    policy: Policy
+    now: int
+
+
+class Monitor(Protocol):
+    def status(self) -> Status: ...
+
+    def alerts(self) -> list[Alert]:
+        """What should fire, most urgent first. It does not wait for the engine."""
+
+    def reading(self) -> AbstractContextManager[Engine]:
+        """The evaluated engine. The stream waits meanwhile, so be quick."""
+
+    def record(self, command: ErasureCommand | AlertCommand) -> None:
+        """Append to the facts log, and return once this replica has taken it in."""
+
+    def submit(self, event: bytes) -> None:
+        """Append to the lineage topic, and return once Kafka has it."""
+
+    def cut(self, as_of: int | None = None) -> AbstractContextManager[Cut]:
+        """A checkpoint or, with `as_of`, a replay of the facts up to then. Deleted on exit."""
+
+    def history(self) -> Iterator[AlertChange]:
+        """The history topic, from its start to its present end."""
+
+    def metrics(self) -> bytes:
+        """In Prometheus's text format."""

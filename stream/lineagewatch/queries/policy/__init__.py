@@ -1,0 +1,1 @@
+"""Drafts a policy from the lineage, and reviews one."""

@@ -1,0 +1,1 @@
+"""The record of processing activities under Art. 30 GDPR."""

@@ -1,0 +1,224 @@
+"""The processing activities of a snapshot: its jobs, and what the policy lists that has no lineage."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.policy import model as policy_model
+from lineagewatch.reports.model import Stated
+from lineagewatch.reports.scope import Reason, dormant_jobs, reason
+from lineagewatch.reports.snapshot.read import Row, Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.profiles import Origin
+from lineagewatch.rules.purpose.rule import valid_basis
+
+_FIELDS_BY_TAG = {
+    "subject_type": "subjects",
+    "data_category": "data_categories",
+    "special_category": "special_categories",
+    "residency": "residency",
+    "retention": "retention",
+}
+_DISCLOSURE = ("recipients", "transfers", "security_measures")
+_RUNS = """
+    SELECT job, count(*) AS total, count(*) FILTER (status = 'completed') AS completed,
+           count(*) FILTER (status = 'failed') AS failed, count(*) FILTER (status = 'unfinished') AS unfinished,
+           min(started_at) AS first, max(started_at) AS last
+    FROM runs GROUP BY job
+"""
+_USES = """
+    SELECT job, dataset, role, personal, legal_hold, expires_seconds,
+           classified_by IS NULL AND NOT ("temporary" OR dropped OR ignored) AS unclassified
+    FROM job_datasets JOIN datasets ON name = dataset ORDER BY dataset
+"""
+
+
+class Runs(BaseModel):
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+    unfinished: int = 0
+    first: datetime | None = None
+    last: datetime | None = None
+
+
+class StatedTransfer(Stated, frozen=True):
+    """The value is the country."""
+
+    recipient: str
+    safeguards: str
+
+    @property
+    def in_full(self) -> str:
+        return " · ".join(filter(None, (self.value, self.recipient, self.safeguards)))
+
+
+class StatedPeriod(Stated, frozen=True):
+    dataset: str
+
+
+class Activity(BaseModel):
+    """Null or an empty list means that nobody said. For the last three, an empty list says "none"."""
+
+    name: str
+    job: str | None = Field(description="Null for an activity that only the policy lists.")
+    domain: Stated | None
+    owner: Stated | None
+    purpose: Stated | None
+    legal_basis: Stated | None
+    legal_basis_valid: bool
+    earlier_purposes: list[Stated] = Field([], description="Other purposes that its runs have stated.")
+    personal: bool | None = Field(description="Whether it touches personal data. Null where that is not known.")
+    subjects: list[Stated]
+    data_categories: list[Stated]
+    special_categories: list[Stated]
+    residency: list[Stated]
+    retention: list[Stated]
+    retention_by_dataset: list[StatedPeriod] = []
+    legal_holds: list[Stated] = []
+    reads: list[Stated]
+    writes: list[Stated]
+    unclassified: list[str] = []
+    model_versions: list[Stated] = []
+    runs: Runs = Runs()
+    judged_run: str | None = Field(None, description="The run that gave purpose and legal basis.")
+    dormant: bool = False
+    recipients: list[Stated] | None
+    transfers: list[StatedTransfer] | None
+    security_measures: list[Stated] | None
+
+
+def all_stated(values: Iterable[str], origin: Origin) -> list[Stated]:
+    return [Stated(value=value, origin=origin) for value in values]
+
+
+def one_stated(value: str | None, origin: Origin | None) -> Stated | None:
+    return Stated(value=value, origin=origin) if value and origin else None
+
+
+def read_activities(snapshot: Snapshot, with_orchestrators: bool = False) -> list[Activity]:
+    uses, runs = snapshot.grouped("job", _USES), snapshot.grouped("job", _RUNS)
+    tags, dormant = standing_tags(snapshot), dormant_jobs(snapshot)
+    purposes = snapshot.grouped("job", "SELECT DISTINCT job, purpose FROM runs WHERE purpose IS NOT NULL ORDER BY 2")
+    models = snapshot.grouped("job", "SELECT DISTINCT job, value FROM run_notes WHERE key = 'model_version' ORDER BY 2")
+    activities = []
+    for job in snapshot.rows("FROM jobs ORDER BY name"):
+        name = job["name"]
+        if name in uses or not job["is_parent"] or with_orchestrators:
+            activity = _of_job(job, uses.get(name, []), tags)
+            activity.runs, activity.dormant = Runs(**runs.get(name, [{}])[0]), name in dormant
+            activity.model_versions = all_stated((row["value"] for row in models.get(name, ())), "emitted")
+            earlier = all_stated((row["purpose"] for row in purposes.get(name, ())), "emitted")
+            activity.earlier_purposes = [one for one in earlier if one != activity.purpose]
+            activities.append(activity)
+    return activities + [_of_policy(listed, snapshot.policy) for listed in snapshot.policy.activities]
+
+
+def standing_tags(snapshot: Snapshot) -> dict[str, list[Row]]:
+    return snapshot.grouped("dataset", "SELECT DISTINCT dataset, key, value, origin FROM tags WHERE stands")
+
+
+def categories(datasets: Iterable[str], tags: dict[str, list[Row]]) -> dict[str, list[Stated]]:
+    """What the datasets' tags say together, by field of Activity. `none` gives way to anything else."""
+    found: dict[str, dict[str, Origin]] = {field: {} for field in _FIELDS_BY_TAG.values()}
+    for dataset in datasets:
+        for tag in tags.get(dataset, ()):
+            field = _FIELDS_BY_TAG.get(tag["key"])
+            if field and tag["value"] and found[field].get(tag["value"]) != "emitted":
+                found[field][tag["value"]] = tag["origin"]
+    return {
+        field: [
+            Stated(value=value, origin=origin)
+            for value, origin in sorted(values.items())
+            if value.lower() != "none" or len(values) == 1
+        ]
+        for field, values in found.items()
+    }
+
+
+def _of_job(job: Row, uses: list[Row], tags: dict[str, list[Row]]) -> Activity:
+    said = categories((use["dataset"] for use in uses), tags)
+    expiries = sorted({use["expires_seconds"] for use in uses} - {None})
+    said["retention"] += all_stated(map(_duration, expiries), "asserted")
+    personal = {use["personal"] for use in uses}
+    if personal != {False}:  # One dataset that is about nobody says nothing of the others.
+        said["subjects"] = [one for one in said["subjects"] if one.value.lower() != "none"]
+    return Activity(
+        name=job["name"],
+        job=job["name"],
+        **{key: one_stated(job[key], job[f"{key}_origin"]) for key in ("domain", "owner", "purpose", "legal_basis")},
+        legal_basis_valid=job["legal_basis_valid"],
+        personal=True if True in personal else False if personal == {False} else None,
+        **said,
+        retention_by_dataset=_periods(uses, tags),
+        legal_holds=all_stated(
+            sorted({f"{use['dataset']}: {use['legal_hold']}" for use in uses if use["legal_hold"]}), "asserted"
+        ),
+        reads=all_stated((use["dataset"] for use in uses if use["role"] == "read"), "emitted"),
+        writes=all_stated((use["dataset"] for use in uses if use["role"] == "write"), "emitted"),
+        unclassified=sorted({use["dataset"] for use in uses if use["unclassified"]}),
+        judged_run=job["judged_run"],
+        **_disclosure(job),
+    )
+
+
+def _periods(uses: list[Row], tags: dict[str, list[Row]]) -> list[StatedPeriod]:
+    periods = []
+    for dataset, seconds in {use["dataset"]: use["expires_seconds"] for use in uses}.items():
+        said = categories([dataset], tags)["retention"]
+        said += all_stated([] if seconds is None else [_duration(seconds)], "asserted")
+        periods += [StatedPeriod(dataset=dataset, **dict(one)) for one in said]
+    return periods
+
+
+def _of_policy(listed: policy_model.Activity, policy: policy_model.Policy) -> Activity:
+    own, general = listed.model_dump(), policy.model_dump(include=set(_DISCLOSURE))
+    own["legal_basis"] = valid_basis(listed.legal_basis) or listed.legal_basis
+    return Activity(
+        name=listed.name,
+        job=None,
+        **{key: one_stated(own[key], "asserted") for key in ("domain", "owner", "purpose", "legal_basis")},
+        legal_basis_valid=valid_basis(listed.legal_basis) is not None,
+        personal=True,
+        **{key: all_stated(own[key], "asserted") for key in (*_FIELDS_BY_TAG.values(), "reads", "writes")},
+        **_disclosure({key: general[key] if own[key] is None else own[key] for key in _DISCLOSURE}),
+    )
+
+
+def _disclosure(row: Row) -> Row:
+    said: Row = dict.fromkeys(_DISCLOSURE)
+    for key in ("recipients", "security_measures"):
+        if row[key] is not None:
+            said[key] = all_stated(row[key], "asserted")
+    if row["transfers"] is not None:
+        said["transfers"] = [StatedTransfer(value=one["country"], origin="asserted", **one) for one in row["transfers"]]
+    return said
+
+
+def _duration(seconds: int) -> str:
+    size, unit = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if seconds % pair[0] == 0)
+    return f"{seconds // size}{unit}"
+
+
+def purpose_reasons(activities: list[Activity], say: Words) -> list[Reason]:
+    """Where purposes and bases are not backed by a run. An activity on no personal data needs neither."""
+    jobs = [one for one in activities if one.job]
+    needing = [one for one in activities if one.personal is not False]
+    return [
+        reason("no_purpose", say("Activities without a purpose"), (one.name for one in needing if not one.purpose)),
+        reason(
+            "no_legal_basis",
+            say("Activities without a valid legal basis"),
+            (one.name for one in needing if not one.legal_basis_valid),
+        ),
+        reason(
+            "asserted_purpose",
+            say("Activities whose purpose or legal basis only the policy gives"),
+            (
+                one.name
+                for one in jobs
+                if any(said and said.origin != "emitted" for said in (one.purpose, one.legal_basis))
+            ),
+        ),
+    ]

@@ -1,0 +1,224 @@
+"""The dossier of one erasure request."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from dateutil.relativedelta import relativedelta
+from pydantic import Field
+
+from lineagewatch.reports.art30.record import required
+from lineagewatch.reports.controller import Controller, read_controller
+from lineagewatch.reports.dossier.completion import Completion, completion_note, completion_of
+from lineagewatch.reports.dossier.tree import TONES, draw_tree
+from lineagewatch.reports.model import (
+    Cell,
+    Facts,
+    Note,
+    Report,
+    Section,
+    Table,
+    Value,
+    count,
+    dated,
+    plain,
+    stated,
+)
+from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
+from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure
+from lineagewatch.reports.snapshot.read import Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, path_of, when
+from lineagewatch.rules.erasure.explain.report import LIMITS, DatasetVerdict, ErasureReport, Evidence
+from lineagewatch.rules.erasure.solver.states import OPEN_STATES
+
+OPENED_BY = {
+    "facet": "a run that announced the erasure",
+    "erasure_job": "a job that the policy names as an erasure job",
+    "erasure_dataset": "emptying a dataset that the policy names",
+    "source_emptied": "emptying a personal source",
+    "operator": "an operator",
+}
+ACTIONS = {
+    "run_erasure": "run the erasure again",
+    "erase_source": "erase the source",
+    "rerun": "run the job again",
+    "state_write_mode": "state the write mode",
+    "erase_in_place": "erase in place",
+}
+
+
+class Dossier(ReportData):
+    erasure: ErasureReport
+    overdue: bool
+    completion: Completion | None = Field(description="Null unless it is complete.")
+    controller: Controller
+
+
+def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
+    erasure = read_erasure(snapshot, request_id)
+    scope = read_scope(snapshot, say, _reasons(erasure, say), [say(limit) for limit in LIMITS])
+    data = Dossier(
+        report="erasure",
+        scope=scope,
+        erasure=erasure,
+        overdue=is_overdue(snapshot, erasure),
+        completion=completion_of(erasure),
+        controller=read_controller(snapshot),
+    )
+    exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
+    exemptions = [[plain(one.dataset), plain(_explanation(one, say), origin=one.origin)] for one in exempt]
+    legend = say(
+        "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
+        "An exempt one is under a legal hold or is not personal."
+    )
+    sections = [
+        Section(say("Request"), [_request(data, say)]),
+        Section(say("Where the data went"), [draw_tree(erasure, say)]),
+        Section(say("What remains to do"), [_steps(erasure, say)]),
+        Section(say("Copies"), [Note(legend, "quiet"), _copies(erasure, say)]),
+        Section(say("Exemptions"), [Table([say("Dataset"), say("Why")], exemptions, say("No copy is exempt."))]),
+        Section(say("Not covered by the verdicts"), [_uncovered(erasure, say)]),
+        Section(say("Declarations"), [_declarations(erasure, say)]),
+    ]
+    # Never green: in a dossier, that colour says that the data is gone.
+    covered = Note(say("The verdicts stand on emitted evidence alone. The controller always comes from the policy."))
+    subtitle = f"{say('Art. 17 GDPR')} · {erasure.id}"
+    return assemble(say("Erasure dossier"), subtitle, sections, data, say, covered, list(_findings(data, say)))
+
+
+def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
+    def having(origin: str) -> Iterator[str]:
+        return (verdict.dataset for verdict in erasure.datasets if verdict.origin == origin)
+
+    unverified = (verdict.dataset for verdict in erasure.datasets if verdict.state == "unverified")
+    return [
+        reason("asserted_verdicts", say("Verdicts that rest on the policy"), having("asserted")),
+        reason("declared_verdicts", say("Verdicts that rest on an operator's word"), having("declared")),
+        reason("unverified", say("Copies that the events leave unverified"), unverified),
+        Reason(code="declarations", text=say("Declarations by operators"), count=len(erasure.operator_notes)),
+        Reason(code="asserted_opening", text=say("The policy made it an erasure"), count=erasure.origin == "asserted"),
+    ]
+
+
+def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
+    erasure = dossier.erasure
+    states = Counter(verdict.state for verdict in erasure.datasets)
+    if erasure.status == "withdrawn":
+        yield Note(say(WITHDRAWN), "warn")
+    elif erasure.status == "open":
+        holding = sum(verdict.state in OPEN_STATES for verdict in erasure.datasets)
+        text = say("Not complete. Copies that still hold the data, or may: {count}.", count=holding)
+        yield Note(f"{text} {say('The deadline has passed.') if dossier.overdue else ''}".strip(), "bad")
+    elif states["exempt"]:
+        yield Note(say("Complete: each known copy is cleared or exempt."), "good")
+    else:
+        yield Note(say("Complete: each known copy is cleared."), "good")
+    if dossier.completion:
+        yield completion_note(dossier.completion, say)
+        if dossier.completion.within_deadline and not erasure.requested_at:
+            yield Note(say("The time of the request is not stated, so the true deadline may be earlier."), "warn")
+    if erasure.sources_not_erased or erasure.first_seen_after_opening:
+        yield Note(
+            say("Some related datasets have no verdict and may hold the data too. They are listed below."), "warn"
+        )
+    extension = next((note for note in erasure.operator_notes if note.action == "extend"), None)
+    if extension and extension.time > _first_deadline(erasure):
+        yield Note(say("The extension was recorded after the first deadline."), "warn")
+
+
+def _first_deadline(erasure: ErasureReport) -> datetime:
+    return (erasure.requested_at or erasure.opened_at) + relativedelta(months=1)
+
+
+def _request(dossier: Dossier, say: Words) -> Facts:
+    erasure, controller, completion = dossier.erasure, dossier.controller, dossier.completion
+    states = Counter(verdict.state for verdict in erasure.datasets)
+    deadline = dated(erasure.deadline)
+    if erasure.extended:
+        first = when(_first_deadline(erasure))
+        deadline += plain(say("extended by two months from {time}", time=first), origin="declared")
+    unknown = plain(say("not stated, so the deadline counts from the opening"), tone="warn")
+    return Facts(
+        [
+            (say("Request id"), plain(erasure.id)),
+            (say("Controller"), required([*stated(controller.name), *stated(controller.contact)], say)),
+            (say("Status"), plain(say(erasure.status))),
+            (say("Requested"), dated(erasure.requested_at, erasure.origin) or unknown),
+            (say("Opened"), dated(erasure.opened_at, erasure.origin)),
+            (say("Deadline, Art. 12(3)"), deadline),
+            *([(say("Completed"), dated(completion.at, completion.origin))] if completion else []),
+            (
+                say("Opened by"),
+                [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],
+            ),
+            (say("Erased datasets"), plain(*erasure.erased)),
+            (say("Copies"), [Value(f"{states[one]} {say(one)}", tone=TONES[one]) for one in TONES if states[one]]),
+            (say("Owner"), plain(erasure.owner) or plain(say("not stated"), tone="quiet")),
+        ]
+    )
+
+
+def _run(evidence: Evidence, say: Words) -> list[Value]:
+    return plain(evidence.job, evidence.run and say("run {id}", id=evidence.run))
+
+
+def _explanation(verdict: DatasetVerdict, say: Words) -> str:
+    ours, colon, hold = verdict.explanation.partition(": ")
+    return say(ours) + colon + hold
+
+
+def _copies(erasure: ErasureReport, say: Words) -> Table:
+    rows: list[list[Cell]] = []
+    for one in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
+        rows.append(
+            [
+                plain(one.dataset),
+                [Value(say(one.state), one.origin, TONES[one.state])],
+                plain(_explanation(one, say)),
+                plain(one.evidence.job),
+                plain(one.evidence.run),
+                dated(one.evidence.time),
+                plain(path_of(one, " → ", "…")),
+            ]
+        )
+    columns = [say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")]
+    return Table(columns, rows, say("No dataset has a verdict."), cards=True, main=True)
+
+
+def _steps(erasure: ErasureReport, say: Words) -> Table:
+    rows = [
+        [count(number), plain(step.dataset), plain(say(ACTIONS[step.action])), plain(step.advice)]
+        for number, step in enumerate(erasure.steps, 1)
+    ]
+    return Table([say("Step"), say("Dataset"), say("Action"), say("Detail")], rows, say("Nothing."))
+
+
+def _uncovered(erasure: ErasureReport, say: Words) -> Facts:
+    none = plain(say("none"), tone="quiet")
+    return Facts(
+        [
+            (say("Sources upstream that were not erased"), plain(*erasure.sources_not_erased, tone="warn") or none),
+            (
+                say("Datasets first seen after the opening, which may hold older data"),
+                plain(*erasure.first_seen_after_opening, tone="warn") or none,
+            ),
+        ]
+    )
+
+
+def _declarations(erasure: ErasureReport, say: Words) -> Table:
+    rows = [
+        [
+            dated(note.time),
+            plain(note.by),
+            [
+                Value(say(DECLARED[note.action]), "declared"),
+                *plain(*note.datasets, say("erased at {time}", time=when(note.at)) if note.at else None),
+            ],
+            plain(note.reason),
+        ]
+        for note in erasure.operator_notes
+    ]
+    columns = [say("Recorded"), say("By"), say("Declaration"), say("Reason")]
+    return Table(columns, rows, say("No operator has declared anything."))

@@ -1,0 +1,1 @@
+"""The alert `unclassified_dataset`."""

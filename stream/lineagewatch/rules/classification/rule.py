@@ -1,0 +1,91 @@
+"""The rule behind `unclassified_dataset`."""
+
+from lineagewatch.common.graphs import reachable
+from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.findings import Unclassified
+from lineagewatch.rules.profiles import Profile, Profiles
+from lineagewatch.state.fold import Changes
+from lineagewatch.state.graph import Graph, Rewiring
+
+
+class ClassificationRule:
+    def __init__(self, graph: Graph, profiles: Profiles, grace: int) -> None:
+        self._graph = graph
+        self._profiles = profiles
+        self._grace = grace
+        self.agenda = Agenda(graph.datasets())
+        #: The datasets that need a classification, and whether each has one.
+        self.coverage: dict[str, bool] = {}
+        self._written_by: dict[str, set[str]] = {}  # the findings that take their owner from a job
+        self._personal = {name for name in self.agenda.touched if profiles[name].personal}
+        self._below_personal = reachable(self._personal, graph.downstream)
+        self._droppable = {feed.dataset for wiring in graph.wirings().values() for feed in wiring.feeds if feed.drops}
+
+    def notice(self, changes: Changes, rewiring: Rewiring, datasets: set[str]) -> None:
+        """`datasets` are those whose records or names changed."""
+        graph, touched = self._graph, self.agenda.touched
+        touched |= datasets | rewiring.implied | rewiring.rewired
+        for name in rewiring.rewired:
+            if any(feed.drops for feed in graph.feeds_into(name)):
+                self._droppable.add(name)
+        for shape in {run.shape for pair in changes.runs for run in pair if run}:
+            for feed in graph.wiring(shape).feeds:
+                if feed.drops or feed.dataset in self._droppable:
+                    self._droppable.add(feed.dataset)
+                    touched.add(feed.dataset)
+        for job in changes.reowned_jobs:
+            touched.update(self._written_by.get(job, ()))
+        self._follow_personal(datasets | rewiring.implied, rewiring)
+
+    def _follow_personal(self, datasets: set[str], rewiring: Rewiring) -> None:
+        graph, personal, below = self._graph, self._personal, self._below_personal
+        now_personal = {name for name in datasets if name in graph and self._profiles[name].personal}
+        no_longer = (datasets & personal) - now_personal
+        gained = now_personal - personal
+        personal -= no_longer
+        personal |= gained
+        # Take back what may have lost its reason, then spread again from whatever still has one.
+        doubted = {target for _, target in rewiring.removed}
+        doubted |= reachable(doubted | no_longer, graph.downstream)
+        doubted &= below
+        below -= doubted
+        candidates = doubted | {target for name in gained for target in graph.downstream(name)}
+        candidates |= {target for _, target in rewiring.added}
+        seeds = {
+            name
+            for name in candidates - below
+            if any(source in personal or source in below for source in graph.upstream(name))
+        }
+        spread = seeds | reachable(seeds, lambda name: (one for one in graph.downstream(name) if one not in below))
+        below |= spread
+        self.agenda.touched |= doubted ^ spread
+
+    def judge(self, dataset: str, now: int) -> Unclassified | None:
+        graph, profile = self._graph, self._profiles[dataset]
+        if dataset not in graph or self._left_alone(dataset, profile):
+            self.coverage.pop(dataset, None)
+            return None
+        self.coverage[dataset] = profile.classified_by is not None
+        if profile.classified_by or (evidence := graph.first_seen(dataset)) is None:
+            return None
+        if now < evidence[0] + self._grace:
+            self.agenda.wake(dataset, evidence[0] + self._grace)
+            return None
+        record = graph.record(dataset)
+        if profile.once_classified and record.writer_tags:
+            time, _, _, job, run = record.writer_tags
+            evidence = (time, job, run)
+        if record.last_write:
+            self._written_by.setdefault(record.last_write[1], set()).add(dataset)
+        return Unclassified(
+            dataset,
+            "classification_lost" if profile.once_classified else "never_classified",
+            "critical" if dataset in self._below_personal else "warning",
+            evidence,
+            self._profiles.owner(dataset),
+        )
+
+    def _left_alone(self, dataset: str, profile: Profile) -> bool:
+        if profile.temporary or profile.dbt_helper or profile.settings.ignore:
+            return True
+        return dataset in self._droppable and self._profiles.is_dropped(dataset)

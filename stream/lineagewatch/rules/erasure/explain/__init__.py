@@ -1,0 +1,1 @@
+"""Turns a solved erasure into verdicts, steps and a report."""

@@ -1,0 +1,28 @@
+"""What the terminal, the pages and the reports all put in the same words."""
+
+from datetime import datetime
+
+from lineagewatch.events.facts import ErasureAction
+from lineagewatch.rules.erasure.explain.report import DatasetVerdict
+
+DECLARED: dict[ErasureAction, str] = {
+    "open": "opened",
+    "attest": "attested as erased",
+    "retract": "attestation retracted",
+    "extend": "extended",
+    "withdraw": "withdrawn",
+}
+WITHDRAWN = (
+    "The request was withdrawn. It raises no alert, whatever the verdicts say, "
+    "and what operators declared under it clears nothing."
+)
+
+
+def when(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def path_of(verdict: DatasetVerdict, arrow: str, gap: str) -> str:
+    """How the data got into a copy, with `gap` for what is left out. Empty for an erased dataset."""
+    first, *rest = verdict.path
+    return arrow.join([first, *[gap] * bool(verdict.path_omitted), *rest]) if rest else ""

@@ -1,0 +1,166 @@
+"""Tells, in a few integer operations, which erasures a new run can change. Each erasure is one bit."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass, field
+
+from lineagewatch.rules.erasure.solver.history import Flows
+from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST
+from lineagewatch.rules.erasure.solver.modes import effect
+from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.run_search import NEVER
+from lineagewatch.state.records import Run
+from lineagewatch.state.timeline import BEGINNING, FOREVER, span
+from lineagewatch.state.wiring import Feed
+
+
+def bits(mask: int) -> Iterator[int]:
+    digits = bin(mask)[:1:-1]
+    place = digits.find("1")
+    while place >= 0:
+        yield place
+        place = digits.find("1", place + 1)
+
+
+def _flip(masks: dict[str, int], name: str, mask: int) -> None:
+    """A name stays only while it has a bit."""
+    if flipped := masks.pop(name, 0) ^ mask:
+        masks[name] = flipped
+
+
+@dataclass(slots=True)
+class _Entry:
+    last_change: int = BEGINNING
+    lasting: tuple[set[str], set[str]] = field(default_factory=lambda: (set(), set()))
+    reloads: list[tuple[str, str]] = field(default_factory=list)
+
+
+class Exposure:
+    """After its last change, an erasure's data simply stays where it is. A run after that moment changes
+    something only if it stores data where there is none, or replaces data with none.
+    """
+
+    def __init__(self, flows: Flows) -> None:
+        self._flows = flows
+        self._entries: dict[int, _Entry] = {}
+        self._by_last_change: list[tuple[int, int]] = []
+        # The next two may say too much, which costs time only.
+        self._watchers: dict[str, int] = {}
+        self._last_change: dict[str, int] = {}
+        self._lasting: tuple[dict[str, int], dict[str, int]] = ({}, {})  # by reading: holds it for good
+        self._reloads: dict[str, dict[str, int]] = {}  # by erased dataset and source
+
+    def watchers(self, dataset: str) -> int:
+        """The erasures whose data reached the dataset, or whose result rests on it."""
+        return self._watchers.get(dataset, 0)
+
+    def keeps_data(self, dataset: str) -> bool:
+        """Whether any erasure's data stays in it for good, as far as the runs so far go."""
+        return dataset in self._lasting[WORST]
+
+    def record(self, bit: int, walk: Walk, changed: Set[str] | None = None) -> None:
+        """Note what a walk found: everything, or only the datasets that a revision changed."""
+        mask = 1 << bit
+        if changed is None:
+            self.forget(bit)
+            entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in walk.request.erasings))
+            changed = walk.holds[WORST].keys()
+            for name in walk.consulted:
+                self._watchers[name] = self._watchers.get(name, 0) | mask
+                self._last_change[name] = max(entry.last_change, self._last_change.get(name, BEGINNING))
+            entry.reloads = [(source, name) for name, one in walk.erased.items() for source in one.reload_sources]
+            self._flip_reloads(entry, mask)
+        else:
+            entry = self._entries[bit]
+            self._unlist(bit, entry)
+        known = self._last_change
+        for holds, lasting, masks in zip(walk.holds, entry.lasting, self._lasting, strict=True):
+            staying = set()
+            for name in holds.keys() & changed:
+                if (last := holds[name][-1]) == FOREVER:
+                    last = holds[name][-2]
+                    staying.add(name)
+                if last >= known.get(name, BEGINNING):
+                    known[name] = last
+                if last > entry.last_change:
+                    entry.last_change = last
+            for name in staying.symmetric_difference(lasting.intersection(changed)):
+                lasting ^= {name}
+                _flip(masks, name, mask)
+        for name in changed:
+            self._watchers[name] = self._watchers.get(name, 0) | mask
+        insort(self._by_last_change, (entry.last_change, bit))
+
+    def forget(self, bit: int) -> None:
+        if (entry := self._entries.pop(bit, None)) is None:
+            return
+        self._unlist(bit, entry)
+        for lasting, masks in zip(entry.lasting, self._lasting, strict=True):
+            for name in lasting:
+                _flip(masks, name, 1 << bit)
+        self._flip_reloads(entry, 1 << bit)
+
+    def _flip_reloads(self, entry: _Entry, mask: int) -> None:
+        for source, name in entry.reloads:
+            _flip(self._reloads.setdefault(name, {}), source, mask)
+
+    def _unlist(self, bit: int, entry: _Entry) -> None:
+        del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
+
+    def affected(self, feed: Feed, since: int, completed: bool | None) -> int:
+        """The erasures that a write from the tick `since` on may change.
+
+        `completed` says how the run ended, if it only adds to history; None if it also takes something back.
+        """
+        dataset, lasting, reloads = feed.dataset, self._lasting[WORST], self._reloads.get(feed.dataset)
+        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(feed.inputs)
+        if not near_data and not self.changed_since(since):
+            return 0
+        known = self._last_change
+        present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
+        carried_at_worst = carried_at_best = reloaded = 0
+        for name in feed.inputs:
+            changing = changing or known.get(name, NEVER) >= since
+            if lasting.get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
+                carried_at_worst |= lasting[name]
+                carried_at_best |= self._lasting[BEST].get(name, 0)
+            if reloads:
+                reloaded |= reloads.get(name, 0)
+        affected = self._changing_since(since, (dataset, *feed.inputs)) if changing else 0
+        if completed is None or not (present or carried_at_worst or reloaded):
+            return affected | present | carried_at_worst | reloaded
+        carried = (carried_at_worst, carried_at_best)
+        mode = self._flows.mode(feed)
+        for reading in READINGS:
+            stores, replaces, follows = effect(mode, completed, reading)
+            present = self._lasting[reading].get(dataset, 0)
+            if stores or follows:
+                affected |= (carried[reading] | (reloaded if reading == WORST else 0)) & ~present
+            if replaces and present:
+                affected |= present & ~carried[reading] if self._carried_data_stays(feed, follows) else present
+        return affected
+
+    def _carried_data_stays(self, feed: Feed, follows: bool) -> bool:
+        """A view does not keep itself filled, and a table that replaces a view may let the data expire."""
+        if follows and self._flows.shows_itself(feed):
+            return False
+        return self._flows.profiles[feed.dataset].settings.expires is None
+
+    def swapping(self, instant: Run) -> int:
+        """The erasures for which an instant run may close or break a swap, however far it is from their data."""
+        tick, _ = span(instant.start, instant.end)
+        inputs = {name for feed in self._flows.graph.wiring(instant.shape).feeds for name in feed.inputs}
+        above = self._flows.instantly_above(inputs, tick)
+        return self._changing_since(tick, above) if above else 0
+
+    def changed_since(self, tick: int) -> bool:
+        """Whether any erasure's data came or went anywhere, from that tick on."""
+        return bool(self._by_last_change) and self._by_last_change[-1][0] >= tick
+
+    def _changing_since(self, since: int, datasets: Iterable[str]) -> int:
+        involved = changing = 0
+        for name in datasets:
+            involved |= self.watchers(name)
+        for _, bit in self._by_last_change[bisect_left(self._by_last_change, (since, -1)) :]:
+            changing |= 1 << bit
+        return involved & changing

@@ -1,0 +1,88 @@
+"""The write mode of a feed, and what that does to the dataset in each reading."""
+
+from enum import StrEnum
+from functools import cache
+from typing import NamedTuple
+
+from lineagewatch.events import marks
+from lineagewatch.rules.erasure.solver.intervals import WORST
+from lineagewatch.rules.profiles import Profile
+from lineagewatch.state.wiring import Feed
+
+
+class Mode(StrEnum):
+    APPEND = "append"
+    STREAM = "stream"
+    REPLACE = "replace"
+    DROP = "drop"
+    VIEW = "view"
+    UNKNOWN = "unknown"
+    PERHAPS_VIEW = "perhaps_view"  # The write did not say, and somebody else calls the dataset a view.
+
+
+VIEWS = (Mode.VIEW, Mode.PERHAPS_VIEW)
+
+
+class Effect(NamedTuple):
+    stores: bool  # what it carries stays in the dataset
+    replaces: bool  # what was there goes
+    follows: bool  # the dataset shows whatever the inputs hold
+
+
+def write_mode(feed: Feed, profile: Profile, deletes_rows: bool = False) -> Mode:
+    """`deletes_rows` says that the job is an erasure job."""
+    mode = _stated_mode(feed, profile)
+    if mode in VIEWS and not set(feed.inputs) - {feed.dataset}:
+        return Mode.APPEND  # A view over nothing would be clear by lack of evidence.
+    if marks.NO_RUN_ID in feed.marks and mode is Mode.REPLACE:
+        return Mode.UNKNOWN
+    # Deleting one person's rows keeps everybody else's, whatever the write is called.
+    erasing = deletes_rows or marks.ERASURE in feed.marks
+    if erasing and mode is Mode.REPLACE and not feed.inputs and marks.TRUNCATE not in feed.marks:
+        return Mode.UNKNOWN
+    return mode
+
+
+def _stated_mode(feed: Feed, profile: Profile) -> Mode:
+    found, asserted = feed.marks, profile.settings.writes
+    if not feed.whole:
+        return Mode.STREAM if feed.streaming else Mode.APPEND
+    if feed.drops:
+        return Mode.DROP
+    refreshed = (feed.full_refresh or marks.DBT_ALWAYS_REFRESHED in found) and marks.DBT_NEVER_REFRESHED not in found
+    if profile.temporary or marks.TRUNCATE in found or (marks.DBT_INCREMENTAL in found and refreshed):
+        return Mode.REPLACE
+    if marks.RENAME in found:
+        return Mode.REPLACE
+    if asserted == "append" or marks.APPEND in found:
+        return Mode.APPEND
+    if marks.VIEW in found:
+        return Mode.VIEW
+    if marks.OVERWRITE in found or marks.DBT_TABLE in found:
+        return Mode.REPLACE
+    if marks.DBT_INCREMENTAL in found or marks.DBT_SNAPSHOT in found:
+        return Mode.APPEND
+    if asserted:
+        return Mode(asserted)
+    return Mode.PERHAPS_VIEW if profile.called_view else Mode.UNKNOWN
+
+
+@cache
+def effect(mode: Mode, completed: bool, reading: int) -> Effect:
+    worst = reading == WORST
+    happened = completed or worst
+    match mode:
+        case Mode.STREAM:
+            return Effect(stores=True, replaces=False, follows=False)
+        case Mode.APPEND:
+            return Effect(stores=happened, replaces=False, follows=False)
+        case Mode.REPLACE:
+            return Effect(stores=happened, replaces=completed, follows=False)
+        case Mode.DROP:
+            return Effect(stores=False, replaces=completed, follows=False)
+        case Mode.VIEW:
+            return Effect(stores=False, replaces=completed, follows=happened)
+        case Mode.UNKNOWN:
+            return Effect(stores=happened, replaces=completed and not worst, follows=False)
+        case Mode.PERHAPS_VIEW:
+            return Effect(stores=worst, replaces=completed and not worst, follows=happened)

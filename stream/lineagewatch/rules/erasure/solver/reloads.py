@@ -1,0 +1,57 @@
+"""Which sources can undo an erasure with their next load."""
+
+from collections.abc import Iterable, Mapping
+
+from lineagewatch.common.graphs import reachable
+from lineagewatch.events import marks
+from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.solver.history import Flows
+from lineagewatch.rules.erasure.solver.intervals import Holds
+
+
+class Reloads:
+    """Looks only at what happened before the opening, so later runs never change the answer."""
+
+    def __init__(self, flows: Flows, request: Request, worst: Mapping[str, Holds]) -> None:
+        self._flows = flows
+        self._request = request
+        self._worst = worst
+        #: The datasets whose earlier writes or profiles the answer rests on.
+        self.consulted = set(request.erased)
+        above = {name: reachable([name], self._tracked_feeders) for name in request.erased}
+        self.sources = {
+            name: frozenset(filter(self._has_own_origin, self._feeders(name)))
+            for name in request.erased
+            # Two erased datasets that feed each other do not excuse one another.
+            if not any(other in above[name] and name not in above[other] for other in request.erased)
+        }
+
+    def _feeders(self, dataset: str, erasing_too: bool = True) -> set[str]:
+        feeders = {
+            name
+            for flow in self._flows.into(dataset)
+            if flow.timeline.starts[0] < self._request.opening
+            and (erasing_too or not (marks.ERASURE in flow.feed.marks or self._flows.is_erasure_job(flow.feed.job)))
+            for name in flow.feed.inputs
+        }
+        self.consulted |= feeders
+        return feeders - {dataset}
+
+    def _tracked(self, dataset: str) -> bool:
+        holds = self._worst.get(dataset)
+        return bool(holds and holds[0] <= self._request.opening)
+
+    def _tracked_feeders(self, dataset: str) -> Iterable[str]:
+        return filter(self._tracked, self._feeders(dataset, erasing_too=False))
+
+    def _counts(self, dataset: str) -> bool:
+        profile = self._flows.profiles[dataset]
+        return not (dataset in self._request.erased or profile.settings.ignore or profile.not_personal)
+
+    def _has_own_origin(self, feeder: str) -> bool:
+        """A backup that only ever held copies of the erased data is followed exactly, and needs no guess."""
+
+        def further(name: str) -> Iterable[str]:
+            return self._feeders(name) if self._counts(name) and self._tracked(name) else ()
+
+        return any(self._counts(name) and not self._tracked(name) for name in {feeder} | reachable([feeder], further))

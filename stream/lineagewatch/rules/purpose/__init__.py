@@ -1,0 +1,1 @@
+"""The alert `dropped_purpose`."""

@@ -1,1 +1,0 @@
-"""The running service: Kafka, Faust and the monitor loop."""

@@ -1,0 +1,1 @@
+"""The running service: the monitor loop, the publisher, health and metrics."""

@@ -1,0 +1,75 @@
+"""A monitor's data directory: the store, and scratch space for copies of it."""
+
+import fcntl
+import logging
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.ledger import Ledger
+from lineagewatch.kafka.offsets import Marks
+from lineagewatch.state.database import CorruptStore
+from lineagewatch.state.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class DataDir:
+    """Held by one process at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scratch = path / "scratch"
+        self._store = path / "store"
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / "lock").open("a")
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.scratch.mkdir(exist_ok=True)
+        except BlockingIOError:
+            raise UserError(f"another process is using {path}: give each its own data directory") from None
+        except OSError as error:
+            raise UserError(f"cannot use the data directory {path}: {error.strerror}") from None
+
+    def open_store(self) -> Store:
+        return Store(self._store)
+
+    def discard(self, damage: CorruptStore) -> None:
+        """The store must be closed."""
+        log.error("rebuilding the store from the facts topic", extra={"error": str(damage)})
+        doomed = self.scratch / "damaged"
+        self._store.rename(doomed)  # At once, so that a crash leaves no half of a store.
+        shutil.rmtree(doomed)
+
+    def claim(self, store: Store, marks: Marks, topic: str) -> None:
+        """Tie a new store to this facts topic. Raises UserError if it was folded from any other log."""
+        here = {"cluster": marks.cluster_id, "topic": topic, "topic_id": marks.facts_id}
+        if (origin := store.meta("origin")) == here and store.offset <= marks.facts.stop:
+            return
+        if origin is None or not store.offset:
+            store.set_meta("origin", here)
+            return
+        if origin["cluster"] != marks.cluster_id:
+            problem = f"belongs to the Kafka cluster {origin['cluster']}, and these brokers are {marks.cluster_id}"
+        elif origin["topic"] != topic:
+            problem = f"was built from {origin['topic']}, not from {topic}"
+        elif origin != here:
+            problem = f"was built from an earlier {topic}: the topic has been recreated, and its history is gone"
+        else:
+            problem = f"has read {topic} to offset {store.offset}, but it ends at {marks.facts.stop}: records were lost"
+        raise UserError(
+            f"the data directory {self.path} {problem}. Check the settings, or start with an empty directory "
+            "to rebuild from the topic as it is (see docs/operations.md)"
+        )
+
+
+def stored_ledger(store: Store) -> Ledger:
+    return msgspec.convert((store.meta("ledgers") or {}).get(store.offset, {}), Ledger)
+
+
+def store_ledger(store: Store, ledger: Ledger, offset: int) -> None:
+    """Call it before the fold to `offset`. Whether or not that fold happens, the store's offset has its ledger."""
+    store.set_meta("ledgers", {store.offset: (store.meta("ledgers") or {}).get(store.offset, {}), offset: ledger})

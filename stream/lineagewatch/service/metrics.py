@@ -1,0 +1,143 @@
+"""The catalogue of metrics. Their names are public, and no label names a dataset, a job or a run."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from itertools import product
+from typing import NamedTuple, TypeVar, get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from lineagewatch.common.times import SECOND
+from lineagewatch.queries.monitor import Monitor, Status
+from lineagewatch.rules.engine import Coverage
+from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.scope import Scope
+
+Source = TypeVar("Source")
+
+PREFIX = "lineagewatch_"
+_LATENCY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+
+class _Entry(NamedTuple):
+    name: str
+    help: str
+
+
+# A reading of None leaves the metric out: unknown is not zero.
+_OF_PROCESS: dict[_Entry, Callable[[Status], float | None]] = {
+    _Entry("healthy", "1 while /healthz passes."): lambda status: status.problem is None,
+    _Entry("ready", "1 while this process is caught up."): lambda status: status.waiting_for is None,
+    _Entry("leader", "1 on the replica that publishes alerts."): lambda status: status.leader,
+    _Entry("ingest_lag_events", "Lineage events that ingest has yet to commit."): lambda status: status.ingest_lag,
+    _Entry("monitor_lag_records", "Facts records that this replica has yet to fold."): lambda status: (
+        status.monitor_lag
+    ),
+    _Entry("facts_offset", "How far this replica has folded the facts topic."): lambda status: status.facts_offset,
+    _Entry("store_size_bytes", "This replica's RocksDB, on disk."): lambda status: status.store_bytes,
+    _Entry("policy_reload_failed", "1 while the policy file does not load."): lambda status: bool(status.policy_error),
+}
+_OF_SCOPE: dict[_Entry, Callable[[Scope], float | None]] = {
+    _Entry("events_accepted_total", "Events taken in."): lambda scope: scope.accepted,
+    _Entry("events_rejected", "Events that could not be used, less those sent again."): lambda scope: scope.rejected,
+    _Entry("evidence_gaps", "Stretches of events that were never read."): lambda scope: len(scope.gaps),
+    _Entry("last_event_timestamp_seconds", "The latest eventTime."): lambda scope: (
+        scope.last_event.timestamp() if scope.last_event else None
+    ),
+}
+_OF_COVERAGE: dict[_Entry, Callable[[Coverage], float | None]] = {
+    _Entry("datasets", "Datasets that need a classification."): lambda counts: counts.datasets,
+    _Entry("datasets_classified", "Datasets that need a classification, and have one."): lambda counts: (
+        counts.classified_datasets
+    ),
+    _Entry("personal_jobs", "Jobs that touch personal data."): lambda counts: counts.personal_jobs,
+    _Entry("personal_jobs_with_purpose", "Jobs that touch personal data with a purpose and a basis."): lambda counts: (
+        counts.personal_jobs_with_purpose
+    ),
+    _Entry("erasures_open", "Erasures with a stale or unverified dataset."): lambda counts: counts.open_erasures,
+    _Entry("erasure_nearest_deadline_timestamp_seconds", "The first deadline of an open erasure."): lambda counts: (
+        None if counts.nearest_deadline is None else counts.nearest_deadline / SECOND
+    ),
+}
+
+
+def _read(catalogue: dict[_Entry, Callable[[Source], float | None]], source: Source | None) -> Iterator[Metric]:
+    for (name, help), reading in catalogue.items():
+        if source is not None and (value := reading(source)) is not None:
+            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            yield family(PREFIX + name, help, value=float(value))
+
+
+class _Readings(Collector):
+    """Asks the monitor at each scrape."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._has_caught_up = False
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._monitor.status()
+        yield from _read(_OF_PROCESS, status)
+        # A replica that is still reading the log would report too few alerts, and its replay as a burst of events.
+        self._has_caught_up |= status.waiting_for is None
+        if self._has_caught_up and status.coverage is not None:
+            yield from _read(_OF_SCOPE, status.scope)
+            yield from _read(_OF_COVERAGE, status.coverage)
+            yield from self._alerts()
+
+    def _alerts(self) -> Iterator[Metric]:
+        alerts = self._monitor.alerts()
+        for name, help, counted in (
+            ("alerts", "Alerts that fire, acknowledged or not.", alerts),
+            ("alerts_handled", "Alerts that fire under an ack or a silence.", [one for one in alerts if one.handling]),
+        ):
+            tally = Tally((alert.kind, alert.severity) for alert in counted)
+            family = GaugeMetricFamily(PREFIX + name, help, labels=("kind", "severity"))
+            for labels in product(get_args(Kind), get_args(Severity)):
+                family.add_metric(labels, tally[labels])
+            yield family
+
+
+class Metrics:
+    """Any thread may call any method. The monitor is not asked before the first `render`."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = CollectorRegistry(auto_describe=False)
+        registry.register(_Readings(monitor))
+        ProcessCollector(registry=registry)
+        build = Gauge(PREFIX + "build_info", "Always 1.", ["version"], registry=registry)
+        build.labels(version("lineagewatch")).set(1)
+        self._latency = Histogram(
+            PREFIX + "event_to_alert_latency_seconds",
+            "From an event's arrival in Kafka to the publication of the alert change that it caused.",
+            buckets=_LATENCY_BUCKETS,
+            registry=registry,
+        )
+        by = ["receiver"]
+        self._sent = Counter(PREFIX + "deliveries_total", "Deliveries that a receiver took.", by, registry=registry)
+        self._failed = Counter(PREFIX + "delivery_failures_total", "Attempts that failed.", by, registry=registry)
+        self._failing = Gauge(PREFIX + "delivery_failing", "1 while a delivery awaits a retry.", by, registry=registry)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def observe_latency(self, seconds: float) -> None:
+        self._latency.observe(max(seconds, 0))
+
+    def observe_delivery(self, receiver: str, succeeded: bool | None) -> None:
+        """None says that this process has nothing to deliver to the receiver."""
+        self._sent.labels(receiver).inc(succeeded is True)
+        self._failed.labels(receiver).inc(succeeded is False)
+        self._failing.labels(receiver).set(succeeded is False)

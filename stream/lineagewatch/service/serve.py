@@ -1,0 +1,62 @@
+"""Runs the service and its HTTP server until a signal or a failure."""
+
+import logging
+import signal
+import socket
+import time
+from importlib.metadata import version
+
+import uvicorn
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.logs import set_up_logs
+from lineagewatch.common.threads import Watchdog
+from lineagewatch.service.service import Service
+from lineagewatch.service.settings import Settings
+from lineagewatch.web.app import create_app
+from lineagewatch.web.settings import split_address
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_STOP = 6
+# Long enough for a probe to see /healthz fail.
+_SECONDS_UNHEALTHY = 2
+
+
+def serve(settings: Settings) -> int:
+    """For the main thread. Return the exit code: stuck threads may be left, so the caller must end the process."""
+    signals: list[int] = []  # A handler must take no lock.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: signals.append(number))
+    set_up_logs(settings.log_format, settings.log_level)
+    service = Service(settings)
+    listener, crew = _listen(settings.listen), service.crew
+    config = uvicorn.Config(
+        create_app(service, settings), log_config=None, access_log=False, proxy_headers=False, server_header=False
+    )
+    server = uvicorn.Server(config)
+    log.info("starting", extra={"version": version("lineagewatch"), "role": settings.role, "listen": settings.listen})
+    service.start()
+    crew.start("the HTTP server", lambda: server.run([listener]))
+
+    watchdog = Watchdog(service.pulses, settings.stuck_after)
+    while not signals and not crew.stopping.wait(0.1):
+        if stuck := watchdog.look(time.monotonic(), service.survey.excused_until()):
+            crew.fail(stuck)
+            time.sleep(_SECONDS_UNHEALTHY)
+    server.should_exit = True
+    if crew.failure:
+        log.error(f"stopping: {crew.failure}")
+    crew.stop(_SECONDS_TO_STOP)
+    log.info("stopped")
+    return 2 if crew.failure else 0
+
+
+def _listen(address: str) -> socket.socket:
+    host, port = split_address(address)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UserError(f"cannot listen on {address}: {str(error.strerror).partition(' (')[0]}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

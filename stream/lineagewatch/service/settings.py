@@ -1,0 +1,125 @@
+"""The settings of `lineagewatch run`, and where settings come from: flags, then the environment, then a file."""
+
+import json
+import os
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.delivery.settings import DeliverySettings
+from lineagewatch.kafka.connection import Connection
+from lineagewatch.web.settings import WebSettings
+
+_PREFIX = "LINEAGEWATCH_"
+
+Model = TypeVar("Model", bound=Connection)
+
+
+class Settings(Connection, WebSettings, DeliverySettings):
+    role: Literal["all", "ingest", "monitor"] = "all"
+    data_dir: Path | None = None
+    policy: Path | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    #: Seconds without progress, while the brokers answer, after which the process gives up.
+    stuck_after: float = Field(120, ge=5)
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
+
+
+class _EnvironmentSource(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """A list is JSON, or plain values with commas between them."""
+        if get_origin(field.annotation) in (list, tuple) and not value.lstrip().startswith("["):
+            return [part.strip() for part in value.split(",") if part.strip()]
+        return json.loads(value)
+
+
+def load_settings(model: type[Model], file: Path | None, **flags: object) -> Model:
+    """The model's share of the settings. Flags that are None were not given. No error repeats a value."""
+    environment = _from_environment()
+    in_file = _from_file(file) if file else {}
+    given = {name: value for name, value in flags.items() if value is not None}
+    values: dict[str, Any] = {}
+    for layer in (in_file, environment, given):
+        values.update(_with_secret_files(layer, model))
+    try:
+        return model.model_validate({name: value for name, value in values.items() if name in model.model_fields})
+    except ValidationError as error:
+
+        def describe(mistake: ErrorDetails) -> str:
+            problem = mistake["msg"].removeprefix("Value error, ")
+            if not mistake["loc"]:
+                return problem
+            name, path = str(mistake["loc"][0]), ".".join(map(str, mistake["loc"]))
+            flag, variable = "--" + name.replace("_", "-"), _PREFIX + name.upper()
+            if name not in values:
+                return f"give {flag}, or set {variable}"
+            place = flag if name in given else variable if name in environment else f"{file}: {path}"
+            return f"{place}: {problem}"
+
+        raise UserError("\n".join(map(describe, error.errors()))) from None
+
+
+def _secrets(model: type[BaseModel]) -> list[str]:
+    def is_secret(kind: object) -> bool:
+        return kind is SecretStr or any(map(is_secret, get_args(kind)))
+
+    return [name for name, field in model.model_fields.items() if is_secret(field.annotation)]
+
+
+def _from_environment() -> dict[str, Any]:
+    try:
+        values = _EnvironmentSource(_Environment)()
+    except SettingsError as error:
+        raise UserError(f"a {_PREFIX} variable is not valid JSON: {error}") from None
+    for name in _secrets(Settings):
+        if path := os.environ.get(f"{_PREFIX}{name.upper()}_FILE"):
+            values[f"{name}_file"] = path
+    return values
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(file.read_bytes()) or {}
+    except OSError as error:
+        raise UserError(f"cannot read the settings {file}: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)  # YAML's own message would quote the line, secret or not.
+        raise UserError(f"{file}{f', line {mark.line + 1}' if mark else ''}: not valid YAML") from None
+    if not isinstance(values, dict):
+        raise UserError(f"{file}: expected `key: value` lines")
+    known = [*Settings.model_fields, *(f"{name}_file" for name in _secrets(Settings))]
+    for key in values:
+        if key not in known:
+            near = get_close_matches(str(key).lower(), known, n=1)
+            raise UserError(f"{file}: unknown setting {key!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+    if isinstance(values.get("brokers"), list):
+        values["brokers"] = ",".join(map(str, values["brokers"]))
+    return values
+
+
+def _with_secret_files(layer: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    values = dict(layer)
+    for name in _secrets(model):
+        if (path := values.pop(f"{name}_file", None)) is None:
+            continue
+        if name in values:
+            raise UserError(f"both {name} and {name}_file are set: keep one")
+        try:
+            secret = Path(str(path)).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeDecodeError) as error:
+            raise UserError(f"{name}_file: cannot read {path}: {getattr(error, 'strerror', 'not UTF-8')}") from None
+        if not secret:
+            raise UserError(f"{name}_file: {path} is empty")
+        values[name] = secret
+    return values

@@ -1,0 +1,105 @@
+"""The DPO's exports."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import BoundedSemaphore, Lock
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from lineagewatch.common.errors import Unavailable, UserError
+from lineagewatch.common.times import parse_moment, to_datetime
+from lineagewatch.queries.monitor import Monitor
+from lineagewatch.reports.catalog import ReportName
+from lineagewatch.reports.render import MEDIA_TYPES, ReportFormat
+from lineagewatch.reports.words import Language
+from lineagewatch.reports.worker import Order, Wanted, fulfil
+from lineagewatch.web.dependencies import RunningMonitor
+
+router = APIRouter(prefix="/api/v1", tags=["exports"])
+
+AsOf = Annotated[str | None, Query(description="The state at this past time, in place of the present one.")]
+
+_CHUNK = 1 << 20
+# One export is made at a time. Few may wait, since each holds a thread that the other routes need.
+_exporting, _waiting = Lock(), BoundedSemaphore(4)
+
+
+@router.get("/exports/snapshot", response_class=StreamingResponse)
+def snapshot(monitor: RunningMonitor, as_of: AsOf = None) -> StreamingResponse:
+    """A consistent cut of the state, as a DuckDB file."""
+    return _download(monitor, as_of, None, "snapshot", ".duckdb", "application/octet-stream")
+
+
+@router.get("/exports/{report}", response_class=StreamingResponse)
+def report(
+    monitor: RunningMonitor,
+    report: ReportName,
+    form: Annotated[ReportFormat, Query(alias="format")] = ReportFormat.JSON,
+    lang: Language = Language.EN,
+    id: Annotated[str | None, Query(description="For `erasure`: the request.")] = None,
+    dataset: Annotated[str | None, Query(description="For `provenance`.")] = None,
+    as_of: AsOf = None,
+) -> StreamingResponse:
+    """A report, computed from a new snapshot."""
+    needed, subject = {ReportName.DOSSIER: ("id", id), ReportName.PROVENANCE: ("dataset", dataset)}.get(
+        report, ("", None)
+    )
+    if needed and not subject:
+        raise UserError(f"the report `{report}` needs the parameter `{needed}`")
+    wanted = Wanted(name=report, form=form, language=lang, subject=subject)
+    return _download(monitor, as_of, wanted, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    if not _waiting.acquire(blocking=False):
+        raise Unavailable("several exports are being made already: try again when they are done")
+    try:
+        with _exporting:
+            yield
+    finally:
+        _waiting.release()
+
+
+def _download(
+    monitor: Monitor, as_of: str | None, wanted: Wanted | None, title: str, suffix: str, media_type: str
+) -> StreamingResponse:
+    try:
+        moment = parse_moment(as_of) if as_of else None
+    except ValueError as error:
+        raise UserError(f"as_of: {error}") from None
+    with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
+        out = Path(folder, "export" + suffix)
+        now = _make(monitor, moment, wanted, out)
+        size, file = out.stat().st_size, out.open("rb")  # It outlives its folder, until it is closed.
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+
+    name = re.sub(r"[^A-Za-z0-9]+", "-", f"{title[:80]} {to_datetime(now):%Y-%m-%d}") + suffix
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Length": str(size)}
+    return StreamingResponse(chunks(), media_type=media_type, headers=headers)
+
+
+def _make(monitor: Monitor, as_of: int | None, wanted: Wanted | None, out: Path) -> int:
+    """Returns the export's clock."""
+    waiting, history = monitor.status().waiting_for, out.with_name("history.ndjson")
+    with monitor.cut(as_of) as cut:
+        with history.open("w", encoding="utf-8") as lines:
+            lines.writelines(change.model_dump_json() + "\n" for change in (() if wanted else monitor.history()))
+        gaps = [f"The monitor had not caught up, so the latest events may be missing: {waiting}"] if waiting else []
+        try:
+            fulfil(
+                Order(
+                    store=cut.path, policy=cut.policy, now=cut.now, history=history, gaps=gaps, report=wanted, out=out
+                )
+            )
+        except ChildProcessError as error:
+            raise Unavailable(f"{error}: see the monitor's log, and whether it has memory to spare") from None
+        return cut.now

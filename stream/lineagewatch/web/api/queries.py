@@ -1,0 +1,89 @@
+"""The questions, in JSON."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from lineagewatch.queries.alerts import Alerts, AlertsQuestion
+from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, Datasets, DatasetsQuestion
+from lineagewatch.queries.catalog.jobs import JobDetail, JobQuestion, Jobs, JobsQuestion
+from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
+from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
+from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
+from lineagewatch.queries.policy.draft import Draft, DraftQuestion
+from lineagewatch.queries.policy.review import KnownNames, NamesQuestion
+from lineagewatch.web.source import LiveEstate
+
+router = APIRouter(tags=["queries"])
+
+
+@router.get(AlertsQuestion.path)
+def alerts(question: Annotated[AlertsQuestion, Query()], estate: LiveEstate) -> Alerts:
+    """What fires. An empty list is an all-clear only if `basis.caught_up` is true."""
+    return question.ask(estate)
+
+
+@router.get(ErasuresQuestion.path)
+def erasures(question: Annotated[ErasuresQuestion, Query()], estate: LiveEstate) -> Erasures:
+    """Erasure requests by deadline, without their verdicts."""
+    return question.ask(estate)
+
+
+@router.get(ErasureQuestion.path)
+def erasure(id: str, estate: LiveEstate) -> ErasureAnswer:
+    """One erasure, with every verdict and what remains to do. Percent-encode the id."""
+    return ErasureQuestion.model_construct(id=id).ask(estate)
+
+
+@router.get(DatasetsQuestion.path)
+def datasets(question: Annotated[DatasetsQuestion, Query()], estate: LiveEstate) -> Datasets:
+    """Find datasets by name, tag, type, classification or owner."""
+    return question.ask(estate)
+
+
+@router.get(DatasetQuestion.path)
+def dataset(question: Annotated[DatasetQuestion, Query()], estate: LiveEstate) -> DatasetDetail:
+    """Owner, schema, tags, aliases, readers, writers and runs."""
+    return question.ask(estate)
+
+
+@router.get(ConsumersQuestion.path)
+def consumers(question: Annotated[ConsumersQuestion, Query()], estate: LiveEstate) -> Consumers:
+    """The jobs that read a dataset, with the columns that they were seen to use."""
+    return question.ask(estate)
+
+
+@router.get(UpstreamQuestion.path)
+def upstream(question: Annotated[UpstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+    """All that has ever fed a dataset, or one of its columns."""
+    return question.ask(estate)
+
+
+@router.get(DownstreamQuestion.path)
+def downstream(question: Annotated[DownstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+    """All that a dataset, or one of its columns, has ever fed."""
+    return question.ask(estate)
+
+
+@router.get(JobsQuestion.path)
+def jobs(question: Annotated[JobsQuestion, Query()], estate: LiveEstate) -> Jobs:
+    """Find jobs by name."""
+    return question.ask(estate)
+
+
+@router.get(JobQuestion.path)
+def job(question: Annotated[JobQuestion, Query()], estate: LiveEstate) -> JobDetail:
+    """Owner, purpose, datasets and runs."""
+    return question.ask(estate)
+
+
+@router.get(DraftQuestion.path)
+def policy_draft(estate: LiveEstate) -> Draft:
+    """What neither the events nor the monitor's policy say, as a policy to fill in."""
+    return DraftQuestion().ask(estate)
+
+
+@router.get(NamesQuestion.path)
+def policy_names(estate: LiveEstate) -> KnownNames:
+    """Every name that a policy's pattern could match."""
+    return NamesQuestion().ask(estate)

@@ -1,0 +1,74 @@
+"""Health, readiness, metrics and status."""
+
+from datetime import datetime
+from importlib.metadata import version
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel, Field
+
+from lineagewatch.common.times import to_datetime
+from lineagewatch.queries.question import Answer
+from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.source import LiveEstate
+
+VERSION = version("lineagewatch")
+
+router = APIRouter(tags=["status"])
+
+
+class Coverage(BaseModel):
+    datasets: int = Field(description="Those that need a classification: not temporary, ignored or dropped.")
+    classified_datasets: int
+    personal_jobs: int
+    personal_jobs_with_purpose: int = Field(description="And with a valid legal basis.")
+    open_erasures: int
+    nearest_deadline: datetime | None
+
+
+class MonitorStatus(Answer):
+    """Null means unknown, or not this process's to know."""
+
+    version: str
+    problem: str | None = Field(description="Why /healthz fails.")
+    policy_error: str | None = Field(description="Why the changed policy file does not load. The former one stands.")
+    leader: bool
+    coverage: Coverage | None
+    ingest_lag: int | None = Field(description="Events that ingest has not committed.")
+    monitor_lag: int | None = Field(description="Records of facts that this replica has not folded.")
+    facts_offset: int | None
+    store_bytes: int | None
+
+
+# Async, so that they need none of the threads that may all be waiting for the engine.
+@router.get("/healthz", response_class=PlainTextResponse)
+async def health(monitor: RunningMonitor) -> Response:
+    """503, with the reason, if the process should be restarted."""
+    problem = monitor.status().problem
+    return PlainTextResponse(problem or "ok", 503 if problem else 200)
+
+
+@router.get("/readyz", response_class=PlainTextResponse)
+async def readiness(monitor: RunningMonitor) -> Response:
+    """503, with the reason, unless the monitor is caught up."""
+    waiting = monitor.status().waiting_for
+    return PlainTextResponse(waiting or "ready", 503 if waiting else 200)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(monitor: RunningMonitor) -> Response:
+    """In Prometheus's text format."""
+    return Response(monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/api/v1/status")
+def status(monitor: RunningMonitor, estate: LiveEstate) -> MonitorStatus:
+    """It answers even while the monitor is loading."""
+    now, coverage = monitor.status(), None
+    if counted := now.coverage:
+        deadline = None if counted.nearest_deadline is None else to_datetime(counted.nearest_deadline)
+        coverage = Coverage(**{**vars(counted), "nearest_deadline": deadline})
+    return MonitorStatus.model_validate(
+        {**vars(now), "basis": estate.basis(), "version": VERSION, "coverage": coverage}
+    )

@@ -1,0 +1,70 @@
+"""Acks and silences."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from lineagewatch.alerts.model import Alert, Handling
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.text import printable
+from lineagewatch.common.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
+from lineagewatch.events.facts import AlertCommand
+from lineagewatch.queries.monitor import Monitor
+from lineagewatch.web.dependencies import RunningMonitor
+
+router = APIRouter(tags=["commands"])
+
+_LASTS = {"ack": DAY, "silence": 7 * DAY}
+
+
+class HandlingRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    by: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    until: str | None = Field(None, description="A time, a duration such as 4h, or `now` to lift an ack or a silence.")
+
+
+class Handled(BaseModel):
+    alert: Alert = Field(description="As it was before.")
+    handling: Handling | None = Field(description="Null if it was lifted.")
+
+
+@router.post("/api/v1/alerts/{fingerprint}/ack")
+def acknowledge(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+    """Stop an alert's notifications, by default for a day, or until a warning turns critical."""
+    return _handle(monitor, "ack", fingerprint, body)
+
+
+@router.post("/api/v1/alerts/{fingerprint}/silence")
+def silence(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+    """Stop an alert's notifications, by default for a week, whatever its severity becomes."""
+    return _handle(monitor, "silence", fingerprint, body)
+
+
+def _handle(monitor: Monitor, action: Literal["ack", "silence"], fingerprint: str, body: HandlingRequest) -> Handled:
+    now = wall_clock()
+    until = now + _LASTS[action] if body.until is None else _end(body.until, now)
+    if (alert := next((one for one in monitor.alerts() if one.fingerprint == fingerprint), None)) is None:
+        raise HTTPException(404, f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
+    by, reason = printable(body.by), printable(body.reason)
+    monitor.record(AlertCommand(now, action, fingerprint, by, reason, until, alert.severity))
+    handling = Handling(action=action, by=by, time=to_datetime(now), until=to_datetime(until), reason=reason)
+    return Handled(alert=alert, handling=handling if until > now else None)
+
+
+def _end(text: str, now: int) -> int:
+    try:
+        return now + parse_duration("0" if text == "now" else text)
+    except ValueError:
+        pass
+    try:
+        until = parse_moment(text)
+    except ValueError:
+        raise UserError(
+            f"until: {text[:60]!r} is no duration such as 4h, nor a time such as 2026-03-02T10:00Z"
+        ) from None
+    if until <= now:
+        raise UserError(f"until: {text!r} has passed; to lift an ack or a silence, say `now`")
+    return until

@@ -1,0 +1,152 @@
+"""Against the real Alertmanager, with the routing of ops/, through to its receivers."""
+
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+
+from lineagewatch.delivery.http import Undelivered
+from lineagewatch.delivery.receivers.alertmanager import Mirror
+from lineagewatch.delivery.receivers.alertmanager_api import AlertmanagerApi
+from lineagewatch.delivery.site import Site
+from tests.support.inbox import SITE, handling
+from tests.support.programs import wait_for
+from tests.support.stack import Alertmanager
+
+
+@pytest.fixture
+def alertmanager(tmp_path, inbox):
+    with Alertmanager(tmp_path, inbox) as alertmanager:
+        yield alertmanager
+
+
+@pytest.fixture
+def leader(alertmanager, client):
+    """Makes a leader: a function that takes changes, and pushes."""
+
+    def new_leader(site=SITE):
+        mirror = Mirror(AlertmanagerApi(client, alertmanager.url, site.estate), site)
+
+        def push(*changes, everything=False):
+            for change in changes:
+                mirror.take(change)
+            mirror.push(everything)
+
+        return push
+
+    return new_leader
+
+
+def states(notification):
+    return sorted(
+        (one["labels"]["subject"], one["labels"]["severity"], one["status"]) for one in notification["alerts"]
+    )
+
+
+def test_a_warning_reaches_the_chat_and_resolves(leader, inbox, story):
+    push = leader()
+    push(fired := story.fire("wh/a", owner="team:crm"))
+    [alert] = inbox.wait(1, "/chat")[0]["alerts"]
+    assert alert["labels"] == {
+        "alertname": "unclassified_dataset",
+        "service": "lineagewatch",
+        "estate": "bank",
+        "fingerprint": fired.fingerprint,
+        "subject": "wh/a",
+        "namespace": "wh",
+        "severity": "warning",
+        "owner": "team:crm",
+    }
+    assert alert["annotations"]["fix"] == fired.alert.fix
+    assert alert["annotations"]["runbook_url"] == f"{SITE.base_url}/runbooks/unclassified_dataset"
+    assert datetime.fromisoformat(alert["startsAt"]) == fired.started_at
+    push(resolved := story.resolve("wh/a"))
+    [alert] = inbox.wait(2, "/chat")[1]["alerts"]
+    assert (alert["status"], datetime.fromisoformat(alert["endsAt"])) == ("resolved", resolved.time)
+    assert not inbox.taken("/pager")
+
+
+def test_new_detail_keeps_the_alert(leader, alertmanager, story):
+    push = leader()
+    push(story.fire("wh/a"))
+    [before] = alertmanager.alerts()
+    push(story.fire("wh/a", summary="Other words."))
+    [after] = alertmanager.alerts()
+    assert (after["fingerprint"], after["startsAt"]) == (before["fingerprint"], before["startsAt"])
+    assert after["annotations"]["summary"] == "Other words."
+
+
+def test_a_new_severity_ends_the_old_alert_and_says_that_it_goes_on(leader, alertmanager, inbox, story):
+    push = leader()
+    push(story.fire("wh/<!here>"))
+    inbox.wait(1, "/slack")
+    push(story.fire("wh/<!here>", "critical"))
+    assert [one["labels"]["severity"] for one in alertmanager.alerts()] == ["critical"]
+    assert states(inbox.wait(1, "/pager")[0]) == [("wh/<!here>", "critical", "firing")]
+    ending = "ENDED: Not resolved: wh/&lt;!here> goes on as critical."
+    wait_for(lambda: any(ending in one["attachments"][0]["text"] for one in inbox.taken("/slack")), "the ending")
+
+
+def test_an_ack_is_a_silence_and_never_a_resolution(leader, alertmanager, inbox, story):
+    push = leader()
+    push(story.fire("wh/a", "critical", handling=handling()), story.fire("wh/b", "critical"))
+    assert states(inbox.wait(1, "/pager")[0]) == [("wh/b", "critical", "firing")]
+    push(everything=True)
+    [silence] = alertmanager.silences()
+    assert silence["createdBy"] == "ada" and "on it" in silence["comment"]
+    push(story.fire("wh/a", "critical"))
+    assert not alertmanager.silences()
+    assert states(inbox.wait(2, "/pager")[1]) == [("wh/a", "critical", "firing"), ("wh/b", "critical", "firing")]
+
+
+def test_an_alert_that_resolves_under_an_ack_closes_its_page(leader, inbox, story):
+    push = leader()
+    push(story.fire("wh/a", "critical"))
+    inbox.wait(1, "/pager")
+    push(story.fire("wh/a", "critical", handling=handling()))
+    push(story.resolve("wh/a"))
+    assert states(inbox.wait(2, "/pager")[1]) == [("wh/a", "critical", "resolved")]
+
+
+def test_a_new_leader_ends_what_the_old_one_could_not(leader, alertmanager, story):
+    history = [story.fire("wh/a"), story.fire("wh/b"), story.fire("wh/c", handling=handling())]
+    leader()(*history)
+    starts = {one["labels"]["subject"]: one["startsAt"] for one in alertmanager.alerts()}
+    leader()(*history, story.resolve("wh/a"))
+    del starts["wh/a"]
+    assert {one["labels"]["subject"]: one["startsAt"] for one in alertmanager.alerts()} == starts
+    assert len(alertmanager.silences()) == 1
+
+
+def test_a_restarted_alertmanager_gets_alerts_and_silences_again(leader, alertmanager, story):
+    push = leader()
+    push(story.fire("wh/a"), story.fire("wh/b", handling=handling()))
+    alertmanager.kill()
+    with pytest.raises(Undelivered):
+        push(story.fire("wh/c"))
+    alertmanager.start()
+    push()
+    assert (len(alertmanager.alerts()), len(alertmanager.silences())) == (3, 1)
+
+
+def test_other_estates_and_peoples_silences_are_left_alone(leader, alertmanager, story):
+    acked = story.fire("wh/a", handling=handling())
+    leader(Site("other", SITE.base_url))(acked)
+    labels = {"service": "lineagewatch", "estate": SITE.estate, "fingerprint": acked.fingerprint}
+    now = datetime.now(UTC)
+    theirs = {
+        "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in labels.items()],
+        "startsAt": now.isoformat(),
+        "endsAt": (now + timedelta(hours=1)).isoformat(),
+        "createdBy": "bob",
+        "comment": "maintenance",
+    }
+    httpx.post(f"{alertmanager.url}/api/v2/silences", json=theirs).raise_for_status()
+    leader()(acked, story.resolve("wh/a"))
+    assert [one["labels"]["estate"] for one in alertmanager.alerts()] == ["other"]
+    assert sorted(one["createdBy"] for one in alertmanager.silences()) == ["ada", "bob"]
+
+
+def test_something_else_at_the_url_is_a_failed_delivery(inbox, client):
+    with pytest.raises(Undelivered, match="not Alertmanager's"):
+        Mirror(AlertmanagerApi(client, inbox.url, SITE.estate), SITE).push(everything=True)

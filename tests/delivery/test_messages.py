@@ -1,0 +1,95 @@
+import json
+
+import pytest
+from pydantic import SecretStr
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from lineagewatch.delivery.http import Undelivered
+from lineagewatch.delivery.notifications import Notice, group
+from lineagewatch.delivery.receivers.slack import send_slack, slack_message
+from lineagewatch.delivery.receivers.webhook import send_webhook
+from lineagewatch.delivery.settings import signing_key
+from tests.support.inbox import SECRET, SITE, handling
+
+
+def grouped(*pairs):
+    return group([Notice.of(change, event, SITE) for event, change in pairs], SITE)
+
+
+def slack_text(*pairs):
+    [notification] = grouped(*pairs)
+    return json.dumps(slack_message(notification, SITE), ensure_ascii=False)
+
+
+def test_one_notification_a_namespace_and_pages_first(story):
+    changes = [story.fire("crm/a"), story.fire("crm/b"), story.fire("wh/a"), story.fire("wh/b", "critical")]
+    assert [(one.title, one.page) for one in grouped(*(("fired", change) for change in changes))] == [
+        ("Unclassified datasets in wh: 2 fired (1 critical)", True),
+        ("Unclassified datasets in crm: 2 fired", False),
+    ]
+
+
+@pytest.mark.parametrize(("then", "page"), [("updated", True), ("acknowledged", False), ("resolved", False)])
+def test_a_backlog_pages_only_for_what_still_needs_somebody(story, then, page):
+    [notification] = grouped(("fired", story.fire("wh/a", "critical")), (then, story.fire("wh/a", "critical")))
+    assert notification.page is page
+    assert [change.sequence for change in notification.changes] == [1, 2]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(SECRET, SECRET), ("plain wörds", "plain wörds".encode())])
+def test_the_reference_library_verifies_the_signature(inbox, client, story, ours, theirs):
+    [notification] = grouped(("fired", story.fire("wh/größe")))
+    send_webhook(client, inbox.url, signing_key(SecretStr(ours)), SITE, notification)
+    [request] = inbox.requests
+    [change] = Webhook(theirs).verify(request.body, request.headers)["changes"]
+    assert change["alert"]["subject"] == "wh/größe"
+    assert change["url"] == f"{SITE.base_url}/alerts/{change['fingerprint']}"
+    with pytest.raises(WebhookVerificationError):
+        Webhook(theirs).verify(request.body.replace(b"warning", b"critical"), request.headers)
+
+
+def test_a_body_that_is_too_large_arrives_in_parts(inbox, client, story):
+    inbox.answer = lambda request: (413, {}, b"") if len(request.body) > 10_000 else None
+    names = [f"wh/t{number}" for number in range(50)]
+    [notification] = grouped(*(("fired", story.fire(name)) for name in names))
+    send_webhook(client, inbox.url, b"key", SITE, notification)
+    parts = inbox.taken()
+    assert [change["alert"]["subject"] for part in parts for change in part["changes"]] == names
+    assert len({part["id"] for part in parts}) == len(parts) > 1
+
+
+def test_one_change_that_is_too_large_is_not_dropped(inbox, client, story):
+    inbox.answer = lambda _: (413, {}, b"")
+    with pytest.raises(Undelivered, match="413"):
+        send_webhook(client, inbox.url, b"key", SITE, *grouped(("fired", story.fire("wh/a"))))
+
+
+def test_slack_gets_the_fix_the_owner_and_the_links(story):
+    text = slack_text(("fired", change := story.fire("wh/a", "critical", owner="team:crm")))
+    for part in ("FIRED, critical", "team:crm", "WHOSE_DATA", "/runbooks/unclassified_dataset", change.fingerprint):
+        assert part in text
+
+
+def test_an_ack_does_not_read_as_resolved(story):
+    text = slack_text(("acknowledged", story.fire("wh/a", handling=handling(reason="asked CRM"))))
+    assert "It still fires. Acknowledged by ada" in text and "asked CRM" in text
+    assert "resolved" not in text.lower()
+
+
+def test_slack_is_spared_mere_updates(inbox, client, story):
+    send_slack(client, inbox.url, SITE, *grouped(("updated", story.fire("wh/a"))))
+    assert not inbox.requests
+
+
+def test_names_cannot_mention_anybody_or_overflow_a_message(story):
+    names = [f"<!channel>/{'😀' * 4000}{number}" for number in range(200)]
+    message = slack_message(*grouped(*(("fired", story.fire(name)) for name in names)), SITE)
+    assert "<" not in message["text"]
+    assert len(message["blocks"]) <= 50
+    for block in message["blocks"]:
+        if block["type"] == "section":
+            assert block["text"]["type"] == "plain_text"
+            assert len(block["text"]["text"].encode("utf-16-le")) <= 6000
+        elif block["type"] == "context":
+            assert "channel" not in json.dumps(block)
+    assert "and 177 more" in json.dumps(message)

@@ -1,0 +1,61 @@
+"""The supervisor, with a script in the worker's place: Faust cannot be made to lose its group at will."""
+
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from lineagewatch.ingest import supervisor
+from lineagewatch.ingest.orders import REFUSED, WORKING
+from lineagewatch.service.settings import Settings
+from tests.support.programs import wait_for
+
+JOINING = "it is joining its consumer group"
+
+
+@pytest.fixture
+def supervising(tmp_path, monkeypatch):
+    """Yields the supervisor, and a file with a line for each worker. The first keeps saying `first_says`."""
+
+    @contextmanager
+    def start(first_says, kafka_away=False):
+        starts, worker = tmp_path / "starts", tmp_path / "worker"
+        starts.touch()
+        worker.write_text(
+            f"#!/bin/sh\necho >>'{starts}'\n"
+            f"[ $(wc -l <'{starts}') = 1 ] && says='{first_says}' || says='{WORKING}'\n"
+            'while echo "$says"; do sleep 0.05; done &\ncat >/dev/null\nkill $!\n'
+        )
+        worker.chmod(0o755)
+        monkeypatch.setattr(sys, "executable", str(worker))
+        monkeypatch.setattr(supervisor, "_SECONDS_TO_REJOIN", 0.2)
+        excused_until = time.monotonic if kafka_away else lambda: 0
+        survey = SimpleNamespace(trouble=None, latest=SimpleNamespace(lineage_id="id"), excused_until=excused_until)
+        stopping = threading.Event()
+        running = supervisor.Supervisor(Settings(brokers="127.0.0.1:1", role="ingest"), survey, stopping)
+        (thread := threading.Thread(target=running.run)).start()
+        try:
+            yield running, starts
+        finally:
+            stopping.set()
+            thread.join()
+
+    return start
+
+
+def test_a_worker_that_stays_out_of_its_group_is_replaced(supervising):
+    with supervising(JOINING) as (running, starts):
+        wait_for(lambda: running.has_worked, "the second worker")
+        assert running.waiting_for is None
+        assert starts.read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(("says", "kafka_away"), [(JOINING, True), (f"{REFUSED} for facts", False)])
+def test_a_worker_is_not_replaced_for_what_kafka_does(supervising, says, kafka_away):
+    with supervising(says, kafka_away) as (running, starts):
+        wait_for(lambda: running.waiting_for == f"ingest: {says}", "the worker's word")
+        time.sleep(1.2)
+        assert starts.read_text() == "\n"
