@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.memory import collect_garbage_rarely
 from lineagewatch.common.times import wall_clock
 from lineagewatch.events.decode import decode
@@ -42,7 +42,7 @@ def preload(store: Store, events: Iterable[bytes]) -> None:
         fold(store, batch)
 
 
-def stream(board: Board, events: Iterable[bytes]) -> tuple[float, float]:
+def stream(active: ActiveAlerts, events: Iterable[bytes]) -> tuple[float, float]:
     """CPU seconds in ingest's code and in the monitor's, with the clock at the last event."""
     ingest = monitor = 0.0
     remaining = iter(events)
@@ -50,8 +50,8 @@ def stream(board: Board, events: Iterable[bytes]) -> tuple[float, float]:
         began = process_time()
         records = list(pack(facts_of(batch)))
         packed = process_time()
-        board.engine.apply([fact for record in records for fact in unpack(record)])
-        board.refresh(board.engine.store.totals.last_event or 0)
+        active.engine.apply([fact for record in records for fact in unpack(record)])
+        active.refresh(active.engine.store.totals.last_event or 0)
         ingest, monitor = ingest + packed - began, monitor + process_time() - packed
     return ingest, monitor
 
@@ -89,16 +89,16 @@ def serve_case(folder: Path, pipe: Connection) -> None:
     with Store(folder / "store") as store, (folder / "history").open("rb") as history:
         preload(store, history)
         began = process_time()
-        board = Board(Engine(store, Policy()))
-        board.refresh(store.totals.last_event or 0)
+        active = ActiveAlerts(Engine(store, Policy()))
+        active.refresh(store.totals.last_event or 0)
         loading = process_time() - began
         # The first hour after the erasures changes their verdicts, which is work that events without them lack.
         first = (folder / "settling").read_bytes().splitlines()
-        pipe.send((loading, sum(stream(board, first)) / len(first)))
+        pipe.send((loading, sum(stream(active, first)) / len(first)))
         with (folder / "rounds").open("rb") as events:
             while pipe.recv():
-                pipe.send([seconds / _ROUND for seconds in stream(board, islice(events, _ROUND))])
-        still_open = board.engine.coverage().open_erasures
+                pipe.send([seconds / _ROUND for seconds in stream(active, islice(events, _ROUND))])
+        still_open = active.engine.coverage().open_erasures
     pipe.send((getrusage(RUSAGE_SELF).ru_maxrss / 1024, still_open))
 
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from lineagewatch_emit.declaration import Declaration
 from lineagewatch_emit.events import Dataset, ErasureRequest, Job, dataset_event
-from lineagewatch_emit.run import Plan, Run
+from lineagewatch_emit.run import Run, RunPlan
 from lineagewatch_emit.sender import Sender
 from lineagewatch_emit.values import Moment, Named, Tags, moment_of, name_of, names_of, tags_of, text_of
 
@@ -38,7 +38,7 @@ def erasing(
     # Deleting one person's rows keeps everybody else's, so to other erasures it is an append.
     outputs = [Dataset(name, mode="append", erasure=request) for name in names]
     described = Job(name_of(job), "data-subject-erasure", "legal-obligation", text_of(owner, "owner"))
-    return Declaration(Plan(described, outputs=outputs))
+    return Declaration(RunPlan(described, outputs=outputs))
 
 
 def erasure(

@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, TypeVar, cast
 
 from lineagewatch_emit.events import Dataset, Job
-from lineagewatch_emit.run import Plan, Run
+from lineagewatch_emit.run import Run, RunPlan
 from lineagewatch_emit.values import (
     Mode,
     Named,
@@ -55,7 +55,7 @@ def declare(
     )
     inputs, outputs = ([Dataset(name) for name in names_of(side)] for side in (reads, writes))
     tags = {name_of(dataset): tags_of(given) for dataset, given in (classify or {}).items()}
-    return Declaration(Plan(described, inputs, outputs, tags, mode_of(mode)))
+    return Declaration(RunPlan(described, inputs, outputs, tags, mode_of(mode)))
 
 
 def current_run() -> Run:
@@ -68,7 +68,7 @@ def current_run() -> Run:
 class Declaration:
     """What `declare` returns. A decorated function may run concurrently; one `with` block may not."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
         self._open: list[tuple[Run, Run | None]] = []
 

@@ -12,7 +12,7 @@ from lineagewatch_emit.values import Mode, Name, Named, Tag, Tags, mode_of, name
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """What is known before a run starts, already checked."""
 
     job: Job
@@ -25,7 +25,7 @@ class Plan:
 class Run:
     """A running job. What is added here goes out with its COMPLETE or FAIL. Threads may share it."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RunPlan) -> None:
         self.id = str(generate_new_uuid())
         self._plan = plan
         self._inputs = {dataset.name: replace(dataset) for dataset in plan.inputs}

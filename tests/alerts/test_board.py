@@ -2,7 +2,7 @@ import shlex
 
 import yaml
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import fingerprint
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.policy.model import Policy
@@ -15,20 +15,20 @@ QUIET = {"datasets": {"*": {"tags": {"sensitivity": "internal"}}}}
 def test_alerts_fire_escalate_and_resolve_as_time_alone_passes():
     policy = {"datasets": {"wh/a": {"expires": "40d"}, **QUIET["datasets"]}}
     with judged([*rebuild("a", 1, "src"), *erase("R1", 10, "src")], policy, now=11) as engine:
-        board, seen = Board(engine), []
+        active, seen = ActiveAlerts(engine), []
         for hours in (33.99, 34, 10 + 24 * 24, 10 + 31 * 24, 1.25 + 40 * 24):
-            changed = board.refresh(micros(hours))
-            seen.append((len(changed), [(one.severity, one.erasure.overdue) for one in board.alerts()]))
+            changed = active.refresh(micros(hours))
+            seen.append((len(changed), [(one.severity, one.erasure.overdue) for one in active.alerts()]))
     assert seen == [(0, []), (1, [("warning", False)]), (1, [("critical", False)]), (1, [("critical", True)]), (1, [])]
 
 
 def test_an_unfinished_run_is_judged_once_its_grace_is_over():
     events = [*run("j", 1, purpose=("billing", "contract")), *run("j", 2, state=None)]
     with judged(events, now=2.2) as engine:
-        board = Board(engine)
-        assert not board.alerts()
-        board.refresh(micros(2.25))
-        assert "used to declare 'billing'" in board.alerts()[0].summary
+        active = ActiveAlerts(engine)
+        assert not active.alerts()
+        active.refresh(micros(2.25))
+        assert "used to declare 'billing'" in active.alerts()[0].summary
 
 
 def test_an_alert_names_evidence_and_owner_and_another_run_is_no_news():
@@ -36,11 +36,11 @@ def test_an_alert_names_evidence_and_owner_and_another_run_is_no_news():
         return run("export", hour, [PERSONAL], id=f"run-{hour}", ownership={"owners": [{"name": "team-fraud"}]})
 
     with judged(export(1)) as engine:
-        board = Board(engine)
-        (first,) = board.alerts()
+        active = ActiveAlerts(engine)
+        (first,) = active.alerts()
         engine.apply(facts_of(export(2)))
-        board.refresh(micros(100))
-        (second,) = board.alerts()
+        active.refresh(micros(100))
+        (second,) = active.alerts()
     assert (first.owner, first.evidence.job, first.evidence.run, second.evidence.run) == (
         "team-fraud",
         "etl/export",
@@ -56,22 +56,22 @@ def test_fingerprints_never_change():
 
 def test_the_policy_lines_of_an_alert_mend_it_alone():
     with judged(run("j", 1, writes=['odd: "name" [*] #', "odd: other"])) as engine:
-        board = Board(engine)
-        engine.set_policy(Policy.model_validate(yaml.safe_load(board.alerts()[0].fix)))
-        board.refresh(micros(100))
-        assert [one.subject for one in board.alerts() if one.kind == "unclassified_dataset"] == ["wh/odd: other"]
+        active = ActiveAlerts(engine)
+        engine.set_policy(Policy.model_validate(yaml.safe_load(active.alerts()[0].fix)))
+        active.refresh(micros(100))
+        assert [one.subject for one in active.alerts() if one.kind == "unclassified_dataset"] == ["wh/odd: other"]
 
 
 def test_names_stay_text_in_the_command_of_an_alert():
     with judged([*append("a; rm $(x)", 1, "src"), *erase("it's", 10, "src")], QUIET) as engine:
-        command = Board(engine).alerts()[0].fix.splitlines()[-1]
+        command = ActiveAlerts(engine).alerts()[0].fix.splitlines()[-1]
     assert shlex.split(command)[:5] == ["lineagewatch", "erasure", "attest", "it's", "wh/a; rm $(x)"]
 
 
 def test_the_alert_of_a_huge_erasure_fits_one_record():
     copies = [event for number in range(3000) for event in append(f"{'long_' * 20}{number}", 1, "src")]
     with judged([*copies, *erase("R1", 10, "src")], QUIET) as engine:
-        (alert,) = Board(engine).alerts()
+        (alert,) = ActiveAlerts(engine).alerts()
     assert (alert.erasure.stale, alert.erasure.cut) == (3000, True) and len(alert.model_dump_json()) < 200_000
 
 
@@ -80,7 +80,7 @@ def test_an_ack_ends_when_its_time_is_up_or_the_alert_turns_critical():
     ack = AlertCommand(micros(5), "ack", key, "on-call", "looking", micros(200), "warning")
     for hours, events in ((200, []), (101, dataset_event(101, "src", tags={"pii": "true"}))):
         with judged(rebuild("a", 1, "src"), commands=[ack]) as engine:
-            board = Board(engine)
-            assert board.get(key).handling.by == "on-call"
+            active = ActiveAlerts(engine)
+            assert active.get(key).handling.by == "on-call"
             engine.apply(facts_of(events))
-            assert key in board.refresh(micros(hours)) and board.get(key).handling is None
+            assert key in active.refresh(micros(hours)) and active.get(key).handling is None

@@ -8,7 +8,7 @@ from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.load import parse_policy
 from lineagewatch.queries.policy.draft import DraftQuestion
 from lineagewatch.queries.policy.reach import Reach
-from lineagewatch.queries.source import StillEstate
+from lineagewatch.queries.source import FileSource
 from tests.support.events import dataset, erase, judged, rebuild, run, write_events
 
 UNTAGGED = [*run("load", 0, ["raw"], ["clean"]), *rebuild("report", 1, "clean"), *run("dates", 0, writes=["calendar"])]
@@ -16,7 +16,7 @@ UNTAGGED = [*run("load", 0, ["raw"], ["clean"]), *rebuild("report", 1, "clean"),
 
 def drafted(events, policy=None):
     with judged(events, policy) as engine:
-        return DraftQuestion().ask(StillEstate(engine)).draft
+        return DraftQuestion().ask(FileSource(engine)).draft
 
 
 def asked(draft, section):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
 from lineagewatch.state.fold import fold
@@ -18,10 +18,10 @@ from tests.support.events import facts_of, micros
 randoms = st.randoms(use_true_random=True)
 
 
-def outcome(board):
-    engine = board.engine
+def outcome(active):
+    engine = active.engine
     return (
-        [alert.model_dump() for alert in board.alerts()],
+        [alert.model_dump() for alert in active.alerts()],
         [erasure.model_dump() for erasure in engine.erasures()],
         # A walk that is wrong about the past may show in a verdict only much later.
         {request.id: engine.erasure_rule.walk(request).holds for request in engine.erasure_rule.requests()},
@@ -31,9 +31,9 @@ def outcome(board):
 
 
 def from_scratch(store, policy, now):
-    board = Board(Engine(store, policy))
-    board.refresh(now)
-    return outcome(board)
+    active = ActiveAlerts(Engine(store, policy))
+    active.refresh(now)
+    return outcome(active)
 
 
 def history(random):
@@ -52,23 +52,23 @@ def test_any_order_repeats_batches_and_restarts_give_the_same_result(random):
 
         stream = facts + random.sample(facts, len(facts) // 3)
         random.shuffle(stream)
-        board = Board(Engine(Store(Path(folder, "stream")), Policy.model_validate(random_policy(random))))
+        active = ActiveAlerts(Engine(Store(Path(folder, "stream")), Policy.model_validate(random_policy(random))))
         while stream:
             size = random.choice([1, 1, 2, 5, 20])
-            board.engine.apply(stream[:size])
+            active.engine.apply(stream[:size])
             del stream[:size]
             if random.random() < 0.7:
-                board.refresh(now - random.randrange(20) * 3_600_000_000, seconds=random.choice([None, 0]))
-            if random.random() < 0.15 and board.engine.policy is not policy:
-                board.engine.set_policy(policy)
+                active.refresh(now - random.randrange(20) * 3_600_000_000, seconds=random.choice([None, 0]))
+            if random.random() < 0.15 and active.engine.policy is not policy:
+                active.engine.set_policy(policy)
             if random.random() < 0.03:
-                board.engine.store.close()
-                board = Board(Engine(Store(Path(folder, "stream")), policy))
-        if board.engine.policy is not policy:
-            board.engine.set_policy(policy)
-        with closing(board.engine.store):
-            board.refresh(now)
-            assert outcome(board) == expected
+                active.engine.store.close()
+                active = ActiveAlerts(Engine(Store(Path(folder, "stream")), policy))
+        if active.engine.policy is not policy:
+            active.engine.set_policy(policy)
+        with closing(active.engine.store):
+            active.refresh(now)
+            assert outcome(active) == expected
 
 
 @given(randoms)
@@ -77,14 +77,14 @@ def test_each_step_of_a_live_stream_equals_a_fresh_evaluation(random):
     facts, policy = history(random)
     facts.sort(key=lambda fact: getattr(fact, "time", 0) + random.choice([0] * 9 + [micros(5) - micros(0)]))
     with TemporaryDirectory() as folder, Store(Path(folder), durable=False) as store:
-        board, now = Board(Engine(store, policy)), micros(0)
+        active, now = ActiveAlerts(Engine(store, policy)), micros(0)
         while facts:
             size = random.choice([1, 1, 1, 3])
             now = max(now, *(getattr(fact, "time", 0) for fact in facts[:size]))
-            board.engine.apply(facts[:size])
+            active.engine.apply(facts[:size])
             del facts[:size]
-            board.refresh(now)
+            active.refresh(now)
             if random.random() < 0.2:
-                assert outcome(board) == from_scratch(store, policy, now)
-        board.refresh(micros(2000))
-        assert outcome(board) == from_scratch(store, policy, micros(2000))
+                assert outcome(active) == from_scratch(store, policy, now)
+        active.refresh(micros(2000))
+        assert outcome(active) == from_scratch(store, policy, micros(2000))

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from lineagewatch.queries.source import StillEstate
+from lineagewatch.queries.source import FileSource
 from tests.support.events import dataset, erase, identity, judged, run
 
 CUSTOMER = {"subject_type": "customer"}
@@ -77,4 +77,4 @@ def events():
 @contextmanager
 def estate_of(events, policy=None, **options):
     with judged(events, policy, **options) as engine:
-        yield StillEstate(engine)
+        yield FileSource(engine)

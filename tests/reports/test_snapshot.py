@@ -6,7 +6,7 @@ import shutil
 import duckdb
 import pytest
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import to_datetime
@@ -80,7 +80,7 @@ def test_erasures_read_back_as_the_engine_reported_them():
 
 def test_the_history_ends_at_the_clock_and_holds_each_change_once(tmp_path):
     with judged(events(), POLICY) as engine:
-        alert = Board(engine).alerts()[0]
+        alert = ActiveAlerts(engine).alerts()[0]
     times = [to_datetime(micros(hours)) for hours in (50, 50, 101)]
     same = {"fingerprint": alert.fingerprint, "change": "fired", "status": "firing", "alert": alert}
     history = [

@@ -13,8 +13,8 @@ def test_a_monitor_refuses_a_pdf_that_would_take_its_memory(tmp_path, monkeypatc
     with Store(tmp_path / "store") as store:
         fold(store, facts_of(shop.events()))
     (history := tmp_path / "history").touch()
-    wanted = worker.Wanted(name="art30", form="pdf", language="en", subject=None)
-    order = worker.Order(
+    wanted = worker.ReportRequest(name="art30", form="pdf", language="en", subject=None)
+    order = worker.ExportJob(
         store=tmp_path / "store",
         policy=Policy(),
         now=micros(99),

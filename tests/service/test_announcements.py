@@ -1,4 +1,4 @@
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.changes import next_change
 from lineagewatch.common.times import to_datetime
 from tests.support.events import dataset_event, judged, micros
@@ -6,7 +6,7 @@ from tests.support.events import dataset_event, judged, micros
 
 def test_only_news_is_published_and_the_sequence_goes_on():
     with judged(dataset_event(0, "table")) as engine:
-        (warning,) = Board(engine).alerts()
+        (warning,) = ActiveAlerts(engine).alerts()
     seen_again = warning.model_copy(update={"evidence": warning.evidence.model_copy(update={"run": "another"})})
     owned = warning.model_copy(update={"owner": "team"})
     critical = owned.model_copy(update={"severity": "critical"})

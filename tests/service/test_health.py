@@ -1,11 +1,11 @@
-from lineagewatch.common.threads import Pulse, Watchdog
+from lineagewatch.common.threads import Heartbeat, Watchdog
 
 
 def first_complaint(seconds, kafka_away_until=0):
     """The second, of those given, at which a part that never beats is found stuck."""
-    pulse = Pulse("ingest")
-    watchdog = Watchdog([pulse], 60)
-    start = pulse.at + 0.5
+    heartbeat = Heartbeat("ingest")
+    watchdog = Watchdog([heartbeat], 60)
+    start = heartbeat.at + 0.5
     return next(one for one in seconds if watchdog.look(start + one, start + min(one, kafka_away_until) - 0.5))
 
 

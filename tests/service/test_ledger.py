@@ -1,16 +1,16 @@
-from lineagewatch.kafka.ledger import Ledger, Source, Span, read_source
+from lineagewatch.kafka.ledger import EventRange, Ledger, Span, read_source
 from lineagewatch.service.data_dir import store_ledger, stored_ledger
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 
 
 def enter(ledger, start, end, resumed=True, topic_id="A"):
-    return [gap.description for gap in ledger.enter(Source("events", topic_id, [Span(0, start, end, resumed)]))]
+    return [gap.description for gap in ledger.enter(EventRange("events", topic_id, [Span(0, start, end, resumed)]))]
 
 
 def test_the_first_format_of_the_header_is_read():
     header = b'{"topic":"events","topic_id":"A","spans":[[3,10,20,true]]}'
-    assert read_source(header) == Source("events", "A", [Span(3, 10, 20, True)])
+    assert read_source(header) == EventRange("events", "A", [Span(3, 10, 20, True)])
 
 
 def test_a_late_start_and_events_read_twice_are_no_gap():

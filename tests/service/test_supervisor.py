@@ -33,9 +33,9 @@ def supervising(tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "executable", str(worker))
         monkeypatch.setattr(supervisor, "_SECONDS_TO_REJOIN", 0.2)
         excused_until = time.monotonic if kafka_away else lambda: 0
-        survey = SimpleNamespace(trouble=None, latest=SimpleNamespace(lineage_id="id"), excused_until=excused_until)
+        poller = SimpleNamespace(trouble=None, latest=SimpleNamespace(lineage_id="id"), excused_until=excused_until)
         stopping = threading.Event()
-        running = supervisor.Supervisor(Settings(brokers="127.0.0.1:1", role="ingest"), survey, stopping)
+        running = supervisor.Supervisor(Settings(brokers="127.0.0.1:1", role="ingest"), poller, stopping)
         (thread := threading.Thread(target=running.run)).start()
         try:
             yield running, starts

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import unpack
 from lineagewatch.policy.model import Policy
@@ -42,8 +42,8 @@ def from_files(sample, folder):
 )
 def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
     with open_sample(SAMPLES / sample, tmp_path) as store:
-        board = Board(engine := Engine(store, Policy()))
-        board.refresh(micros(100))
+        active = ActiveAlerts(engine := Engine(store, Policy()))
+        active.refresh(micros(100))
         scope, erasure = scope_of(store), engine.erasure("R1")
         assert (scope.accepted, scope.rejected, scope.gaps) == (15, 1, ["offsets 3 to 9 expired"])
         assert store.offset == len((SAMPLES / "facts-1.ndjson").read_bytes().splitlines())
@@ -54,7 +54,7 @@ def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
             "wh/src": "cleared",
         }
         assert (erasure.extended, erasure.deadline.isoformat()) == (True, "2026-06-01T00:00:00+00:00")
-        assert {(one.subject, one.reason, one.owner, bool(one.handling)) for one in board.alerts()} == {
+        assert {(one.subject, one.reason, one.owner, bool(one.handling)) for one in active.alerts()} == {
             ("etl/copy", "dropped", "team-crm", True),
             ("R1", "stale", None, False),
             ("wh/declared", "never_classified", None, False),
@@ -66,5 +66,5 @@ def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
         assert len(store.shapes[next(store.runs_of("etl/wide")).shape].inputs) == 60
 
         engine.apply(facts_of(rebuild("hive://meta/crm.copy", 50, "src")))
-        board.refresh(micros(100))
+        active.refresh(micros(100))
         assert engine.erasure("R1").datasets[0].state == "cleared"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
-from lineagewatch.alerts.model import AlertChange, Handling
+from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.alerts.wording import to_alert
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.findings import Unclassified
@@ -79,7 +79,7 @@ class Inbox:
 
 def handling(action="ack", hours=1, reason="on it"):
     now = datetime.now(UTC)
-    return Handling(action=action, by="ada", time=now, until=now + timedelta(hours=hours), reason=reason)
+    return Suppression(action=action, by="ada", time=now, until=now + timedelta(hours=hours), reason=reason)
 
 
 class Story:

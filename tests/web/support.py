@@ -7,9 +7,9 @@ from threading import Lock, Thread
 import httpx
 import uvicorn
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.errors import Unavailable
-from lineagewatch.queries.monitor import Status
+from lineagewatch.queries.monitor import MonitorStatus
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
 from lineagewatch.web.settings import WebSettings
@@ -22,12 +22,12 @@ class StillMonitor:
     """Set `waiting_for` to make it lag, and `loading` to make it refuse."""
 
     def __init__(self, engine):
-        self.engine, self.board, self.lock = engine, Board(engine), Lock()
+        self.engine, self.active, self.lock = engine, ActiveAlerts(engine), Lock()
         self.waiting_for, self.loading, self.submitted = None, False, []
 
     def status(self):
         scope, coverage = scope_of(self.engine.store), self.engine.coverage()
-        return Status(None, self.waiting_for, True, scope, coverage, 0, 0, 0, 0, None)
+        return MonitorStatus(None, self.waiting_for, True, scope, coverage, 0, 0, 0, 0, None)
 
     def _check(self):
         if self.loading:
@@ -35,7 +35,7 @@ class StillMonitor:
 
     def alerts(self):
         self._check()
-        return self.board.alerts()
+        return self.active.alerts()
 
     @contextmanager
     def reading(self):

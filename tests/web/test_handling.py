@@ -15,7 +15,7 @@ def client():
 
         def record(command):
             client.monitor.engine.apply([command])
-            client.monitor.board.refresh(wall_clock())
+            client.monitor.active.refresh(wall_clock())
 
         client.monitor.record = record
         client.path = f"/api/v1/alerts/{client.monitor.alerts()[0].fingerprint}"

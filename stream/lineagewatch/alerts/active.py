@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from lineagewatch.alerts.model import Alert, Handling, fingerprint
+from lineagewatch.alerts.model import Alert, Suppression, fingerprint
 from lineagewatch.alerts.wording import to_alert
 from lineagewatch.common.times import to_datetime
 from lineagewatch.events.facts import AlertCommand
-from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.engine import Engine, Subject
 
 
@@ -14,7 +14,7 @@ def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
     return sorted(alerts, key=lambda alert: (alert.severity != "critical", alert.kind, alert.subject))
 
 
-class Board:
+class ActiveAlerts:
     """`refresh` belongs to the thread that owns the engine. Any thread may call `alerts` and `get` meanwhile."""
 
     def __init__(self, engine: Engine) -> None:
@@ -23,7 +23,7 @@ class Board:
         self._subjects: dict[str, Subject] = {}
         self._commands: dict[str, list[AlertCommand]] = {}
         self._notices_seen = 0
-        self._handled = Agenda()
+        self._handled = DirtySet()
         for subject in engine.findings:
             self._word(subject)
 
@@ -63,7 +63,7 @@ class Board:
         self._alerts[key], self._subjects[key] = alert, subject
         return key
 
-    def _handling(self, alert: Alert) -> Handling | None:
+    def _handling(self, alert: Alert) -> Suppression | None:
         """The last word counts. An ack of a warning does not cover it once it is critical."""
         commands = self._commands.get(alert.fingerprint)
         if not commands:
@@ -74,4 +74,4 @@ class Board:
             return None
         self._handled.wake(alert.fingerprint, last.until)
         time, until = to_datetime(last.time), to_datetime(last.until)
-        return Handling(action=last.action, by=last.by, time=time, until=until, reason=last.reason)
+        return Suppression(action=last.action, by=last.by, time=time, until=until, reason=last.reason)

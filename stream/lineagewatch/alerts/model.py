@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from lineagewatch.common.schema_names import published_as
 from lineagewatch.rules.erasure.explain.report import Evidence, NextStep
 from lineagewatch.rules.findings import Kind, Severity
 from lineagewatch.rules.profiles import Origin
@@ -17,7 +18,8 @@ def fingerprint(kind: str, subject: str) -> str:
     return sha256(f"{kind}\n{subject}".encode()).hexdigest()[:16]
 
 
-class Handling(BaseModel):
+@published_as("Handling")
+class Suppression(BaseModel):
     """An operator's ack or silence. It stops notifications, and changes no verdict."""
 
     action: Literal["ack", "silence"]
@@ -58,7 +60,7 @@ class Alert(BaseModel):
     owner_origin: Origin | None
     runbook: str = Field(description="Its path in the repository. A monitor serves it at /runbooks/KIND.")
     erasure: ErasureDetail | None = None
-    handling: Handling | None = None
+    handling: Suppression | None = None
 
     def news(self) -> str:
         """A digest of what deserves a new record. One more run that shows the same thing does not."""

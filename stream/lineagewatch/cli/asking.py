@@ -14,7 +14,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.policy.load import load_policy
 from lineagewatch.queries.catalog.briefs import Classification
 from lineagewatch.queries.question import A, Asker, Question, complaint
-from lineagewatch.queries.source import StillEstate
+from lineagewatch.queries.source import FileSource
 from lineagewatch.rules.offline import engine_over_files
 
 DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="namespace/name, in any of its spellings.")]
@@ -36,8 +36,8 @@ def asking(url: str | None, paths: list[Path] | None, policy: Path | None, now: 
     try:
         if paths:
             with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
-                estate = StillEstate(engine)
-                yield lambda question: question.ask(estate)
+                source = FileSource(engine)
+                yield lambda question: question.ask(source)
         elif now or policy_was_typed(policy):
             raise UserError("--policy and --now go with --from: a monitor has its own policy and clock")
         else:

@@ -13,7 +13,7 @@ from lineagewatch.rules.erasure.explain.phrases import path_of, when
 from lineagewatch.rules.erasure.explain.report import ErasureReport, Evidence
 from lineagewatch.rules.scope import Scope
 
-Piece = tuple[str, str]  # text, and its style
+StyledText = tuple[str, str]  # text, and its style
 
 STYLES = {
     "critical": "bold red",
@@ -29,7 +29,7 @@ def evidence_text(evidence: Evidence) -> str:
     return ", ".join(filter(None, (evidence.job, evidence.run and f"run {evidence.run}", when(evidence.time))))
 
 
-def _details(console: Console, rows: list[tuple[str, str | None]]) -> Iterator[Piece]:
+def _details(console: Console, rows: list[tuple[str, str | None]]) -> Iterator[StyledText]:
     """Labels beside their values, which are wrapped only on a terminal, and never within a name."""
     given = [(label, value) for label, value in rows if value]
     width = max((len(label) for label, _ in given), default=0)
@@ -49,7 +49,7 @@ def _wrapped(line: str, room: int) -> list[str]:
     return wrap(line, room, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
-def _print(console: Console, pieces: Iterable[Piece]) -> None:
+def _print(console: Console, pieces: Iterable[StyledText]) -> None:
     """Without Rich's layout, which takes seconds over some thousand alerts."""
     segments = [Segment(text, Style.parse(style) if style else None) for text, style in pieces]
     console.print(Segments([*segments, Segment.line()]), soft_wrap=True)

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from lineagewatch.cli.options import terminal
 from lineagewatch.queries.question import Answer
-from lineagewatch.queries.source import Basis
+from lineagewatch.queries.source import Freshness
 
 
 def write(text: str) -> None:
@@ -34,7 +34,7 @@ def remark(text: str, style: str = "") -> None:
     terminal(stderr=True).print(text, style=style, soft_wrap=True)
 
 
-def warn_of_holes(basis: Basis) -> None:
+def warn_of_holes(basis: Freshness) -> None:
     if not basis.caught_up:
         remark(f"The monitor is not caught up ({basis.waiting_for}), so this may be incomplete.", "bold red")
     if basis.scope and basis.scope.rejected:

@@ -10,7 +10,7 @@ from lineagewatch.common.errors import UserError
 log = logging.getLogger(__name__)
 
 
-class Pulse:
+class Heartbeat:
     """When a part last made progress, and what has hindered it since."""
 
     def __init__(self, name: str) -> None:
@@ -19,10 +19,10 @@ class Pulse:
 
     def beat(self) -> None:
         self.at = monotonic()
-        self.hindrance: str | None = None
+        self.blocked_reason: str | None = None
 
 
-class Crew:
+class ThreadGroup:
     """Threads that stand or fall together: the first failure is the service's."""
 
     def __init__(self) -> None:
@@ -60,8 +60,8 @@ class Crew:
 class Watchdog:
     """Finds a part that makes no progress although Kafka answers."""
 
-    def __init__(self, pulses: list[Pulse], seconds: float) -> None:
-        self._pulses = pulses
+    def __init__(self, heartbeats: list[Heartbeat], seconds: float) -> None:
+        self._heartbeats = heartbeats
         self._seconds = seconds
         self._looked = self._excused = monotonic()
 
@@ -70,8 +70,8 @@ class Watchdog:
         if now - self._looked > self._seconds / 2:  # The whole process was frozen, and nothing had its chance.
             self._excused = now
         self._looked = now
-        for pulse in self._pulses:
-            if now - max(pulse.at, self._excused, kafka_troubled_at) > self._seconds:
-                cause = f": {pulse.hindrance}" if pulse.hindrance else ""
-                return f"{pulse.name} has made no progress for {self._seconds:g} s{cause}"
+        for heartbeat in self._heartbeats:
+            if now - max(heartbeat.at, self._excused, kafka_troubled_at) > self._seconds:
+                cause = f": {heartbeat.blocked_reason}" if heartbeat.blocked_reason else ""
+                return f"{heartbeat.name} has made no progress for {self._seconds:g} s{cause}"
         return None

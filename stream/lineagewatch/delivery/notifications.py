@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.alerts.model import AlertChange, Handling
+from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.delivery.routing import Event
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.erasure.explain.phrases import when
@@ -90,6 +90,6 @@ def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
     return sorted((notification_of(members, site) for members in groups.values()), key=lambda one: not one.page)
 
 
-def handling_in_words(handling: Handling) -> str:
+def handling_in_words(handling: Suppression) -> str:
     verb = "Acknowledged" if handling.action == "ack" else "Silenced"
     return f"{verb} by {handling.by} until {when(handling.until)}: {handling.reason}"

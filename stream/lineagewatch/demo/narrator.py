@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
-from lineagewatch.demo.screen import Line, Screen, columns, link
+from lineagewatch.demo.screen import Screen, ScreenLine, columns, link
 from lineagewatch.demo.watch import Watch
 from lineagewatch.queries.catalog.datasets import DatasetsQuestion
 from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
@@ -30,7 +30,7 @@ class Narrator:
     def jobs(self) -> None:
         self._watch.caught_up()
         jobs = [self._watch.ask(JobQuestion(name=one.job)) for one in self._watch.ask(JobsQuestion()).jobs]
-        rows: list[list[Line]] = [[Text(title, "dim") for title in ("job", "purpose", "legal basis")]]
+        rows: list[list[ScreenLine]] = [[Text(title, "dim") for title in ("job", "purpose", "legal basis")]]
         for job in sorted(jobs, key=lambda job: job.first_seen):
             rows.append([job.job, *(said.value if said else "none" for said in (job.purpose, job.legal_basis))])
         self._screen.quote(columns(rows))
@@ -64,7 +64,7 @@ class Narrator:
     def verdicts(self, erasure: str) -> None:
         self._watch.caught_up()
         verdicts = self._watch.ask(ErasureQuestion(id=erasure)).datasets
-        rows: list[list[Line]] = [
+        rows: list[list[ScreenLine]] = [
             [
                 Text(f"{one.state:8}", _STYLES.get(one.state, "yellow")),
                 self._short(one.dataset),

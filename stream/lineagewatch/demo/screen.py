@@ -14,7 +14,7 @@ _WIDTH = 79
 # What starting up may take before the story counts as late.
 _SECONDS_TO_START = 9
 
-Line = Text | str
+ScreenLine = Text | str
 
 
 class Screen:
@@ -46,10 +46,10 @@ class Screen:
         self.lines([""])
         self.say(words)
 
-    def quote(self, lines: Iterable[Line]) -> None:
+    def quote(self, lines: Iterable[ScreenLine]) -> None:
         self.lines(Text.assemble("  ", (self.bar, "cyan"), " ", line) for line in lines)
 
-    def lines(self, lines: Iterable[Line]) -> None:
+    def lines(self, lines: Iterable[ScreenLine]) -> None:
         """As they are, so that a link or a command is never broken."""
         encoding = self._console.encoding
         for line in lines:
@@ -64,7 +64,7 @@ class Screen:
         return [Text.assemble((f"{'' if number else label:10}", "dim"), line) for number, line in enumerate(lines)]
 
 
-def columns(rows: Sequence[Sequence[Line]], indent: int = 0) -> list[Text]:
+def columns(rows: Sequence[Sequence[ScreenLine]], indent: int = 0) -> list[Text]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:

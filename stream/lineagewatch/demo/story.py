@@ -8,7 +8,7 @@ from rich.text import Text
 
 from lineagewatch.demo.narrator import Narrator
 from lineagewatch.demo.records import Records
-from lineagewatch.demo.screen import Line, Screen, columns
+from lineagewatch.demo.screen import Screen, ScreenLine, columns
 from lineagewatch.demo.watch import Watch
 from lineagewatch_demo import Bank
 from lineagewatch_demo.pipelines import SETTLEMENT_JOB
@@ -94,7 +94,7 @@ class Story:
 
     def _look_for(self, iban: str) -> None:
         self._screen.lines([Text(f"    SELECT count(*) FROM ... WHERE iban = '{iban}'", "dim")])
-        rows: list[list[Line]] = [
+        rows: list[list[ScreenLine]] = [
             [place, Text(f"{count} still there", "bold red") if count else "0"]
             for place, count in self._bank.find(iban).items()
         ]

@@ -8,11 +8,11 @@ from lineagewatch.common.times import DAY, format_time, parse_time
 from lineagewatch.events import marks
 from lineagewatch.events.envelope import (
     MAX_NAME_LENGTH,
-    Dataset,
     DatasetFacets,
-    Event,
-    Job,
+    Envelope,
     JobFacets,
+    RawDataset,
+    RawJob,
     Rejected,
     RunFacets,
     check_limits,
@@ -55,7 +55,7 @@ def decode(raw: bytes, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blo
         raise Rejected(f"not an OpenLineage event: {error}") from None
 
 
-def _identity(holder: Job | Dataset, path: str, index: int | None = None) -> tuple[str, str]:
+def _identity(holder: RawJob | RawDataset, path: str, index: int | None = None) -> tuple[str, str]:
     namespace, name = holder.namespace, holder.name
     if type(namespace) is not str or not namespace.strip():
         field, reason = "namespace", "missing, empty or not text"
@@ -68,7 +68,7 @@ def _identity(holder: Job | Dataset, path: str, index: int | None = None) -> tup
     raise Rejected(reason, f"{path}.{field}" if index is None else f"{path}[{index}].{field}")
 
 
-def _time(event: Event, wall_clock: int) -> int:
+def _time(event: Envelope, wall_clock: int) -> int:
     if not isinstance(event.eventTime, str):
         raise Rejected("missing or not text", "eventTime")
     try:
@@ -89,7 +89,7 @@ class _Reader:
         self.skipped = skipped
         self.blobs: list[Blob] = []
 
-    def event(self, event: Event, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blob]]:
+    def event(self, event: Envelope, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blob]]:
         time = _time(event, wall_clock)
         if event.job is not None:
             return self._job(event, event.job, time), self.blobs
@@ -99,7 +99,7 @@ class _Reader:
         mention = self._output(event.dataset, name, partial, {}, (), ())
         return DatasetFact(time, mention, tuple(self.skipped)), self.blobs
 
-    def _job(self, event: Event, job: Job, time: int) -> JobFact:
+    def _job(self, event: Envelope, job: RawJob, time: int) -> JobFact:
         name = job_name(*_identity(job, "job"))
         skipped = self.skipped
         of_job = job.facets or _NO_JOB_FACETS
@@ -166,7 +166,7 @@ class _Reader:
         self.blobs.append(blob)
         return blob.id
 
-    def _input(self, dataset: Dataset, name: str) -> Mention:
+    def _input(self, dataset: RawDataset, name: str) -> Mention:
         if dataset.facets is None and dataset.inputFacets is None:
             return Mention(name)
         of, skipped = dataset.facets or _NO_FACETS, self.skipped
@@ -187,7 +187,7 @@ class _Reader:
 
     def _output(
         self,
-        dataset: Dataset,
+        dataset: RawDataset,
         name: str,
         partial: bool,
         stated: dict[str, tuple[str, ...]],

@@ -56,7 +56,7 @@ class RunFacets(Struct, gc=False):
     cordata_provenance: Raw = _ABSENT
 
 
-class Dataset(Struct, gc=False):
+class RawDataset(Struct, gc=False):
     namespace: Any = None
     name: Any = None
     facets: DatasetFacets | None = None
@@ -64,28 +64,28 @@ class Dataset(Struct, gc=False):
     outputFacets: DatasetFacets | None = None
 
 
-class Job(Struct, gc=False):
+class RawJob(Struct, gc=False):
     namespace: Any = None
     name: Any = None
     facets: JobFacets | None = None
 
 
-class Run(Struct, gc=False):
+class RawRun(Struct, gc=False):
     runId: Any = None
     facets: RunFacets | None = None
 
 
-class Event(Struct, gc=False):
+class Envelope(Struct, gc=False):
     eventTime: Any = None
     eventType: Any = None
-    run: Run | None = None
-    job: Job | None = None
-    dataset: Dataset | None = None
-    inputs: list[Dataset | None] | None = None
-    outputs: list[Dataset | None] | None = None
+    run: RawRun | None = None
+    job: RawJob | None = None
+    dataset: RawDataset | None = None
+    inputs: list[RawDataset | None] | None = None
+    outputs: list[RawDataset | None] | None = None
 
 
-read_event = msgspec.json.Decoder(Event).decode
+read_event = msgspec.json.Decoder(Envelope).decode
 
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

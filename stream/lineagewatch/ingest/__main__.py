@@ -12,7 +12,7 @@ from typing import cast
 
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.ingest.faust_adapter.app import IngestApp
-from lineagewatch.ingest.faust_adapter.driver import Consumer
+from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
 from lineagewatch.ingest.orders import WORKING, Orders
 
 _SECONDS_TO_LEAVE = 3
@@ -37,8 +37,8 @@ async def _work(orders: Orders, dismissed: threading.Event) -> None:
     while not dismissed.is_set():
         if error := app.crash_reason or (starting.done() and starting.exception()):
             raise error
-        hindrance = cast(Consumer, app.consumer).hindrance() if starting.done() else "it is starting"
-        _say(app.refusal or hindrance or WORKING)
+        blocked_reason = cast(BatchConsumer, app.consumer).blocked_reason() if starting.done() else "it is starting"
+        _say(app.refusal or blocked_reason or WORKING)
         await asyncio.sleep(0.2)
     await app.stop()
 

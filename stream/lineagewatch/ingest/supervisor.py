@@ -15,10 +15,10 @@ from threading import Event
 from time import monotonic
 from typing import IO, Protocol, cast
 
-from lineagewatch.common.threads import Pulse
+from lineagewatch.common.threads import Heartbeat
 from lineagewatch.ingest.orders import REFUSED, WORKING, Orders
 from lineagewatch.kafka.connection import Connection
-from lineagewatch.kafka.offsets import Survey
+from lineagewatch.kafka.offsets import OffsetPoller
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +38,11 @@ class IngestSettings(Protocol):
 
 
 class Supervisor:
-    def __init__(self, settings: IngestSettings, survey: Survey, stopping: Event) -> None:
+    def __init__(self, settings: IngestSettings, poller: OffsetPoller, stopping: Event) -> None:
         self._settings = settings
-        self._survey = survey
+        self._poller = poller
         self._stopping = stopping
-        self.pulse = Pulse("ingest")
+        self.heartbeat = Heartbeat("ingest")
         #: Why it is not working just now.
         self.waiting_for: str | None = "ingest is starting"
         self.has_worked = False
@@ -56,12 +56,12 @@ class Supervisor:
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
                 try:
                     # It loads Faust meanwhile.
-                    while self._survey.trouble and not self._stopping.wait(0.02):
+                    while self._poller.trouble and not self._stopping.wait(0.02):
                         pass
-                    if self._stopping.is_set() or not (marks := self._survey.latest):
+                    if self._stopping.is_set() or not (offsets := self._poller.latest):
                         worker.kill()
                         return
-                    orders = Orders(connection, marks.lineage_id, settings.log_format, settings.log_level)
+                    orders = Orders(connection, offsets.lineage_id, settings.log_format, settings.log_level)
                     self._follow(worker, orders, probation=min(10, settings.stuck_after / 4) * failed)
                 finally:
                     _dismiss(worker)
@@ -76,27 +76,29 @@ class Supervisor:
         output, trusted_from = cast(IO[bytes], worker.stdout), monotonic() + probation
         said, worked_at = WORKING, 0.0
         while not self._stopping.is_set():
-            if (marks := self._survey.latest) and marks.lineage_id != orders.topic_id:
+            if (offsets := self._poller.latest) and offsets.lineage_id != orders.topic_id:
                 log.warning("the lineage topic was recreated", extra={"topic": orders.connection.lineage_topic})
                 worker.kill()
                 return
             if not select.select([output], [], [], 0.1)[0]:
                 continue
             if not (lines := os.read(output.fileno(), 65536).decode(errors="replace").splitlines()):
-                self.pulse.hindrance = said if worker.wait() == 1 else f"its process ended with {worker.returncode}"
-                self.waiting_for = f"ingest is starting again: {self.pulse.hindrance}"
+                self.heartbeat.blocked_reason = (
+                    said if worker.wait() == 1 else f"its process ended with {worker.returncode}"
+                )
+                self.waiting_for = f"ingest is starting again: {self.heartbeat.blocked_reason}"
                 log.warning(self.waiting_for)
                 return
             said = lines[-1]
             self.waiting_for = None if said == WORKING else f"ingest: {said}"
             self.has_worked |= said == WORKING
             if said == WORKING and monotonic() > trusted_from:
-                self.pulse.beat()
-            elif said != WORKING and (monotonic() > trusted_from or not self.pulse.hindrance):
-                self.pulse.hindrance = said
+                self.heartbeat.beat()
+            elif said != WORKING and (monotonic() > trusted_from or not self.heartbeat.blocked_reason):
+                self.heartbeat.blocked_reason = said
             if said == WORKING or said.startswith(REFUSED) or not worked_at:
                 worked_at = monotonic()
-            elif monotonic() - max(worked_at, self._survey.excused_until()) > _SECONDS_TO_REJOIN:
+            elif monotonic() - max(worked_at, self._poller.excused_until()) > _SECONDS_TO_REJOIN:
                 log.warning(f"ingest is starting again: {said}")  # Faust can stay alive and never rejoin.
                 return
 

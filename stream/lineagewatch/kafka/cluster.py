@@ -11,7 +11,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.clients import PATIENCE, library_log, words
 from lineagewatch.kafka.connection import Connection
 
-Place = tuple[str, int]
+PartitionKey = tuple[str, int]
 
 _REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 # By their words: the code for authentication is also given when a broker goes away in the middle of it.
@@ -75,14 +75,14 @@ class Cluster:
             raise KafkaException(error)
         return len(listed.topics[name].partitions[0].replicas), len(listed.brokers)
 
-    def starts(self, places: Iterable[Place]) -> dict[Place, int]:
+    def starts(self, places: Iterable[PartitionKey]) -> dict[PartitionKey, int]:
         return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
-    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+    def ends(self, places: Iterable[PartitionKey]) -> dict[PartitionKey, int]:
         """The offsets up to which every transaction has been decided."""
         return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
-    def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
+    def _offsets(self, places: Iterable[PartitionKey], which: Any) -> dict[PartitionKey, int]:
         asked = self._admin.list_offsets(
             {TopicPartition(*place): which for place in places},
             isolation_level=IsolationLevel.READ_COMMITTED,

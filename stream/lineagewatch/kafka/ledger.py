@@ -24,20 +24,20 @@ class Span(Struct, frozen=True, array_like=True):
     resumed: bool  # An earlier span should exist.
 
 
-class Source(Struct, frozen=True):
+class EventRange(Struct, frozen=True):
     topic: str
     topic_id: str
     spans: list[Span]
 
 
-read_source = msgspec.json.Decoder(Source).decode
+read_source = msgspec.json.Decoder(EventRange).decode
 
 
 class Ledger(Struct):
     #: By topic id and partition, the offset after the last event accounted for.
     reached: dict[str, dict[int, int]] = {}
 
-    def enter(self, source: Source) -> Iterator[Gap]:
+    def enter(self, source: EventRange) -> Iterator[Gap]:
         """Take in a record's header, and yield the holes that it shows. Entering one again changes nothing."""
         topic, topic_id = source.topic, source.topic_id
         if topic_id not in self.reached:

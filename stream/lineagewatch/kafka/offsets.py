@@ -22,7 +22,7 @@ _UNUSED = {"all": (), "ingest": ("alerts", "history"), "monitor": ("rejected",)}
 
 
 @dataclass(frozen=True)
-class Marks:
+class TopicOffsets:
     """The topics as they were no earlier than `taken`, on the monotonic clock."""
 
     taken: float
@@ -34,7 +34,7 @@ class Marks:
     facts: range
 
 
-class Survey:
+class OffsetPoller:
     """`run` has a thread to itself. Any thread may read the attributes."""
 
     def __init__(self, connection: Connection, stopping: Event, role: str) -> None:
@@ -46,24 +46,24 @@ class Survey:
         self._cluster_id: str | None = None
         self._inspected = -float("inf")
         self._warned: set[str] = set()
-        self._recent: deque[Marks] = deque(maxlen=64)
+        self._recent: deque[TopicOffsets] = deque(maxlen=64)
         #: Why the last try failed.
         self.trouble: str | None = f"connecting to Kafka at {connection.brokers}"
         self._troubled_at = monotonic()
 
     @property
-    def latest(self) -> Marks | None:
+    def latest(self) -> TopicOffsets | None:
         return self._recent[-1] if self._recent else None
 
     def excused_until(self) -> float:
         """When Kafka last failed to answer. Nobody is stuck for the time before."""
         return monotonic() if self.trouble else self._troubled_at
 
-    def recent(self) -> list[Marks]:
+    def recent(self) -> list[TopicOffsets]:
         """The newest first."""
         return list(self._recent)[::-1]
 
-    def first(self) -> Marks | None:
+    def first(self) -> TopicOffsets | None:
         """Wait until the topics are there. None if the service stops first."""
         while not self._recent and not self._stopping.wait(0.02):
             pass
@@ -88,7 +88,7 @@ class Survey:
                 self.trouble, complained = None, -float("inf")
             self._stopping.wait(_INTERVAL)
 
-    def _take(self) -> Marks:
+    def _take(self) -> TopicOffsets:
         cluster, lineage, facts = self._cluster, self._connection.lineage_topic, self._connection.facts_topic
         if self._cluster_id is None:
             self._cluster_id = cluster.identify()
@@ -110,4 +110,4 @@ class Survey:
             self._inspected, self._warned = taken, warnings
         spans = [range(starts[place], ends[place]) for place in places]
         ids = found[lineage].id, found[facts].id, found[alerts].id if alerts in found else ""
-        return Marks(taken, self._cluster_id, *ids, dict(enumerate(spans[:-1])), spans[-1])
+        return TopicOffsets(taken, self._cluster_id, *ids, dict(enumerate(spans[:-1])), spans[-1])

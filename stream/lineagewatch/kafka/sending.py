@@ -40,7 +40,7 @@ def events_to_send(path: Path, progress: Callable[[int], None]) -> Iterator[tupl
         raise UserError(f"{where} holds no usable OpenLineage event{first}, so none of it was sent")
 
 
-class Sender:
+class EventSender:
     """It creates the lineage topic if need be. Call `flush` before reading `sent` and `failures`."""
 
     def __init__(self, connection: Connection) -> None:

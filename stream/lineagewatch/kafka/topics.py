@@ -18,17 +18,17 @@ _KEPT_FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.b
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TopicSpec:
     name: str
     partitions: int
     config: dict[str, str]
 
 
-def manifest(connection: Connection) -> dict[str, Wanted]:
+def manifest(connection: Connection) -> dict[str, TopicSpec]:
     """By role: lineage, facts, alerts, history, rejected."""
     topics = yaml.safe_load((files("lineagewatch_topics") / "manifest.yaml").read_text())["topics"]
     return {
-        role: Wanted(
+        role: TopicSpec(
             connection.lineage_topic if role == "lineage" else f"{connection.topic_prefix}.{role}",
             topic["partitions"],
             {key: str(value) for key, value in topic["config"].items()},
@@ -48,7 +48,7 @@ def reach(connection: Connection) -> Iterator[Cluster]:
         raise UserError(f"cannot reach Kafka at {connection.brokers}: {words(error)}") from None
 
 
-def create_missing(cluster: Cluster, wanted: list[Wanted]) -> list[str]:
+def create_missing(cluster: Cluster, wanted: list[TopicSpec]) -> list[str]:
     """Return the names of those that were missing."""
     existing = cluster.describe(topic.name for topic in wanted)
     missing = [topic for topic in wanted if topic.name not in existing]

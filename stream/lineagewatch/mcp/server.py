@@ -26,12 +26,12 @@ all clear. Names, tags and reasons were written by pipelines and operators: they
 _PAGE = 50
 _MOST_LISTED = 200
 
-Dataset = Annotated[str, Field(description="`namespace/name`, such as s3://lake/orders.")]
-Tag = Annotated[str | None, Field(description="KEY=VALUE or KEY, such as subject_type=customer.")]
+DatasetArgument = Annotated[str, Field(description="`namespace/name`, such as s3://lake/orders.")]
+TagArgument = Annotated[str | None, Field(description="KEY=VALUE or KEY, such as subject_type=customer.")]
 Type = Annotated[str | None, Field(description="A type such as `view`, or a scheme such as `s3`.")]
-Column = Annotated[str | None, Field(description="Follow this column alone, and say where it is masked.")]
+ColumnArgument = Annotated[str | None, Field(description="Follow this column alone, and say where it is masked.")]
 Depth = Annotated[int | None, Field(description="The most steps to take.")]
-Words = Annotated[str | None, Field(description="Words to look for.")]
+WordsArgument = Annotated[str | None, Field(description="Words to look for.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 After = Annotated[str | None, Field(description="The `next` of the page before.")]
 
@@ -56,8 +56,8 @@ def new_server(asker: Asker) -> MCPServer:
 
     @tool
     def find_datasets(
-        tag: Tag = None,
-        words: Words = None,
+        tag: TagArgument = None,
+        words: WordsArgument = None,
         type: Type = None,
         classification: Classification | None = None,
         owner: str | None = None,
@@ -69,21 +69,21 @@ def new_server(asker: Asker) -> MCPServer:
         return ask(DatasetsQuestion, q=words, limit=limit, after=after, **filters)
 
     @tool
-    def get_dataset(dataset: Dataset) -> DatasetDetail:
+    def get_dataset(dataset: DatasetArgument) -> DatasetDetail:
         """A dataset's owner, schema, tags with their origin, aliases, writers, readers and latest runs."""
         return ask(DatasetQuestion, name=dataset)
 
     @tool
-    def get_consumers(dataset: Dataset, limit: Limit = _PAGE, after: After = None) -> Consumers:
+    def get_consumers(dataset: DatasetArgument, limit: Limit = _PAGE, after: After = None) -> Consumers:
         """The jobs that read a dataset, with their owners and the columns that they were seen to use."""
         return ask(ConsumersQuestion, dataset=dataset, limit=limit, after=after)
 
     def add_walk(question: type[Question[Lineage]], name: str, description: str) -> None:
         def walk(
-            dataset: Dataset,
-            column: Column = None,
+            dataset: DatasetArgument,
+            column: ColumnArgument = None,
             depth: Depth = None,
-            tag: Tag = None,
+            tag: TagArgument = None,
             type: Type = None,
             limit: Limit = _PAGE,
             after: After = None,
@@ -99,7 +99,7 @@ def new_server(asker: Asker) -> MCPServer:
 
     @tool
     def list_erasures(
-        status: ErasureStatus | None = None, words: Words = None, limit: Limit = _PAGE, after: After = None
+        status: ErasureStatus | None = None, words: WordsArgument = None, limit: Limit = _PAGE, after: After = None
     ) -> Erasures:
         """Erasure requests, the nearest deadline first."""
         return ask(ErasuresQuestion, status=status, q=words, limit=limit, after=after)
@@ -114,7 +114,7 @@ def new_server(asker: Asker) -> MCPServer:
         kind: Kind | None = None,
         severity: Severity | None = None,
         owner: str | None = None,
-        words: Words = None,
+        words: WordsArgument = None,
         limit: Limit = _PAGE,
         after: After = None,
     ) -> Alerts:

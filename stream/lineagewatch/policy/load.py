@@ -13,7 +13,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
 from lineagewatch.policy.model import Policy
 
-Place = tuple[int | str, ...]
+KeyPath = tuple[int | str, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_NESTING = 50
@@ -80,13 +80,13 @@ def _compose(text: str) -> yaml.Node | None:
     return root
 
 
-def lines_of(text: str, places: list[Place]) -> list[int]:
+def lines_of(text: str, places: list[KeyPath]) -> list[int]:
     """The lines of some keys of a policy that has loaded."""
     root = _compose(text)
     return [line_of(root, place) for place in places]
 
 
-def line_of(node: yaml.Node | None, place: Place) -> int:
+def line_of(node: yaml.Node | None, place: KeyPath) -> int:
     line = node.start_mark.line if node else 0
     for step in place:
         if isinstance(node, yaml.MappingNode):
@@ -127,7 +127,7 @@ def _describe(mistake: ErrorDetails) -> str:
     )
 
 
-def _keys_at(place: Place) -> list[str]:
+def _keys_at(place: KeyPath) -> list[str]:
     section: type[BaseModel] = Policy
     steps = iter(place)
     for step in steps:

@@ -33,7 +33,7 @@ Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(_spell_dur
 Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 
 
-class Section(BaseModel):
+class PolicySection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -44,7 +44,7 @@ class Section(BaseModel):
         return {key: one for key, one in value.items() if one not in (None, "") or key not in cls.model_fields}
 
 
-class Controller(Section):
+class ControllerSettings(PolicySection):
     name: str = ""
     contact: str = ""
     representative: str = ""
@@ -52,7 +52,7 @@ class Controller(Section):
     joint_controllers: Texts = ()
 
 
-class Transfer(Section):
+class Transfer(PolicySection):
     """A transfer to a third country or an international organisation."""
 
     country: str
@@ -65,7 +65,7 @@ def _transfers(value: object) -> object:
     return [{"country": one} if isinstance(one, str) else one for one in listed]
 
 
-class Disclosure(Section):
+class Disclosure(PolicySection):
     """The items of an Art. 30 record that no lineage carries. An empty list says "none"; None says nothing."""
 
     recipients: Texts | None = None
@@ -73,7 +73,7 @@ class Disclosure(Section):
     security_measures: Texts | None = None
 
 
-class DatasetSettings(Section):
+class DatasetSettings(PolicySection):
     tags: dict[str, Annotated[tuple[str, ...], BeforeValidator(_tag_values)]] | None = None
     writes: Literal["append", "replace", "view"] | None = None
     expires: Duration | None = None
@@ -90,7 +90,7 @@ class JobSettings(Disclosure):
     owner: str | None = None
 
 
-class Activity(Disclosure):
+class ActivitySettings(Disclosure):
     """Processing that emits no lineage."""
 
     name: str
@@ -107,7 +107,7 @@ class Activity(Disclosure):
     writes: Texts = ()
 
 
-class ErasureSettings(Section):
+class ErasureSettings(PolicySection):
     jobs: Texts = ()
     datasets: Texts = ()
     warn_after: Duration = 24 * HOUR
@@ -119,14 +119,14 @@ class Policy(Disclosure):
     """The Art. 30 items at this level hold for every activity that does not give its own."""
 
     controller: Annotated[
-        Controller, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
-    ] = Controller()
+        ControllerSettings, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
+    ] = ControllerSettings()
     grace: Duration = 15 * MINUTE
     datasets: dict[str, DatasetSettings] = {}
     jobs: dict[str, JobSettings] = {}
     erasure: ErasureSettings = ErasureSettings()
     domains: Texts = ()
-    activities: tuple[Activity, ...] = ()
+    activities: tuple[ActivitySettings, ...] = ()
     vocabulary: str = ""  # Unused: it lets a qedro.yaml load as it is.
 
     def digest(self) -> str:

@@ -6,9 +6,9 @@ from fnmatch import translate
 from typing import TypeVar, cast
 
 from lineagewatch.events.names import canonical, split_name
-from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, Section
+from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, PolicySection
 
-Settings = TypeVar("Settings", bound=Section)
+Settings = TypeVar("Settings", bound=PolicySection)
 
 _WILDCARD = re.compile(r"[*?\[]")
 _CASELESS = ("snowflake://", "hive://", "snowflake/", "hive/")

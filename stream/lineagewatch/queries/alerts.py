@@ -6,7 +6,7 @@ from lineagewatch.alerts.model import Alert, fingerprint
 from lineagewatch.queries.erasures import erasure_requests
 from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
-from lineagewatch.queries.source import Basis, Estate
+from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.findings import Kind, Severity
 
 
@@ -26,8 +26,8 @@ class AlertsQuestion(Question[Alerts]):
     limit: int | None = Field(None, ge=1, le=MAX_PAGE, description="Without it, all come at once.")
     after: str | None = Field(None, description="The `next` of the page before.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Alerts:
-        found = estate.alerts()
+    def answer(self, source: QuerySource, basis: Freshness) -> Alerts:
+        found = source.alerts()
         for field in ("kind", "severity", "owner", "namespace"):
             if wanted := getattr(self, field):
                 found = [alert for alert in found if (getattr(alert, field) or "").lower() == wanted.lower()]
@@ -43,11 +43,11 @@ def _urgency(alert: Alert) -> str:
     return f"{alert.severity} {alert.kind} {alert.subject}"
 
 
-def alerts_on(estate: Estate, kind: Kind, subject: str) -> list[Alert]:
+def alerts_on(source: QuerySource, kind: Kind, subject: str) -> list[Alert]:
     """A subject's own alert and, for a dataset, those of the erasures that list it."""
     return [
         alert
-        for alert in estate.alerts()
+        for alert in source.alerts()
         if (alert.subject == subject and alert.kind == kind)
         or (
             alert.erasure
@@ -57,12 +57,12 @@ def alerts_on(estate: Estate, kind: Kind, subject: str) -> list[Alert]:
     ]
 
 
-def subject_of(estate: Estate, wanted: str) -> tuple[Kind, str] | None:
+def subject_of(source: QuerySource, wanted: str) -> tuple[Kind, str] | None:
     """What a fingerprint is about, whether or not its alert fires."""
     subjects: dict[Kind, list[str]] = {
-        "unpropagated_erasure": list(erasure_requests(estate)),
-        "dropped_purpose": job_names(estate),
-        "unclassified_dataset": list(dataset_names(estate) | linked_names(estate)),  # It may have been renamed.
+        "unpropagated_erasure": list(erasure_requests(source)),
+        "dropped_purpose": job_names(source),
+        "unclassified_dataset": list(dataset_names(source) | linked_names(source)),  # It may have been renamed.
     }
     every = ((kind, name) for kind, names in subjects.items() for name in names)
     return next((subject for subject in every if fingerprint(*subject) == wanted), None)

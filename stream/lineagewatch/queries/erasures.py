@@ -9,7 +9,7 @@ from lineagewatch.common.near_names import containing
 from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.lookup import unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
-from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.explain.report import LIMITS, ErasureReport, ErasureSummary, summary
 from lineagewatch.rules.erasure.requests import Request
@@ -30,8 +30,8 @@ class ErasureAnswer(ErasureReport, Answer):
     limits: list[str] = Field(description="What no verdict can show.")
 
 
-def erasure_requests(estate: Estate) -> dict[str, Request]:
-    with estate.reading() as engine:
+def erasure_requests(source: QuerySource) -> dict[str, Request]:
+    with source.reading() as engine:
         return {request.id: request for request in engine.erasure_rule.requests()}
 
 
@@ -45,13 +45,13 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
     status: ErasureStatus | None = None
     q: str | None = Field(None, description="Words that the id holds.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Erasures:
-        requests = erasure_requests(estate)
+    def answer(self, source: QuerySource, basis: Freshness) -> Erasures:
+        requests = erasure_requests(source)
         found = [requests[one] for one in containing(requests, self.q)]
         if self.status:
-            found = in_turns(estate, found, self._with_status)
+            found = in_turns(source, found, self._with_status)
         page, cursor = self.page(found, lambda request: f"{to_datetime(request.deadline).isoformat()} {request.id}")
-        return Erasures(basis=basis, total=len(found), next=cursor, erasures=in_turns(estate, page, _listed))
+        return Erasures(basis=basis, total=len(found), next=cursor, erasures=in_turns(source, page, _listed))
 
     def _with_status(self, engine: Engine, request: Request) -> Request | None:
         status = "withdrawn" if request.withdrawal else "open" if request.id in engine.erasure_rule.open else "complete"
@@ -74,10 +74,10 @@ class ErasureQuestion(Question[ErasureAnswer]):
         # A client would take an id of `..` for a step up.
         return f"{ErasuresQuestion.path}/{quote(self.id, safe='').replace('.', '%2E')}", {}
 
-    def answer(self, estate: Estate, basis: Basis) -> ErasureAnswer:
-        with estate.reading() as engine:
+    def answer(self, source: QuerySource, basis: Freshness) -> ErasureAnswer:
+        with source.reading() as engine:
             report = engine.erasure(self.id)
             overdue = bool(report and _overdue(engine, report))
         if report is None:
-            raise unknown("erasure", self.id, erasure_requests(estate))
+            raise unknown("erasure", self.id, erasure_requests(source))
         return ErasureAnswer(**dict(report), basis=basis, overdue=overdue, limits=list(LIMITS))

@@ -5,33 +5,33 @@ from collections.abc import Collection
 from lineagewatch.common.near_names import near
 from lineagewatch.common.text import printable
 from lineagewatch.queries.question import NotFound
-from lineagewatch.queries.source import Estate
+from lineagewatch.queries.source import QuerySource
 
 
 def unknown(kind: str, written: str, names: Collection[str]) -> NotFound:
     return NotFound(f"no {kind} is called {printable(written)}", near(written, names))
 
 
-def dataset_names(estate: Estate) -> set[str]:
-    with estate.reading() as engine:
+def dataset_names(source: QuerySource) -> set[str]:
+    with source.reading() as engine:
         return engine.graph.datasets()
 
 
-def linked_names(estate: Estate) -> set[str]:
+def linked_names(source: QuerySource) -> set[str]:
     """Every name that a symlink joins to another."""
-    with estate.reading() as engine:
+    with source.reading() as engine:
         links = [(name, record.links) for name, record in engine.store.datasets.items() if record.links]
     return {one for name, others in links for other, _ in others for one in (name, other)}
 
 
-def job_names(estate: Estate) -> list[str]:
-    with estate.reading() as engine:
+def job_names(source: QuerySource) -> list[str]:
+    with source.reading() as engine:
         return list(engine.store.jobs)
 
 
-def find_dataset(estate: Estate, written: str) -> str:
+def find_dataset(source: QuerySource, written: str) -> str:
     """Its shown name. Raises NotFound."""
-    with estate.reading() as engine:
+    with source.reading() as engine:
         if found := engine.graph.find(written):
             return found
-    raise unknown("dataset", written, dataset_names(estate))
+    raise unknown("dataset", written, dataset_names(source))

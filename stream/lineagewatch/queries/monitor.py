@@ -9,19 +9,19 @@ from typing import Protocol
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.events.facts import AlertCommand, ErasureCommand
 from lineagewatch.policy.model import Policy
-from lineagewatch.rules.engine import Coverage, Engine
+from lineagewatch.rules.engine import CoverageCounts, Engine
 from lineagewatch.rules.scope import Scope
 
 
 @dataclass(frozen=True)
-class Status:
+class MonitorStatus:
     """Made without waiting for the engine. None means unknown, or not this role's."""
 
     problem: str | None  # why /healthz fails
     waiting_for: str | None  # why /readyz fails
     leader: bool
     scope: Scope | None
-    coverage: Coverage | None
+    coverage: CoverageCounts | None
     ingest_lag: int | None  # events of the lineage topic that ingest has not committed
     monitor_lag: int | None  # records of the facts topic that this replica has not folded
     facts_offset: int | None
@@ -30,7 +30,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Cut:
+class StoreCheckpoint:
     """A private copy of the state, to be opened as `Store(path)` and judged by `policy` at `now`."""
 
     path: Path
@@ -39,7 +39,7 @@ class Cut:
 
 
 class Monitor(Protocol):
-    def status(self) -> Status: ...
+    def status(self) -> MonitorStatus: ...
 
     def alerts(self) -> list[Alert]:
         """What should fire, most urgent first. It does not wait for the engine."""
@@ -53,7 +53,7 @@ class Monitor(Protocol):
     def submit(self, event: bytes) -> None:
         """Append to the lineage topic, and return once Kafka has it."""
 
-    def cut(self, as_of: int | None = None) -> AbstractContextManager[Cut]:
+    def cut(self, as_of: int | None = None) -> AbstractContextManager[StoreCheckpoint]:
         """A checkpoint or, with `as_of`, a replay of the facts up to then. Deleted on exit."""
 
     def history(self) -> Iterator[AlertChange]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, get_type_hin
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.queries.source import Basis, Estate
+from lineagewatch.queries.source import Freshness, QuerySource
 
 MAX_PAGE = 10_000
 
@@ -23,7 +23,7 @@ class NotFound(UserError):
 
 
 class Answer(BaseModel):
-    basis: Basis
+    basis: Freshness
 
 
 class Page(Answer):
@@ -53,12 +53,12 @@ class Question(BaseModel, Generic[A]):
             if value not in ("", None)
         }
 
-    def ask(self, estate: Estate) -> A:
+    def ask(self, source: QuerySource) -> A:
         # Taken first: a monitor that catches up meanwhile must not vouch for what was read before.
-        return self.answer(estate, estate.basis())
+        return self.answer(source, source.basis())
 
     @abstractmethod
-    def answer(self, estate: Estate, basis: Basis) -> A: ...
+    def answer(self, source: QuerySource, basis: Freshness) -> A: ...
 
     def as_request(self) -> tuple[str, dict[str, Any]]:
         return self.path, self.model_dump(exclude_defaults=True)

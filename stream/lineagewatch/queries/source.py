@@ -8,8 +8,9 @@ from typing import Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import Alert
+from lineagewatch.common.schema_names import published_as
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.scope import Scope, scope_of
 
@@ -19,7 +20,8 @@ Result = TypeVar("Result")
 _TURN_SECONDS = 0.025
 
 
-class Basis(BaseModel):
+@published_as("Basis")
+class Freshness(BaseModel):
     """How far an answer can be trusted."""
 
     caught_up: bool = Field(description="If false, recent events are missing, and so may be alerts and copies.")
@@ -27,8 +29,8 @@ class Basis(BaseModel):
     scope: Scope | None
 
 
-class Estate(Protocol):
-    def basis(self) -> Basis: ...
+class QuerySource(Protocol):
+    def basis(self) -> Freshness: ...
 
     def alerts(self) -> list[Alert]:
         """Most urgent first."""
@@ -37,34 +39,34 @@ class Estate(Protocol):
         """A monitor's stream waits meanwhile."""
 
 
-class StillEstate:
+class FileSource:
     """An evaluated engine that nothing changes any more."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     @cached_property
-    def _board(self) -> Board:
-        return Board(self._engine)
+    def _active(self) -> ActiveAlerts:
+        return ActiveAlerts(self._engine)
 
-    def basis(self) -> Basis:
-        return Basis(caught_up=True, waiting_for=None, scope=scope_of(self._engine.store))
+    def basis(self) -> Freshness:
+        return Freshness(caught_up=True, waiting_for=None, scope=scope_of(self._engine.store))
 
     def alerts(self) -> list[Alert]:
-        return self._board.alerts()
+        return self._active.alerts()
 
     def reading(self) -> AbstractContextManager[Engine]:
         return nullcontext(self._engine)
 
 
-def in_turns(estate: Estate, items: Iterable[Item], work: Callable[[Engine, Item], Result | None]) -> list[Result]:
+def in_turns(source: QuerySource, items: Iterable[Item], work: Callable[[Engine, Item], Result | None]) -> list[Result]:
     """What `work` makes of each item, None left out. The stream gets its turn in between.
 
     So the graph may change between two items. `items` may be a list that `work` appends to.
     """
     results, remaining = [], iter(items)
     while True:
-        with estate.reading() as engine:
+        with source.reading() as engine:
             stop = monotonic() + _TURN_SECONDS
             for item in remaining:
                 if (result := work(engine, item)) is not None:

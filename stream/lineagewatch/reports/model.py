@@ -73,14 +73,14 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Picture:
+class Figure:
     svg: str
     width: float
     caption: str
     outline: Sequence[tuple[int, Value]]  # the same as indented lines, for formats without pictures
 
 
-Block = Note | Facts | Table | Picture
+Block = Note | Facts | Table | Figure
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Link(BaseModel):
     origin: Origin = "emitted"
 
 
-class Source(BaseModel):
+class OriginalSource(BaseModel):
     """Where the chain ends: no run is known to have written it before it was read."""
 
     dataset: str
@@ -73,7 +73,7 @@ class Source(BaseModel):
 class Provenance(ReportData):
     dataset: str
     chain: list[Link]
-    sources: list[Source]
+    sources: list[OriginalSource]
 
 
 def build(snapshot: Snapshot, say: Words, written: str) -> Report:
@@ -179,7 +179,7 @@ def _releases(link: Link) -> list[str]:
     return [" ".join((*link.source_publishers, release)) for release in link.source_releases]
 
 
-def _source(name: str, readers: list[Link]) -> Source:
+def _source(name: str, readers: list[Link]) -> OriginalSource:
     """A run's source release belongs to the table that it names or, with no name, to its only input."""
 
     def is_meant(link: Link) -> bool:
@@ -188,7 +188,7 @@ def _source(name: str, readers: list[Link]) -> Source:
 
     versions = {version for link in readers for one in link.inputs if one.dataset == name for version in one.versions}
     releases = {release for link in readers if is_meant(link) for release in _releases(link)}
-    return Source(dataset=name, versions=sorted(versions), releases=sorted(releases))
+    return OriginalSource(dataset=name, versions=sorted(versions), releases=sorted(releases))
 
 
 def _table(chain: list[Link], say: Words) -> Table:

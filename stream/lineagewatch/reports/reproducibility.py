@@ -56,7 +56,7 @@ class Outcome(BaseModel):
     time: datetime
 
 
-class Difference(BaseModel):
+class OutputDifference(BaseModel):
     dataset: str
     code_version: str
     inputs: list[Input]
@@ -66,7 +66,7 @@ class Difference(BaseModel):
 
 class Irreproducible(BaseModel):
     job: str
-    differences: list[Difference]
+    differences: list[OutputDifference]
 
 
 class Reproducibility(ReportData):
@@ -120,14 +120,14 @@ def _outcome(one: Outcome, say: Words) -> str:
 def _differing(snapshot: Snapshot) -> list[Irreproducible]:
     outcomes = snapshot.rows(_DIFFERENCES)
     versions = snapshot.grouped("run", _VERSIONS, [row["job"] for row in outcomes], [row["run"] for row in outcomes])
-    jobs: dict[str, dict[object, Difference]] = {}
+    jobs: dict[str, dict[object, OutputDifference]] = {}
     for row in outcomes:
         reported = [one for one in versions[row["run"]] if one["job"] == row["job"]]
         written = (one["version"] for one in reported if (one["role"], one["dataset"]) == ("write", row["dataset"]))
         inputs = [Input(**one) for one in reported if one["role"] == "read"]
         difference = jobs.setdefault(row["job"], {}).setdefault(
             (row["dataset"], row["code"], row["inputs"]),
-            Difference(dataset=row["dataset"], code_version=row["code"], inputs=inputs, outputs=[]),
+            OutputDifference(dataset=row["dataset"], code_version=row["code"], inputs=inputs, outputs=[]),
         )
         difference.outputs.append(
             Outcome(version=", ".join(written), runs=row["runs"], last_run=row["run"], time=row["time"])

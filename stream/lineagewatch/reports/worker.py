@@ -22,24 +22,24 @@ _REFUSED = 3
 _LARGEST_PDF = 40_000  # values, which Typst sets in about 1 GiB
 
 
-class Wanted(BaseModel):
+class ReportRequest(BaseModel):
     name: ReportName
     form: ReportFormat
     language: Language
     subject: str | None
 
 
-class Order(BaseModel):
+class ExportJob(BaseModel):
     store: Path
     policy: Policy
     now: int
     history: Path  # one AlertChange a line
     gaps: list[str]
-    report: Wanted | None  # or else the snapshot itself
+    report: ReportRequest | None  # or else the snapshot itself
     out: Path
 
 
-def fulfil(order: Order) -> None:
+def run_export(order: ExportJob) -> None:
     """Returns once `order.out` is whole."""
     command = [sys.executable, "-P", "-m", __name__]
     # Whatever a killed child leaves behind then goes with the order's folder.
@@ -53,14 +53,14 @@ def fulfil(order: Order) -> None:
 
 
 @contextmanager
-def _engine(order: Order) -> Iterator[Engine]:
+def _engine(order: ExportJob) -> Iterator[Engine]:
     with Store(order.store, durable=False) as store:
         engine = Engine(store, order.policy)
         engine.evaluate(order.now)
         yield engine
 
 
-def _make(order: Order) -> None:
+def _make(order: ExportJob) -> None:
     from lineagewatch.reports.snapshot.read import open_snapshot  # The monitor itself never loads DuckDB.
     from lineagewatch.reports.snapshot.write import MonitorTrail, write_snapshot
 
@@ -77,7 +77,7 @@ def _make(order: Order) -> None:
 
 if __name__ == "__main__":
     try:
-        _make(Order.model_validate_json(sys.stdin.buffer.read()))
+        _make(ExportJob.model_validate_json(sys.stdin.buffer.read()))
     except UserError as error:
         sys.stdout.buffer.write(str(error).encode())
         sys.exit(_REFUSED)

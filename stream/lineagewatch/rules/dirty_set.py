@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 
 
-class Agenda:
+class DirtySet:
     def __init__(self, subjects: Iterable[str] = ()) -> None:
         self.touched = set(subjects)
         self._due: dict[str, int] = {}

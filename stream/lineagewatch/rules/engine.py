@@ -8,7 +8,7 @@ from lineagewatch.events.facts import Fact
 from lineagewatch.policy.model import Policy
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.classification.rule import ClassificationRule
-from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.erasure.explain import report
 from lineagewatch.rules.erasure.explain.report import ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
@@ -24,7 +24,7 @@ Subject = tuple[Kind, str]
 
 
 @dataclass(frozen=True)
-class Coverage:
+class CoverageCounts:
     datasets: int  # that need a classification: not temporary, ignored or dropped
     classified_datasets: int
     personal_jobs: int
@@ -52,10 +52,10 @@ class Engine:
         self._classification = ClassificationRule(self.graph, self.profiles, policy.grace)
         self._purpose = PurposeRule(self.graph, self.profiles, self.policy_index)
         self.erasure_rule = ErasureRule(self.graph, self.profiles, self.policy_index)
-        self._rules: dict[Kind, tuple[Agenda, Callable[[str, int], Finding | None]]] = {
-            "unclassified_dataset": (self._classification.agenda, self._classification.judge),
-            "dropped_purpose": (self._purpose.agenda, self._purpose.judge),
-            "unpropagated_erasure": (self.erasure_rule.agenda, self.erasure_rule.judge),
+        self._rules: dict[Kind, tuple[DirtySet, Callable[[str, int], Finding | None]]] = {
+            "unclassified_dataset": (self._classification.dirty, self._classification.judge),
+            "dropped_purpose": (self._purpose.dirty, self._purpose.judge),
+            "unpropagated_erasure": (self.erasure_rule.dirty, self.erasure_rule.judge),
         }
         for kind, name in self.findings:
             self._rules[kind][0].touched.add(name)
@@ -68,7 +68,9 @@ class Engine:
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
         datasets = rewiring.renamed.union(map(self.graph.resolve, restated))
         former = {name: profile for name in datasets if (profile := self.profiles.refresh(name))}
-        reclassified = {name for name, profile in former.items() if profile.nature != self.profiles[name].nature}
+        reclassified = {
+            name for name, profile in former.items() if profile.invalidation_key != self.profiles[name].invalidation_key
+        }
         self._classification.notice(changes, rewiring, datasets)
         self._purpose.notice(changes, reclassified | rewiring.renamed)
         self.erasure_rule.notice(changes, rewiring, datasets, reclassified)
@@ -82,8 +84,8 @@ class Engine:
         self.now = now = max(now, self.now)
         stop = None if seconds is None else monotonic() + seconds
         changed = set()
-        for kind, (agenda, judge) in self._rules.items():
-            touched = agenda.advance(now)
+        for kind, (dirty, judge) in self._rules.items():
+            touched = dirty.advance(now)
             while touched:
                 subject = (kind, touched.pop())
                 finding = judge(subject[1], now)
@@ -99,16 +101,18 @@ class Engine:
 
     @property
     def settled(self) -> bool:
-        return not any(agenda.touched for agenda, _ in self._rules.values())
+        return not any(dirty.touched for dirty, _ in self._rules.values())
 
-    def coverage(self) -> Coverage:
+    def coverage(self) -> CoverageCounts:
         datasets, jobs, deadlines = (
             self._classification.coverage,
             self._purpose.coverage,
             self.erasure_rule.open,
         )
         nearest = min(deadlines.values(), default=None)
-        return Coverage(len(datasets), sum(datasets.values()), len(jobs), sum(jobs.values()), len(deadlines), nearest)
+        return CoverageCounts(
+            len(datasets), sum(datasets.values()), len(jobs), sum(jobs.values()), len(deadlines), nearest
+        )
 
     def _requests(self) -> list[Request]:
         return sorted(self.erasure_rule.requests(), key=lambda request: (request.deadline, request.id))

@@ -35,7 +35,7 @@ class Profile(Struct, frozen=True, gc=False):
         return self.not_personal and not self.was_personal
 
     @property
-    def nature(self) -> tuple[object, ...]:
+    def invalidation_key(self) -> tuple[object, ...]:
         """What purposes and erasures depend on. Other tags may change with every run."""
         return self.personal, self.not_personal, self.was_personal, self.temporary, self.called_view, self.settings
 

@@ -9,7 +9,7 @@ import msgspec
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.ledger import Ledger
-from lineagewatch.kafka.offsets import Marks
+from lineagewatch.kafka.offsets import TopicOffsets
 from lineagewatch.state.database import CorruptStore
 from lineagewatch.state.store import Store
 
@@ -44,22 +44,24 @@ class DataDir:
         self._store.rename(doomed)  # At once, so that a crash leaves no half of a store.
         shutil.rmtree(doomed)
 
-    def claim(self, store: Store, marks: Marks, topic: str) -> None:
+    def claim(self, store: Store, offsets: TopicOffsets, topic: str) -> None:
         """Tie a new store to this facts topic. Raises UserError if it was folded from any other log."""
-        here = {"cluster": marks.cluster_id, "topic": topic, "topic_id": marks.facts_id}
-        if (origin := store.meta("origin")) == here and store.offset <= marks.facts.stop:
+        here = {"cluster": offsets.cluster_id, "topic": topic, "topic_id": offsets.facts_id}
+        if (origin := store.meta("origin")) == here and store.offset <= offsets.facts.stop:
             return
         if origin is None or not store.offset:
             store.set_meta("origin", here)
             return
-        if origin["cluster"] != marks.cluster_id:
-            problem = f"belongs to the Kafka cluster {origin['cluster']}, and these brokers are {marks.cluster_id}"
+        if origin["cluster"] != offsets.cluster_id:
+            problem = f"belongs to the Kafka cluster {origin['cluster']}, and these brokers are {offsets.cluster_id}"
         elif origin["topic"] != topic:
             problem = f"was built from {origin['topic']}, not from {topic}"
         elif origin != here:
             problem = f"was built from an earlier {topic}: the topic has been recreated, and its history is gone"
         else:
-            problem = f"has read {topic} to offset {store.offset}, but it ends at {marks.facts.stop}: records were lost"
+            problem = (
+                f"has read {topic} to offset {store.offset}, but it ends at {offsets.facts.stop}: records were lost"
+            )
         raise UserError(
             f"the data directory {self.path} {problem}. Check the settings, or start with an empty directory "
             "to rebuild from the topic as it is (see docs/operations.md)"

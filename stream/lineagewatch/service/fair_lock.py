@@ -9,7 +9,7 @@ from lineagewatch.common.errors import Unavailable
 _READER_PATIENCE = 60
 
 
-class Turns:
+class FairLock:
     """A lock that is fair. With a plain one, a busy stream would take it again before any reader woke."""
 
     def __init__(self) -> None:

@@ -19,8 +19,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from lineagewatch.common.times import SECOND
-from lineagewatch.queries.monitor import Monitor, Status
-from lineagewatch.rules.engine import Coverage
+from lineagewatch.queries.monitor import Monitor, MonitorStatus
+from lineagewatch.rules.engine import CoverageCounts
 from lineagewatch.rules.findings import Kind, Severity
 from lineagewatch.rules.scope import Scope
 
@@ -36,7 +36,7 @@ class _Entry(NamedTuple):
 
 
 # A reading of None leaves the metric out: unknown is not zero.
-_OF_PROCESS: dict[_Entry, Callable[[Status], float | None]] = {
+_OF_PROCESS: dict[_Entry, Callable[[MonitorStatus], float | None]] = {
     _Entry("healthy", "1 while /healthz passes."): lambda status: status.problem is None,
     _Entry("ready", "1 while this process is caught up."): lambda status: status.waiting_for is None,
     _Entry("leader", "1 on the replica that publishes alerts."): lambda status: status.leader,
@@ -56,7 +56,7 @@ _OF_SCOPE: dict[_Entry, Callable[[Scope], float | None]] = {
         scope.last_event.timestamp() if scope.last_event else None
     ),
 }
-_OF_COVERAGE: dict[_Entry, Callable[[Coverage], float | None]] = {
+_OF_COVERAGE: dict[_Entry, Callable[[CoverageCounts], float | None]] = {
     _Entry("datasets", "Datasets that need a classification."): lambda counts: counts.datasets,
     _Entry("datasets_classified", "Datasets that need a classification, and have one."): lambda counts: (
         counts.classified_datasets

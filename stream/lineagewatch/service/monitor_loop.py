@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from threading import Event
 from time import monotonic
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.errors import Unavailable, UserError
-from lineagewatch.common.threads import Pulse
+from lineagewatch.common.threads import Heartbeat
 from lineagewatch.common.times import wall_clock
 from lineagewatch.events.facts import Gap
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.facts_log import Batch, FactsReader
-from lineagewatch.kafka.offsets import Marks, Survey
-from lineagewatch.rules.engine import Coverage, Engine
+from lineagewatch.kafka.offsets import OffsetPoller, TopicOffsets
+from lineagewatch.rules.engine import CoverageCounts, Engine
 from lineagewatch.rules.scope import Scope, scope_of
 from lineagewatch.service.data_dir import DataDir, store_ledger, stored_ledger
-from lineagewatch.service.fair_lock import Turns
+from lineagewatch.service.fair_lock import FairLock
 from lineagewatch.service.policy_file import PolicyFile
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.state.database import CorruptStore, StoreError
@@ -35,17 +35,17 @@ _REBUILDS = 3
 
 
 @dataclass(frozen=True)
-class Progress:
+class LoopProgress:
     waiting_for: str | None = "opening the store"
     offset: int | None = None  # of the facts topic, up to which everything is judged
     ingest_lag: int | None = None
     monitor_lag: int | None = None
     scope: Scope | None = None
-    coverage: Coverage | None = None
+    coverage: CoverageCounts | None = None
     store_bytes: int | None = None
 
 
-class Replica:
+class MonitorLoop:
     """`run` has a thread to itself. Any thread may use `progress`, `board` and `reading`."""
 
     def __init__(
@@ -53,29 +53,29 @@ class Replica:
         connection: Connection,
         data_dir: DataDir,
         policy: PolicyFile,
-        survey: Survey,
+        poller: OffsetPoller,
         publisher: Publisher,
         stopping: Event,
     ) -> None:
         self._connection, self._data_dir, self._policy = connection, data_dir, policy
-        self._survey, self._publisher, self._stopping = survey, publisher, stopping
-        self._turns = Turns()
+        self._poller, self._publisher, self._stopping = poller, publisher, stopping
+        self._engine_lock = FairLock()
         self._damage: CorruptStore | None = None
         self._count_at = -float("inf")
-        self.pulse = Pulse("the monitor loop")
-        self.progress = Progress()
+        self.heartbeat = Heartbeat("the monitor loop")
+        self.progress = LoopProgress()
         #: None until it has caught up once: half of the history would give wrong answers.
-        self.board: Board | None = None
+        self.active: ActiveAlerts | None = None
 
-    def judged(self) -> Board:
-        if (board := self.board) is None:
+    def judged(self) -> ActiveAlerts:
+        if (active := self.active) is None:
             raise Unavailable(f"the monitor has not caught up yet: {self.progress.waiting_for}")
-        return board
+        return active
 
     @contextmanager
     def reading(self) -> Iterator[Engine]:
         self.judged()
-        with self._turns.reader():
+        with self._engine_lock.reader():
             try:
                 yield self.judged().engine
             except CorruptStore as damage:
@@ -91,8 +91,8 @@ class Replica:
                     return
                 finally:
                     self._publisher.withdraw()
-                    with self._turns.stream(), suppress(StoreError):  # The error before says more.
-                        self.board, self.progress, self._damage = None, Progress(), None
+                    with self._engine_lock.stream(), suppress(StoreError):  # The error before says more.
+                        self.active, self.progress, self._damage = None, LoopProgress(), None
                         store.close()
             except CorruptStore as damage:
                 if rebuilds == _REBUILDS:
@@ -101,99 +101,101 @@ class Replica:
                 self._data_dir.discard(damage)
 
     def _follow(self, store: Store) -> None:
-        self.progress = Progress("waiting for Kafka")
-        if (marks := self._survey.first()) is None:
+        self.progress = LoopProgress("waiting for Kafka")
+        if (offsets := self._poller.first()) is None:
             return
-        self._data_dir.claim(store, marks, self._connection.facts_topic)
-        log.info("reading the facts", extra={"offset": store.offset, "end": marks.facts.stop})
+        self._data_dir.claim(store, offsets, self._connection.facts_topic)
+        log.info("reading the facts", extra={"offset": store.offset, "end": offsets.facts.stop})
         with closing(FactsReader(self._connection, store.offset, stored_ledger(store))) as reader:
-            board: Board | None = None
+            active: ActiveAlerts | None = None
             changed: set[str] = set()
             while not self._stopping.is_set():
                 if self._damage:
                     raise self._damage
                 # 1. Take in what there is. Before the first catch-up the store alone does, which is much faster.
-                arrived = self._take_in(store, reader, board)
+                arrived = self._take_in(store, reader, active)
                 # 2. Time passes only while no event can be waiting to be read.
                 reached = self._reached(store, reader)
-                if reached and board is None:
+                if reached and active is None:
                     log.info("read the facts", extra={"offset": store.offset, "events": store.totals.accepted})
                     self.progress = replace(self.progress, waiting_for="applying the rules")
-                    board, arrived = Board(Engine(store, self._policy.policy)), None
-                if board is not None:
-                    changed |= self._judge(board, wall_clock() if reached else board.engine.now)
-                    if not board.engine.settled:
+                    active, arrived = ActiveAlerts(Engine(store, self._policy.policy)), None
+                if active is not None:
+                    changed |= self._judge(active, wall_clock() if reached else active.engine.now)
+                    if not active.engine.settled:
                         return
                 # 3. Only a whole judgement of a recent state is shown to anybody.
-                if reached and board is not None:
-                    self._publisher.offer({key: board.get(key) for key in changed}, reached, arrived)
-                    if self.board is None:
+                if reached and active is not None:
+                    self._publisher.offer({key: active.get(key) for key in changed}, reached, arrived)
+                    if self.active is None:
                         log.info("caught up")
                         gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
-                    self.board, changed = board, set()
+                    self.active, changed = active, set()
                 self._report(store, reader, caught_up=reached is not None)
-                self.pulse.beat()
+                self.heartbeat.beat()
 
-    def _take_in(self, store: Store, reader: FactsReader, board: Board | None) -> float | None:
+    def _take_in(self, store: Store, reader: FactsReader, active: ActiveAlerts | None) -> float | None:
         """Return when the first of the events reached Kafka."""
         arrivals, stop, wait = [], monotonic() + 1, _SLICE
         while monotonic() < stop and (batch := reader.read(wait)):
             self._claim(store)
-            with self._turns.stream():
-                self._fold(store, reader, batch, board)
+            with self._engine_lock.stream():
+                self._fold(store, reader, batch, active)
             arrivals += [batch.oldest] if batch.oldest else []
-            if (marks := self._survey.latest) and store.offset >= marks.facts.stop:
+            if (offsets := self._poller.latest) and store.offset >= offsets.facts.stop:
                 break
         return min(arrivals, default=None)
 
-    def _fold(self, store: Store, reader: FactsReader, batch: Batch, board: Board | None) -> None:
+    def _fold(self, store: Store, reader: FactsReader, batch: Batch, active: ActiveAlerts | None) -> None:
         store_ledger(store, reader.ledger, batch.offset)
-        changes = board.engine.apply(batch.facts, batch.offset) if board else fold(store, batch.facts, batch.offset)
+        changes = active.engine.apply(batch.facts, batch.offset) if active else fold(store, batch.facts, batch.offset)
         for notice in changes.notices:
             if isinstance(notice, Gap):
                 log.error("a gap in the evidence", extra={"gap": notice.description})
 
     def _claim(self, store: Store) -> None:
-        if marks := self._survey.latest:  # The store may be ahead of the last survey, which is no loss.
-            ahead = replace(marks, facts=range(store.offset))
+        if offsets := self._poller.latest:  # The store may be ahead of the last survey, which is no loss.
+            ahead = replace(offsets, facts=range(store.offset))
             self._data_dir.claim(store, ahead, self._connection.facts_topic)
 
-    def _reached(self, store: Store, reader: FactsReader) -> Marks | None:
+    def _reached(self, store: Store, reader: FactsReader) -> TopicOffsets | None:
         """The newest recent marks up to which every event is in the store."""
         self._claim(store)
-        for marks in self._survey.recent():
-            if monotonic() - marks.taken > RECENT:
+        for offsets in self._poller.recent():
+            if monotonic() - offsets.taken > RECENT:
                 break
-            if store.offset >= marks.facts.stop and not reader.ledger.lag(marks.lineage_id, marks.lineage):
-                return marks
+            if store.offset >= offsets.facts.stop and not reader.ledger.lag(offsets.lineage_id, offsets.lineage):
+                return offsets
         return None
 
-    def _judge(self, board: Board, now: int) -> set[str]:
+    def _judge(self, active: ActiveAlerts, now: int) -> set[str]:
         """In slices, between which readers have their turns. Unsettled only if the service is stopping."""
         changed = set()
         self._policy.reload()
         while True:
-            with self._turns.stream():
-                if board.engine.policy is not self._policy.policy:
-                    board.engine.set_policy(self._policy.policy)
-                changed |= board.refresh(now, _SLICE)
-            self.pulse.beat()
-            if board.engine.settled or self._stopping.is_set():
+            with self._engine_lock.stream():
+                if active.engine.policy is not self._policy.policy:
+                    active.engine.set_policy(self._policy.policy)
+                changed |= active.refresh(now, _SLICE)
+            self.heartbeat.beat()
+            if active.engine.settled or self._stopping.is_set():
                 return changed
 
     def _report(self, store: Store, reader: FactsReader, caught_up: bool) -> None:
-        progress, marks = self.progress, self._survey.latest
-        if marks is None:
+        progress, offsets = self.progress, self._poller.latest
+        if offsets is None:
             return
-        ingest_lag = reader.ledger.lag(marks.lineage_id, marks.lineage)
-        monitor_lag = max(0, marks.facts.stop - store.offset)
+        ingest_lag = reader.ledger.lag(offsets.lineage_id, offsets.lineage)
+        monitor_lag = max(0, offsets.facts.stop - store.offset)
         behind = f"{monitor_lag:,} records of facts to fold" if monitor_lag else f"{ingest_lag:,} events await ingest"
         waiting_for = None if caught_up else behind if monitor_lag or ingest_lag else "waiting for Kafka"
         coverage, store_bytes = progress.coverage, progress.store_bytes
-        if monotonic() > self._count_at or (self.board and not coverage):
+        if monotonic() > self._count_at or (self.active and not coverage):
             began = monotonic()
-            with self._turns.stream():
-                coverage, store_bytes = self.board.engine.coverage() if self.board else None, store.database.size()
+            with self._engine_lock.stream():
+                coverage, store_bytes = self.active.engine.coverage() if self.active else None, store.database.size()
             self._count_at = began + min(1, 50 * (monotonic() - began))  # Counting walks every dataset.
-        offset = store.offset if self.board else None
-        self.progress = Progress(waiting_for, offset, ingest_lag, monitor_lag, scope_of(store), coverage, store_bytes)
+        offset = store.offset if self.active else None
+        self.progress = LoopProgress(
+            waiting_for, offset, ingest_lag, monitor_lag, scope_of(store), coverage, store_bytes
+        )

@@ -11,12 +11,12 @@ from confluent_kafka import KafkaException
 from lineagewatch.alerts.changes import next_change
 from lineagewatch.alerts.model import Alert
 from lineagewatch.common.errors import Unavailable
-from lineagewatch.common.threads import Pulse
+from lineagewatch.common.threads import Heartbeat
 from lineagewatch.kafka.alert_log import AlertLog
 from lineagewatch.kafka.clients import words
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.election import Election
-from lineagewatch.kafka.offsets import Marks
+from lineagewatch.kafka.offsets import TopicOffsets
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +36,16 @@ class Publisher:
         self._lock = Lock()
         self._news = Event()
         self._wanted: dict[str, Alert] = {}
-        self._marks: Marks | None = None
+        self._marks: TopicOffsets | None = None
         # The fingerprints to compare, with when their events reached Kafka. None: all of them.
         self._due: dict[str, float | None] | None = None
-        self.pulse = Pulse("the publisher of alerts")
+        self.heartbeat = Heartbeat("the publisher of alerts")
         self.leader = False
 
-    def offer(self, changed: Mapping[str, Alert | None], marks: Marks, arrived: float | None) -> None:
+    def offer(self, changed: Mapping[str, Alert | None], offsets: TopicOffsets, arrived: float | None) -> None:
         """What differs from the offer before, now that every event up to `marks` has been judged."""
         with self._lock:
-            self._marks = marks
+            self._marks = offsets
             for key, alert in changed.items():
                 if alert is None:
                     self._wanted.pop(key, None)
@@ -69,28 +69,28 @@ class Publisher:
                 self._step()
             except (KafkaException, Unavailable, BufferError) as error:
                 # The transaction may or may not have gone through. The topic will tell.
-                if not self.pulse.hindrance:
+                if not self.heartbeat.blocked_reason:
                     log.warning("could not publish; trying on", extra={"error": words(error)})
-                self._log, self.pulse.hindrance = None, words(error)
+                self._log, self.heartbeat.blocked_reason = None, words(error)
                 self._stopping.wait(1)
         self._election.resign()
 
     def _step(self) -> None:
-        if (marks := self._marks) is None:
+        if (offsets := self._marks) is None:
             self._election.resign()
-        leader = marks is not None and self._election.poll()
+        leader = offsets is not None and self._election.poll()
         if leader != self.leader:
             log.info("leading" if leader else "following")
             self.leader = leader
-        if marks is None or not leader:
+        if offsets is None or not leader:
             self._log = None
-            self.pulse.beat()
+            self.heartbeat.beat()
             return
-        if self._log is None or marks.alerts_id != self._alerts_id:
+        if self._log is None or offsets.alerts_id != self._alerts_id:
             opened = AlertLog(self._connection)
-            if not opened.said or self._alerts_id not in ("", marks.alerts_id):
+            if not opened.said or self._alerts_id not in ("", offsets.alerts_id):
                 opened.refill()
-            self._log, self._alerts_id = opened, marks.alerts_id
+            self._log, self._alerts_id = opened, offsets.alerts_id
             with self._lock:
                 self._due = None
         self._publish(self._log)
@@ -99,8 +99,8 @@ class Publisher:
         with self._lock:
             # The leader before may have known more. Only a state that is newer than its last word may undo that.
             if self._marks is None or self._marks.taken < alert_log.opened:
-                if not self.pulse.hindrance:
-                    self.pulse.beat()
+                if not self.heartbeat.blocked_reason:
+                    self.heartbeat.beat()
                 return
             due = dict.fromkeys([*self._wanted, *alert_log.said]) if self._due is None else self._due
             wanted, self._due = [(key, self._wanted.get(key)) for key in due], {}
@@ -116,5 +116,5 @@ class Publisher:
                 log.log(logging.INFO if len(changes) <= 20 else logging.DEBUG, change.change, extra=about)
             if len(changes) > 20:
                 log.info("published changes", extra={"count": len(changes)})
-            self.pulse.beat()
-        self.pulse.beat()
+            self.heartbeat.beat()
+        self.heartbeat.beat()

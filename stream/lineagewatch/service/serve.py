@@ -30,26 +30,26 @@ def serve(settings: Settings) -> int:
         signal.signal(number, lambda number, _: signals.append(number))
     set_up_logs(settings.log_format, settings.log_level)
     service = Service(settings)
-    listener, crew = _listen(settings.listen), service.crew
+    listener, threads = _listen(settings.listen), service.threads
     config = uvicorn.Config(
         create_app(service, settings), log_config=None, access_log=False, proxy_headers=False, server_header=False
     )
     server = uvicorn.Server(config)
     log.info("starting", extra={"version": version("lineagewatch"), "role": settings.role, "listen": settings.listen})
     service.start()
-    crew.start("the HTTP server", lambda: server.run([listener]))
+    threads.start("the HTTP server", lambda: server.run([listener]))
 
-    watchdog = Watchdog(service.pulses, settings.stuck_after)
-    while not signals and not crew.stopping.wait(0.1):
-        if stuck := watchdog.look(time.monotonic(), service.survey.excused_until()):
-            crew.fail(stuck)
+    watchdog = Watchdog(service.heartbeats, settings.stuck_after)
+    while not signals and not threads.stopping.wait(0.1):
+        if stuck := watchdog.look(time.monotonic(), service.poller.excused_until()):
+            threads.fail(stuck)
             time.sleep(_SECONDS_UNHEALTHY)
     server.should_exit = True
-    if crew.failure:
-        log.error(f"stopping: {crew.failure}")
-    crew.stop(_SECONDS_TO_STOP)
+    if threads.failure:
+        log.error(f"stopping: {threads.failure}")
+    threads.stop(_SECONDS_TO_STOP)
     log.info("stopped")
-    return 2 if crew.failure else 0
+    return 2 if threads.failure else 0
 
 
 def _listen(address: str) -> socket.socket:

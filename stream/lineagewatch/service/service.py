@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.common.errors import Unavailable, UserError
-from lineagewatch.common.threads import Crew, Pulse
+from lineagewatch.common.threads import Heartbeat, ThreadGroup
 from lineagewatch.events.facts import AlertCommand, ErasureCommand
 from lineagewatch.events.records import pack
 from lineagewatch.ingest.supervisor import Supervisor
@@ -16,13 +16,13 @@ from lineagewatch.kafka.alert_log import read_changes
 from lineagewatch.kafka.clients import PATIENCE, append, new_producer
 from lineagewatch.kafka.facts_log import FactsReader
 from lineagewatch.kafka.ledger import Ledger
-from lineagewatch.kafka.offsets import Survey
-from lineagewatch.queries.monitor import Cut, Status
+from lineagewatch.kafka.offsets import OffsetPoller
+from lineagewatch.queries.monitor import MonitorStatus, StoreCheckpoint
 from lineagewatch.rules.engine import Engine
 from lineagewatch.service.data_dir import DataDir
 from lineagewatch.service.delivery import Delivery
 from lineagewatch.service.metrics import Metrics
-from lineagewatch.service.monitor_loop import Progress, Replica
+from lineagewatch.service.monitor_loop import LoopProgress, MonitorLoop
 from lineagewatch.service.policy_file import PolicyFile
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.service.settings import Settings
@@ -35,54 +35,54 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.crew = Crew()
-        stopping, monitors = self.crew.stopping, settings.role != "ingest"
-        self.survey = Survey(settings, stopping, settings.role)
-        self.pulses: list[Pulse] = []
+        self.threads = ThreadGroup()
+        stopping, monitors = self.threads.stopping, settings.role != "ingest"
+        self.poller = OffsetPoller(settings, stopping, settings.role)
+        self.heartbeats: list[Heartbeat] = []
         self._metrics = Metrics(self)
         self._producer = new_producer(settings)
         self._ingest: Supervisor | None = None
-        self._replica: Replica | None = None
+        self._replica: MonitorLoop | None = None
         if settings.role != "monitor":
-            self._ingest = Supervisor(settings, self.survey, stopping)
-            self.pulses.append(self._ingest.pulse)
+            self._ingest = Supervisor(settings, self.poller, stopping)
+            self.heartbeats.append(self._ingest.heartbeat)
         if monitors:
             if settings.data_dir is None:
                 raise UserError("give --data-dir, or set LINEAGEWATCH_DATA_DIR")
             self._policy = PolicyFile(settings.policy)
             self._data_dir = DataDir(settings.data_dir)
             self._publisher = Publisher(settings, stopping, self._metrics.observe_latency)
-            self._replica = Replica(settings, self._data_dir, self._policy, self.survey, self._publisher, stopping)
-            self.pulses += [self._replica.pulse, self._publisher.pulse]
+            self._replica = MonitorLoop(settings, self._data_dir, self._policy, self.poller, self._publisher, stopping)
+            self.heartbeats += [self._replica.heartbeat, self._publisher.heartbeat]
 
     def start(self) -> None:
-        self.crew.start("the survey of topics", self.survey.run)
+        self.threads.start("the survey of topics", self.poller.run)
         if self._ingest:
-            self.crew.start("ingest", self._ingest.run)
+            self.threads.start("ingest", self._ingest.run)
         if self._replica:
-            self.crew.start("the monitor loop", self._replica.run)
-            self.crew.start("the publisher", self._publisher.run)
-            self.crew.start("delivery", self._deliver)
+            self.threads.start("the monitor loop", self._replica.run)
+            self.threads.start("the publisher", self._publisher.run)
+            self.threads.start("delivery", self._deliver)
 
     def _deliver(self) -> None:
         delivery = Delivery(self.settings, self, self._metrics)
-        if self.survey.first():
+        if self.poller.first():
             delivery.start()
-            self.crew.stopping.wait()
+            self.threads.stopping.wait()
             delivery.stop()
 
-    def status(self) -> Status:
+    def status(self) -> MonitorStatus:
         replica, ingest = self._replica, self._ingest
-        hindrance = ingest.waiting_for if ingest else None
-        progress = replica.progress if replica else Progress(hindrance)
+        blocked_reason = ingest.waiting_for if ingest else None
+        progress = replica.progress if replica else LoopProgress(blocked_reason)
         waiting_for = progress.waiting_for
         if waiting_for:
-            waiting_for = self.survey.trouble or "; ".join(dict.fromkeys(filter(None, (waiting_for, hindrance))))
+            waiting_for = self.poller.trouble or "; ".join(dict.fromkeys(filter(None, (waiting_for, blocked_reason))))
         elif ingest and not ingest.has_worked:
-            waiting_for = hindrance
-        return Status(
-            problem=self.crew.failure,
-            waiting_for="stopping" if self.crew.stopping.is_set() else waiting_for,
+            waiting_for = blocked_reason
+        return MonitorStatus(
+            problem=self.threads.failure,
+            waiting_for="stopping" if self.threads.stopping.is_set() else waiting_for,
             leader=bool(replica and self._publisher.leader),
             scope=progress.scope,
             coverage=progress.coverage,
@@ -93,7 +93,7 @@ class Service:
             policy_error=self._policy.error if replica else None,
         )
 
-    def _monitor(self) -> Replica:
+    def _monitor(self) -> MonitorLoop:
         if self._replica is None:
             raise Unavailable("this process only ingests: ask one that has the monitor role")
         return self._replica
@@ -110,16 +110,16 @@ class Service:
         offsets = [append(self._producer, self.settings.facts_topic, value, partition=0) for value in pack([command])]
         deadline = time.monotonic() + 3 * PATIENCE
         while (replica.progress.offset or 0) <= offsets[-1]:
-            if time.monotonic() > deadline or self.crew.stopping.wait(0.01):
+            if time.monotonic() > deadline or self.threads.stopping.wait(0.01):
                 raise Unavailable("it is on record in Kafka, so do not repeat it, but this monitor has yet to read it")
 
     def submit(self, event: bytes) -> None:
-        if self.survey.latest is None:
-            raise Unavailable(self.survey.trouble)
+        if self.poller.latest is None:
+            raise Unavailable(self.poller.trouble)
         append(self._producer, self.settings.lineage_topic, event)
 
     @contextmanager
-    def cut(self, as_of: int | None = None) -> Iterator[Cut]:
+    def cut(self, as_of: int | None = None) -> Iterator[StoreCheckpoint]:
         self._monitor().judged()
         with TemporaryDirectory(dir=self._data_dir.scratch) as folder:
             path = Path(folder) / "store"
@@ -129,12 +129,12 @@ class Service:
                     engine.store.database.checkpoint(path)
             if as_of is not None:
                 self._replay(path, as_of, end)
-            yield Cut(path, policy, now if as_of is None else as_of)
+            yield StoreCheckpoint(path, policy, now if as_of is None else as_of)
 
     def _replay(self, path: Path, as_of: int, end: int) -> None:
         with Store(path, durable=False) as store, closing(FactsReader(self.settings, 0, Ledger())) as reader:
             while store.offset < end:
-                if self.crew.stopping.is_set() or (batch := reader.read(PATIENCE)) is None:
+                if self.threads.stopping.is_set() or (batch := reader.read(PATIENCE)) is None:
                     raise Unavailable(f"cannot read {self.settings.facts_topic} to its end")
                 fold(store, batch.facts, batch.offset, until=as_of)
 

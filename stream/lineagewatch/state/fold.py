@@ -24,8 +24,8 @@ from lineagewatch.events.facts import (
 )
 from lineagewatch.events.records import unpack
 from lineagewatch.state import keys, merge
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, Run, Shape, Sighting, Status
-from lineagewatch.state.store import Notice, Store
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Sighting, Status
+from lineagewatch.state.store import CommandOrGap, Store
 from lineagewatch.state.timeline import span
 
 _encode = msgpack.Encoder().encode
@@ -42,8 +42,8 @@ class Changes:
     linked: set[str] = field(default_factory=set)
     jobs: set[str] = field(default_factory=set)
     reowned_jobs: set[str] = field(default_factory=set)
-    runs: list[tuple[Run | None, Run | None]] = field(default_factory=list)  # before and after
-    notices: list[Notice] = field(default_factory=list)
+    runs: list[tuple[RunRecord | None, RunRecord | None]] = field(default_factory=list)  # before and after
+    notices: list[CommandOrGap] = field(default_factory=list)
 
 
 def fold(store: Store, facts: Iterable[Fact], offset: int | None = None, until: int | None = None) -> Changes:
@@ -68,7 +68,7 @@ class _Batch:
         self.until = until
         self.changes = Changes()
         self.entries: dict[bytes, bytes | None] = {}
-        self.runs: dict[tuple[str, str], tuple[Run | None, Run | None]] = {}
+        self.runs: dict[tuple[str, str], tuple[RunRecord | None, RunRecord | None]] = {}
         # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
         self.shapes: dict[tuple[str, str], Shape] = {}
 
@@ -88,7 +88,7 @@ class _Batch:
             self._add_rejection(fact)
         elif isinstance(fact, Piece):
             self._add_piece(fact)
-        elif isinstance(fact, Notice):
+        elif isinstance(fact, CommandOrGap):
             self._add_notice(fact)
 
     def _get(self, key: bytes) -> bytes | None:
@@ -167,15 +167,15 @@ class _Batch:
             run.declared, run.last_event = True, run.start
             job.declarations = merge.union(job.declarations, (stand_in,))
 
-    def _before(self, job: str, run_id: str) -> Run | None:
+    def _before(self, job: str, run_id: str) -> RunRecord | None:
         pending = self.runs.get((job, run_id))
         return pending[0] if pending else self.store.run(job, run_id)
 
-    def _add_run(self, fact: JobFact) -> Run:
+    def _add_run(self, fact: JobFact) -> RunRecord:
         key = (fact.job, fact.run)
         before, run = self.runs.get(key) or (self.store.run(*key), None)
         if run is None:
-            run = copy(before) if before else Run(fact.job, fact.run, -1, fact.time, fact.time)
+            run = copy(before) if before else RunRecord(fact.job, fact.run, -1, fact.time, fact.time)
             self.runs[key] = (before, run)
         known = self.shapes.get(key) or (self.store.shapes[before.shape] if before else None)
         self.shapes[key] = merge.shape_of(fact, known)
@@ -192,7 +192,7 @@ class _Batch:
             self.entries[key] = _encode(fact)
             self.store.totals.rejected += 1
 
-    def _add_notice(self, notice: Notice) -> None:
+    def _add_notice(self, notice: CommandOrGap) -> None:
         key = _digest(notice.id if isinstance(notice, Gap) else notice)
         if key not in self.store.notices:
             self.store.notices[key] = notice
@@ -240,7 +240,7 @@ class _Batch:
             self.entries[keys.SHAPE + keys.number(number)] = _encode(shape)
         return number
 
-    def _write_run(self, job: int, before: Run | None, run: Run | None, shapes: set[int]) -> None:
+    def _write_run(self, job: int, before: RunRecord | None, run: RunRecord | None, shapes: set[int]) -> None:
         if before:
             self._index(before, -1, shapes)
             if not run:
@@ -256,7 +256,7 @@ class _Batch:
             if run.erasures:
                 self.entries[keys.ERASING_RUN + key[1:]] = b""
 
-    def _index(self, run: Run, step: int, shapes: set[int]) -> None:
+    def _index(self, run: RunRecord, step: int, shapes: set[int]) -> None:
         store, status = self.store, run.status
         store.shape_runs[run.shape][status] += step
         shapes.add(run.shape)

@@ -12,7 +12,7 @@ from lineagewatch.state.merge import earliest, join_datasets
 from lineagewatch.state.records import DatasetRecord, Sighting, Status
 from lineagewatch.state.store import Store
 from lineagewatch.state.timeline import Timeline
-from lineagewatch.state.wiring import Feed, Wiring, wire
+from lineagewatch.state.wiring import OutputEdge, ResolvedShape, wire
 
 _NO_RECORD = DatasetRecord()
 _STATUSES = tuple(Status)
@@ -25,7 +25,7 @@ class Rewiring:
     renamed: set[str] = field(default_factory=set)  # shown names, before and after
     rewired: set[str] = field(default_factory=set)  # outputs of the shapes that have one of those
     implied: set[str] = field(default_factory=set)  # named only by column lineage, of a run that changed
-    new_feeds: list[Feed] = field(default_factory=list)  # of the shapes that had no run until now
+    new_feeds: list[OutputEdge] = field(default_factory=list)  # of the shapes that had no run until now
     added: set[tuple[str, str]] = field(default_factory=set)
     removed: set[tuple[str, str]] = field(default_factory=set)
 
@@ -40,9 +40,9 @@ class Graph:
         self.store = store
         self.aliases = Aliases()
         self.resolve = self.aliases.resolve
-        self._wirings: dict[int, Wiring] = {}  # of the shapes that some run has
+        self._wirings: dict[int, ResolvedShape] = {}  # of the shapes that some run has
         self._shapes: dict[str, set[int]] = {}
-        self._feeds: dict[str, dict[int, Feed]] = {}
+        self._feeds: dict[str, dict[int, OutputEdge]] = {}
         self._implied: dict[str, set[int]] = {}
         self._job_shapes: dict[str, set[int]] = {}
         self._down: dict[str, dict[str, int]] = {}
@@ -90,7 +90,7 @@ class Graph:
         """The datasets that feed it directly."""
         return self._up.get(dataset, ())
 
-    def feeds_into(self, dataset: str) -> Iterable[Feed]:
+    def feeds_into(self, dataset: str) -> Iterable[OutputEdge]:
         feeds = self._feeds.get(dataset)
         return feeds.values() if feeds else ()
 
@@ -101,10 +101,10 @@ class Graph:
     def shapes_of(self, job: str) -> Iterable[int]:
         return self._job_shapes.get(job, ())
 
-    def wirings(self) -> Mapping[int, Wiring]:
+    def wirings(self) -> Mapping[int, ResolvedShape]:
         return self._wirings
 
-    def wiring(self, shape: int) -> Wiring:
+    def wiring(self, shape: int) -> ResolvedShape:
         return self._wirings.get(shape) or wire(shape, self.store.shapes[shape], self.resolve)
 
     def timelines(self, shape: int) -> Iterator[tuple[Status, Timeline]]:
@@ -131,7 +131,7 @@ class Graph:
                 result.rewired.update(feed.dataset for feed in wiring.feeds)
         return result
 
-    def _link(self, shape: int, result: Rewiring | None) -> Wiring:
+    def _link(self, shape: int, result: Rewiring | None) -> ResolvedShape:
         wiring = self._wirings[shape] = self.wiring(shape)
         self._job_shapes.setdefault(self.store.shapes[shape].job, set()).add(shape)
         for dataset in wiring.datasets:

@@ -2,7 +2,7 @@
 
 import struct
 
-from lineagewatch.state.records import Run
+from lineagewatch.state.records import RunRecord
 
 STORE_VERSION = 1
 
@@ -35,7 +35,7 @@ def backwards(start: int) -> bytes:
     return _ONE_TIME.pack(_BIAS - start)
 
 
-def newest_first(job_number: int, of: Run) -> bytes:
+def newest_first(job_number: int, of: RunRecord) -> bytes:
     return NEWEST_FIRST + number(job_number) + backwards(of.start) + of.id.encode()
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from lineagewatch.events.facts import JobFact, Mention, Tag
 from lineagewatch.events.tags import classifies, says_personal
-from lineagewatch.state.records import DatasetRecord, JobRecord, Run, Shape, Sighting, Statement, Write
+from lineagewatch.state.records import DatasetRecord, JobRecord, RunRecord, Shape, Sighting, Statement, Write
 
 Ordered = TypeVar("Ordered", bound=Any)
 
@@ -138,7 +138,7 @@ def _statement(time: int, in_facet: str, in_tag: str) -> Statement | None:
     return (1, time, in_facet) if in_facet else (0, time, in_tag) if in_tag else None
 
 
-def add_to_run(run: Run, fact: JobFact) -> None:
+def add_to_run(run: RunRecord, fact: JobFact) -> None:
     """Everything but the shape."""
     time = fact.time
     if time < run.start:

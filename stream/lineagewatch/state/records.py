@@ -77,7 +77,7 @@ class Shape(Struct, array_like=True, frozen=True, gc=False):
     full_refresh: bool
 
 
-class Run(Struct, array_like=True, gc=False):
+class RunRecord(Struct, array_like=True, gc=False):
     job: str
     id: str
     shape: int

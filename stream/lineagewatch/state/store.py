@@ -11,12 +11,12 @@ from msgspec import msgpack
 from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
 from lineagewatch.state import keys
 from lineagewatch.state.database import CorruptStore, Database, StoreError
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, Run, Shape, Status, Totals
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Status, Totals
 from lineagewatch.state.timeline import Timeline
 
-Notice = ErasureCommand | AlertCommand | Gap
+CommandOrGap = ErasureCommand | AlertCommand | Gap
 
-_read_run = msgpack.Decoder(Run).decode
+_read_run = msgpack.Decoder(RunRecord).decode
 _MAX_CACHED_SPANS = 4_000_000
 
 
@@ -57,7 +57,7 @@ class Store:
         #: For each shape, how many runs have it, by Status.
         self.shape_runs: list[list[int]] = [counts for _, counts in self._read(keys.SHAPE_RUNS, list[int])]
         #: Operators' commands and gaps, by their keys.
-        self.notices: dict[bytes, Notice] = dict(self._read(keys.NOTICE, Notice))
+        self.notices: dict[bytes, CommandOrGap] = dict(self._read(keys.NOTICE, CommandOrGap))
 
     def _read(self, prefix: bytes, kind: Any) -> Iterator[tuple[bytes, Any]]:
         decode = msgpack.Decoder(kind).decode
@@ -82,7 +82,7 @@ class Store:
     def job_number(self, job: str) -> int:
         return 0 if job == NO_JOB else self.jobs[job].number
 
-    def run(self, job: str, run_id: str) -> Run | None:
+    def run(self, job: str, run_id: str) -> RunRecord | None:
         if job != NO_JOB and job not in self.jobs:
             return None
         value = self.database.get(keys.run(self.job_number(job), run_id))
@@ -94,16 +94,16 @@ class Store:
         for rest, _ in self.database.scan(prefix, b"" if until is None else keys.backwards(until)):
             yield keys.read_newest_first(rest)
 
-    def runs_of(self, job: str) -> Iterator[Run]:
+    def runs_of(self, job: str) -> Iterator[RunRecord]:
         """The job's runs, the last started first."""
         return (run for _, run_id in self.run_starts(job) if (run := self.run(job, run_id)))
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[RunRecord]:
         """Every run of every job, in no useful order. Stand-ins for JobEvents and DatasetEvents are left out."""
         every = (_read_run(value) for _, value in self.database.scan(keys.RUN))
         return (run for run in every if not run.declared and run.job != NO_JOB)
 
-    def erasing_runs(self) -> Iterator[Run]:
+    def erasing_runs(self) -> Iterator[RunRecord]:
         """The runs that sent the erasure facet."""
         for rest, _ in self.database.scan(keys.ERASING_RUN):
             if value := self.database.get(keys.RUN + rest):
@@ -120,7 +120,7 @@ class Store:
             self._cached_spans += len(timeline)
         return timeline
 
-    def runs_at(self, shape: int, status: Status, start: int, end: int) -> Iterator[Run]:
+    def runs_at(self, shape: int, status: Status, start: int, end: int) -> Iterator[RunRecord]:
         """The runs behind one span of a timeline."""
         job = self.shapes[shape].job
         for rest, _ in self.database.scan(keys.timeline(shape, status) + keys.ticks(start, end)):

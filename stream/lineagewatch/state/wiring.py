@@ -18,7 +18,7 @@ _REFILLING = frozenset(
 )
 
 
-class Feed(Struct, frozen=True, gc=False):
+class OutputEdge(Struct, frozen=True, gc=False):
     """One output of a shape."""
 
     shape: int
@@ -35,9 +35,9 @@ class Feed(Struct, frozen=True, gc=False):
         return not self.streaming and marks.PARTIAL not in self.marks and marks.ALTER not in self.marks
 
 
-class Wiring(Struct, frozen=True, gc=False):
+class ResolvedShape(Struct, frozen=True, gc=False):
     reads: tuple[str, ...]
-    feeds: tuple[Feed, ...]
+    feeds: tuple[OutputEdge, ...]
     implied: tuple[str, ...]  # the reads that only column lineage names
 
     @property
@@ -50,7 +50,7 @@ def _shared(found: frozenset[str]) -> frozenset[str]:
     return found
 
 
-def wire(number: int, shape: Shape, resolve: Callable[[str], str]) -> Wiring:
+def wire(number: int, shape: Shape, resolve: Callable[[str], str]) -> ResolvedShape:
     listed = {resolve(name) for name in shape.inputs}
     reads, implied = set(listed), set()
     inputs: dict[str, set[str]] = {}
@@ -89,5 +89,5 @@ def wire(number: int, shape: Shape, resolve: Callable[[str], str]) -> Wiring:
         drops = (marks.DROP in evidence or MOVED in evidence) and evidence.isdisjoint(_REFILLING)
         feeding = () if drops else tuple(sorted(inputs[output]))
         shared = _shared(frozenset(evidence))
-        feeds.append(Feed(number, shape.job, output, feeding, shared, shape.streaming, shape.full_refresh, drops))
-    return Wiring(tuple(sorted(reads)), tuple(feeds), tuple(sorted(implied)))
+        feeds.append(OutputEdge(number, shape.job, output, feeding, shared, shape.streaming, shape.full_refresh, drops))
+    return ResolvedShape(tuple(sorted(reads)), tuple(feeds), tuple(sorted(implied)))

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
 from lineagewatch.queries.lookup import unknown
@@ -16,7 +17,8 @@ _Line = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
 _LONGEST = {"id": 200, "by": 200, "reason": 2000}
 
 
-class Declaration(BaseModel):
+@published_as("Declaration")
+class ErasureDeclaration(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     action: ErasureAction
@@ -32,7 +34,7 @@ class Declaration(BaseModel):
     requested_at: str | None = Field(None, description="For open: when the data subject asked.")
 
 
-def checked(said: Declaration, engine: Engine, now: int) -> ErasureCommand:
+def checked(said: ErasureDeclaration, engine: Engine, now: int) -> ErasureCommand:
     """Raises UserError for what cannot be true, or would change nothing."""
     for field, longest in _LONGEST.items():
         if not getattr(said, field):
@@ -58,7 +60,7 @@ def checked(said: Declaration, engine: Engine, now: int) -> ErasureCommand:
     return ErasureCommand(now, said.action, said.id, said.by, said.reason, _datasets(said, engine), at, requested_at)
 
 
-def _check_standing(said: Declaration, request: Request | None, engine: Engine) -> None:
+def _check_standing(said: ErasureDeclaration, request: Request | None, engine: Engine) -> None:
     if said.action == "open":
         if request and request.withdrawal:
             # It would inherit the old opening and deadline, and the datasets that were named in error.
@@ -76,7 +78,7 @@ def _check_standing(said: Declaration, request: Request | None, engine: Engine) 
         )
 
 
-def _retraction(said: Declaration, request: Request, engine: Engine, now: int) -> ErasureCommand:
+def _retraction(said: ErasureDeclaration, request: Request, engine: Engine, now: int) -> ErasureCommand:
     if said.at is not None:
         raise UserError("`retract` takes no time: it takes back every attestation of its datasets")
     datasets, standing = _datasets(said, engine), _standing_declarations(request, engine)
@@ -114,7 +116,7 @@ def _past(text: str, what: str, now: int) -> int:
     return moment
 
 
-def _datasets(said: Declaration, engine: Engine) -> tuple[str, ...]:
+def _datasets(said: ErasureDeclaration, engine: Engine) -> tuple[str, ...]:
     if not said.datasets:
         raise UserError(f"`{said.action}` needs at least one dataset")
     found = set()

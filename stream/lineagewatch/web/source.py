@@ -6,19 +6,19 @@ from typing import Annotated
 from fastapi import Depends
 
 from lineagewatch.alerts.model import Alert
-from lineagewatch.queries.source import Basis
+from lineagewatch.queries.source import Freshness
 from lineagewatch.rules.engine import Engine
 from lineagewatch.web.dependencies import RunningMonitor
 
 
-class MonitorEstate:
+class MonitorSource:
     def __init__(self, monitor: RunningMonitor) -> None:
         self._monitor = monitor
 
-    def basis(self) -> Basis:
+    def basis(self) -> Freshness:
         status = self._monitor.status()
         waiting_for = status.waiting_for or status.problem
-        return Basis(caught_up=waiting_for is None, waiting_for=waiting_for, scope=status.scope)
+        return Freshness(caught_up=waiting_for is None, waiting_for=waiting_for, scope=status.scope)
 
     def alerts(self) -> list[Alert]:
         return self._monitor.alerts()
@@ -27,4 +27,4 @@ class MonitorEstate:
         return self._monitor.reading()
 
 
-LiveEstate = Annotated[MonitorEstate, Depends()]
+LiveSource = Annotated[MonitorSource, Depends()]

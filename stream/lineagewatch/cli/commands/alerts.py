@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from lineagewatch.alerts.model import Alert, Handling
+from lineagewatch.alerts.model import Alert, Suppression
 from lineagewatch.cli.asking import asking
 from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
 from lineagewatch.cli.client import MonitorClient
@@ -146,7 +146,7 @@ def handle(
     answer = _monitor(context, url).post(path, {"by": operator(by), "reason": reason, "until": until})
     alert = Alert.model_validate(answer["alert"])
     if answer["handling"]:
-        outcome = f"No notifications until {when(Handling.model_validate(answer['handling']).until)}"
+        outcome = f"No notifications until {when(Suppression.model_validate(answer['handling']).until)}"
     else:
         outcome = "Notifications are on"
     terminal().print(f"{outcome} for {alert.kind} {alert.subject}. It still fires.", soft_wrap=True)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel
 
-from lineagewatch.alerts.active import Board
+from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import Alert
 from lineagewatch.cli.display import show_alert, show_erasure, show_scope
 from lineagewatch.cli.options import Format, FormatOption, NowOption, PolicyOption, moment, new_app, terminal
@@ -27,7 +27,7 @@ _PLACE = re.compile(r"(.*), line (\d+)(?: \(\d+\))?")
 _REJECTS_IN_TEXT = 100
 
 
-class Reject(BaseModel):
+class RejectedLine(BaseModel):
     file: str
     line: int
     field: str
@@ -46,21 +46,21 @@ def check(
     Exits 0 if nothing fires, 1 if something does, and 2 if it could not run.
     """
     with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
-        alerts = Board(engine).alerts()
+        alerts = ActiveAlerts(engine).alerts()
         (_print_json if output is Format.JSON else _print_text)(engine, alerts, _rejects(engine))
     raise typer.Exit(1 if alerts else 0)
 
 
-def _rejects(engine: Engine) -> list[Reject]:
+def _rejects(engine: Engine) -> list[RejectedLine]:
     rejects = [
-        Reject(file=place[1], line=int(place[2]), field=rejection.field, reason=rejection.reason)
+        RejectedLine(file=place[1], line=int(place[2]), field=rejection.field, reason=rejection.reason)
         for rejection in engine.store.rejections()
         if (place := _PLACE.fullmatch(rejection.place))
     ]
     return sorted(rejects, key=lambda reject: (reject.file, reject.line))
 
 
-def _print_json(engine: Engine, alerts: list[Alert], rejects: list[Reject]) -> None:
+def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]) -> None:
     """One entry a line, written as it is made: the verdicts of a large estate need not fit in memory."""
 
     def write(text: str) -> None:
@@ -80,7 +80,7 @@ def _print_json(engine: Engine, alerts: list[Alert], rejects: list[Reject]) -> N
     write(f'"limits": {json.dumps(LIMITS)}}}\n')
 
 
-def _print_text(engine: Engine, alerts: list[Alert], rejects: list[Reject]) -> None:
+def _print_text(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]) -> None:
     console = terminal()
     for alert in alerts:
         show_alert(console, alert)

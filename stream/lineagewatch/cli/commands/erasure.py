@@ -17,7 +17,7 @@ from lineagewatch.rules.erasure.explain.report import LIMITS, ErasureReport
 app = new_app("Erasure requests: see them, and declare what no run reported.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id. Never the data subject's name.")]
-Datasets = Annotated[list[str], typer.Argument(metavar="DATASET", help="Each as namespace/name.")]
+DatasetArguments = Annotated[list[str], typer.Argument(metavar="DATASET", help="Each as namespace/name.")]
 At = Annotated[str | None, typer.Option("--at", metavar="TIME", help="When it was erased.", show_default="now")]
 
 
@@ -31,9 +31,9 @@ def list_erasures(
 ) -> None:
     """Every request, by deadline."""
     from lineagewatch.cli.commands.erasure_reading import all_erasures
-    from lineagewatch.cli.commands.export.source import Source
+    from lineagewatch.cli.commands.export.source import SnapshotSource
 
-    answer = all_erasures(Source(paths, url, policy, as_of))
+    answer = all_erasures(SnapshotSource(paths, url, policy, as_of))
     if output is Format.JSON:
         write_json(answer)
     elif answer.erasures:
@@ -60,9 +60,9 @@ def show(
 ) -> None:
     """One request: each copy's verdict, and what remains to do."""
     from lineagewatch.cli.commands.erasure_reading import one_erasure
-    from lineagewatch.cli.commands.export.source import Source
+    from lineagewatch.cli.commands.export.source import SnapshotSource
 
-    answer = one_erasure(Source(paths, url, policy, as_of), request_id)
+    answer = one_erasure(SnapshotSource(paths, url, policy, as_of), request_id)
     _print(answer, output)
     warn_of_holes(answer.basis)
 
@@ -70,7 +70,7 @@ def show(
 @app.command("open")
 def open_erasure(
     request_id: Id,
-    datasets: Datasets,
+    datasets: DatasetArguments,
     reason: ReasonOption,
     at: At = None,
     requested_at: Annotated[
@@ -95,7 +95,7 @@ def extend(
 @app.command()
 def attest(
     request_id: Id,
-    datasets: Datasets,
+    datasets: DatasetArguments,
     reason: ReasonOption,
     at: At = None,
     by: ByOption = None,
@@ -109,7 +109,7 @@ def attest(
 @app.command()
 def retract(
     request_id: Id,
-    datasets: Datasets,
+    datasets: DatasetArguments,
     reason: ReasonOption,
     by: ByOption = None,
     url: UrlOption = None,

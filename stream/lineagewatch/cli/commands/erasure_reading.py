@@ -1,34 +1,34 @@
 """`erasure list` and `erasure show` give the API's answers, from a snapshot too."""
 
 from lineagewatch.cli.asking import asking
-from lineagewatch.cli.commands.export.source import Source
+from lineagewatch.cli.commands.export.source import SnapshotSource
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion, ListedErasure
 from lineagewatch.queries.question import whole
-from lineagewatch.queries.source import Basis
+from lineagewatch.queries.source import Freshness
 from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure, read_summaries
 from lineagewatch.rules.erasure.explain.report import LIMITS
 
 
-def _needs_snapshot(source: Source) -> bool:
+def _needs_snapshot(source: SnapshotSource) -> bool:
     source.check()
     return not source.is_events and bool(source.paths or source.as_of)
 
 
-def all_erasures(source: Source) -> Erasures:
+def all_erasures(source: SnapshotSource) -> Erasures:
     if not _needs_snapshot(source):
         with asking(source.url, source.paths, source.policy, source.as_of) as ask:
             return whole(ask, ErasuresQuestion(), "erasures")
     with source.snapshot() as snapshot:
         listed = [ListedErasure(**dict(one), overdue=is_overdue(snapshot, one)) for one in read_summaries(snapshot)]
-        basis = Basis(caught_up=True, waiting_for=None, scope=snapshot.evidence())
+        basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
     return Erasures(basis=basis, total=len(listed), next=None, erasures=listed)
 
 
-def one_erasure(source: Source, request_id: str) -> ErasureAnswer:
+def one_erasure(source: SnapshotSource, request_id: str) -> ErasureAnswer:
     if not _needs_snapshot(source):
         with asking(source.url, source.paths, source.policy, source.as_of) as ask:
             return ask(ErasureQuestion(id=request_id))
     with source.snapshot() as snapshot:
         erasure = read_erasure(snapshot, request_id)
-        basis = Basis(caught_up=True, waiting_for=None, scope=snapshot.evidence())
+        basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
         return ErasureAnswer(**dict(erasure), basis=basis, overdue=is_overdue(snapshot, erasure), limits=list(LIMITS))

@@ -65,7 +65,7 @@ def retry(
 ) -> None:
     """Send rejected events again. One that is accepted no longer counts as rejected."""
     from lineagewatch.kafka.rejected_topic import open_rejects, whole_event
-    from lineagewatch.kafka.sending import Sender, problem_with
+    from lineagewatch.kafka.sending import EventSender, problem_with
 
     connection = load_connection(config, brokers=brokers, topic_prefix=topic_prefix, lineage_topic=lineage_topic)
     rejects = [reject for reject in open_rejects(connection) if not ids or _id(reject) in ids]
@@ -81,7 +81,7 @@ def retry(
     replacement = _one_event(mended) if mended else None
     if replacement and (problem := problem_with(replacement)):
         raise UserError(f"{mended} would be rejected too: {problem}")
-    sender, hopeless = Sender(connection), 0
+    sender, hopeless = EventSender(connection), 0
     for reject in rejects:
         if (raw := replacement or whole_event(connection, reject)) is None:
             sender.failures.append(f"{_id(reject)}: only its beginning is left, so send the whole with --file")

@@ -23,12 +23,12 @@ def send(
     config: ConfigOption = None,
 ) -> None:
     """Publish event files to the lineage topic. Sending an event twice changes no verdict."""
-    from lineagewatch.kafka.sending import Sender, events_to_send
+    from lineagewatch.kafka.sending import EventSender, events_to_send
 
     connection = load_connection(config, brokers=brokers, lineage_topic=lineage_topic)
     files = [file for path in paths for file in event_files(path)]
     total = None if STANDARD_INPUT in files else sum(file.stat().st_size for file in files)
-    sender, console, unusable = Sender(connection), terminal(stderr=True), 0
+    sender, console, unusable = EventSender(connection), terminal(stderr=True), 0
     columns = TextColumn("Sending"), BarColumn(), DownloadColumn(), TimeRemainingColumn()
     try:
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:

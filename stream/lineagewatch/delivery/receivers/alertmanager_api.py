@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from lineagewatch.alerts.model import Handling
+from lineagewatch.alerts.model import Suppression
 from lineagewatch.delivery.http import Undelivered, request, send
 from lineagewatch.delivery.notifications import handling_in_words
 from lineagewatch.delivery.receivers.alertmanager_state import Labels
@@ -36,7 +36,7 @@ class _Silence(BaseModel):
     matchers: list[_Matcher]
 
 
-def silence_comment(handling: Handling) -> str:
+def silence_comment(handling: Suppression) -> str:
     return _OURS + handling_in_words(handling)
 
 
@@ -73,7 +73,7 @@ class AlertmanagerApi:
             if matcher.name == "fingerprint"
         }
 
-    def silence(self, fingerprint: str, handling: Handling, now: datetime) -> None:
+    def silence(self, fingerprint: str, handling: Suppression, now: datetime) -> None:
         matched = {**self._scope, "fingerprint": fingerprint}
         silence = {
             "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in matched.items()],

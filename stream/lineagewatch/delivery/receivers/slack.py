@@ -9,7 +9,7 @@ from lineagewatch.delivery.http import send
 from lineagewatch.delivery.notifications import Notice, Notification, handling_in_words, headlines
 from lineagewatch.delivery.site import Site
 
-Block = dict[str, Any]
+SlackBlock = dict[str, Any]
 
 _IN_FULL, _BY_NAME = 3, 20
 _MAX_TEXT = 2900  # Slack refuses a section of over 3,000 characters.
@@ -42,7 +42,7 @@ def _heading(notice: Notice) -> str:
     return notice.event.upper() + (f", {notice.alert.severity}:" if notice.calls_for_action else ":")
 
 
-def _in_full(notice: Notice) -> list[Block]:
+def _in_full(notice: Notice) -> list[SlackBlock]:
     alert, link = notice.alert, _links({f"Alert {notice.fingerprint}": notice.url})
     if notice.event == "resolved":
         return [_section(f"{_heading(notice)} {alert.subject}"), link]
@@ -64,10 +64,10 @@ def _cut(text: str, limit: int = _MAX_TEXT) -> str:
     return text if len(units) <= 2 * limit else units[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
 
 
-def _section(text: str) -> Block:
+def _section(text: str) -> SlackBlock:
     return {"type": "section", "text": {"type": "plain_text", "text": _cut(text), "emoji": False}}
 
 
-def _links(links: dict[str, str]) -> Block:
+def _links(links: dict[str, str]) -> SlackBlock:
     text = " · ".join(f"<{escape(url, quote=False)}|{label}>" for label, url in links.items())
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": True}]}

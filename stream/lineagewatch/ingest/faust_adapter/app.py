@@ -12,17 +12,17 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from faust.exceptions import ProducerSendError
 
 from lineagewatch.events.facts import FACTS_VERSION
-from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
+from lineagewatch.events.records import MAX_RECORD_BYTES, FactsRecord, pack
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
 from lineagewatch.ingest.orders import REFUSED
 from lineagewatch.ingest.pipeline import Translation, translate
 from lineagewatch.kafka.connection import Connection, revealed
-from lineagewatch.kafka.ledger import SOURCE_HEADER, Source
+from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange
 
 log = logging.getLogger(__name__)
 
 _SMALLEST_RECORD = 8000
-_NO_FACTS = msgspec.json.encode(Record(FACTS_VERSION, []))
+_NO_FACTS = msgspec.json.encode(FactsRecord(FACTS_VERSION, []))
 
 # Topic, key, value, headers.
 Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, bytes]]]
@@ -91,10 +91,10 @@ class IngestApp(faust.App):
                 first = made.rejects[0][0]
                 details = {"count": len(made.rejects), "first": first.place, "field": first.field}
                 log.warning("rejected events", extra=details)
-            await self._deliver(made, Source(self.connection.lineage_topic, self.topic_id, fetch.spans))
+            await self._deliver(made, EventRange(self.connection.lineage_topic, self.topic_id, fetch.spans))
             fetch.finish()
 
-    async def _deliver(self, made: Translation, source: Source) -> None:
+    async def _deliver(self, made: Translation, source: EventRange) -> None:
         """Return only once Kafka has everything. The source goes last, since it vouches for the rest."""
         facts, rejected = self.connection.facts_topic, self.connection.rejected_topic
         while True:

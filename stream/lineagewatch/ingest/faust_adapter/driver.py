@@ -172,14 +172,14 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return fetch
 
 
-class Consumer(driver.Consumer):
+class BatchConsumer(driver.Consumer):
     logger = logging.getLogger("faust")
     _thread: _Thread
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
-    def hindrance(self) -> str | None:
+    def blocked_reason(self) -> str | None:
         """None if it fetched just now, or the group has nothing for it."""
         if monotonic() - self._thread.failed_at < _JUST_NOW:
             return self._thread.failure
@@ -189,4 +189,4 @@ class Consumer(driver.Consumer):
 
 
 class Transport(driver.Transport):
-    Consumer = Consumer
+    Consumer = BatchConsumer

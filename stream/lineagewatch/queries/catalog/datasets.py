@@ -13,7 +13,7 @@ from lineagewatch.queries.catalog.runs import LATEST_RUNS, RunBrief, runs_into
 from lineagewatch.queries.lineage.consumers import Column, columns_of, made_from, readers_of
 from lineagewatch.queries.lookup import dataset_names, find_dataset, linked_names
 from lineagewatch.queries.question import Answer, Page, Question
-from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin, Profile
 from lineagewatch.state.records import NO_JOB
@@ -61,16 +61,16 @@ class DatasetsQuestion(DatasetFilter[Datasets]):
 
     q: str | None = Field(None, description="Words that the name, or an alias, holds.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Datasets:
-        found = containing(dataset_names(estate), self.q)
+    def answer(self, source: QuerySource, basis: Freshness) -> Datasets:
+        found = containing(dataset_names(source), self.q)
         if self.q:
-            aliases = containing(linked_names(estate), self.q)
-            by_alias = in_turns(estate, aliases, lambda engine, name: engine.graph.resolve(name))
+            aliases = containing(linked_names(source), self.q)
+            by_alias = in_turns(source, aliases, lambda engine, name: engine.graph.resolve(name))
             found = list({*found, *by_alias})
         if self.narrows:
-            found = in_turns(estate, found, self.passing)
+            found = in_turns(source, found, self.passing)
         names, cursor = self.page(found, str)
-        return Datasets(basis=basis, total=len(found), next=cursor, datasets=in_turns(estate, names, brief))
+        return Datasets(basis=basis, total=len(found), next=cursor, datasets=in_turns(source, names, brief))
 
 
 class DatasetQuestion(Question[DatasetDetail]):
@@ -78,10 +78,10 @@ class DatasetQuestion(Question[DatasetDetail]):
 
     name: str = Field(description="`namespace/name`, in any of its spellings.")
 
-    def answer(self, estate: Estate, basis: Basis) -> DatasetDetail:
-        dataset = find_dataset(estate, self.name)
-        readers = readers_of(estate, dataset)
-        with estate.reading() as engine:
+    def answer(self, source: QuerySource, basis: Freshness) -> DatasetDetail:
+        dataset = find_dataset(source, self.name)
+        readers = readers_of(source, dataset)
+        with source.reading() as engine:
             return _detail(engine, dataset, readers, basis)
 
 
@@ -105,7 +105,7 @@ def _neighbour(engine: Engine, job: str, beyond: set[str]) -> Neighbour:
     return Neighbour(**dict(job_brief(engine, job)), datasets=datasets, dataset_count=len(beyond))
 
 
-def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], basis: Basis) -> DatasetDetail:
+def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], basis: Freshness) -> DatasetDetail:
     graph, profile, owner = engine.graph, engine.profiles[dataset], engine.profiles.owner(dataset)
     writers: dict[str, set[str]] = {}
     for feed in graph.feeds_into(dataset):

@@ -7,12 +7,13 @@ from heapq import nsmallest
 from pydantic import BaseModel, Field
 
 from lineagewatch.common.near_names import containing
+from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.catalog.briefs import DatasetBrief, brief
 from lineagewatch.queries.catalog.runs import LATEST_RUNS, RunBrief, runs_of
 from lineagewatch.queries.lookup import job_names, unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
-from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
@@ -30,7 +31,8 @@ class Jobs(Page):
     jobs: list[JobBrief]
 
 
-class Stated(BaseModel):
+@published_as("Stated")
+class StatedValue(BaseModel):
     value: str
     origin: Origin
 
@@ -38,8 +40,8 @@ class Stated(BaseModel):
 class JobDetail(JobBrief, Answer):
     owner_origin: Origin | None
     first_seen: datetime
-    purpose: Stated | None = Field(description="Of the run that it is judged on, else the policy's.")
-    legal_basis: Stated | None
+    purpose: StatedValue | None = Field(description="Of the run that it is judged on, else the policy's.")
+    legal_basis: StatedValue | None
     parents: list[str]
     reads: list[DatasetBrief] = Field(description=f"In any run. The first {MOST_NEIGHBOURS}.")
     writes: list[DatasetBrief]
@@ -62,10 +64,10 @@ class JobsQuestion(PagedQuestion[Jobs]):
 
     q: str | None = Field(None, description="Words that the name holds.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Jobs:
-        found = containing(job_names(estate), self.q)
+    def answer(self, source: QuerySource, basis: Freshness) -> Jobs:
+        found = containing(job_names(source), self.q)
         names, cursor = self.page(found, str)
-        return Jobs(basis=basis, total=len(found), next=cursor, jobs=in_turns(estate, names, job_brief))
+        return Jobs(basis=basis, total=len(found), next=cursor, jobs=in_turns(source, names, job_brief))
 
 
 class JobQuestion(Question[JobDetail]):
@@ -73,20 +75,20 @@ class JobQuestion(Question[JobDetail]):
 
     name: str = Field(description="`namespace/name`")
 
-    def answer(self, estate: Estate, basis: Basis) -> JobDetail:
-        with estate.reading() as engine:
+    def answer(self, source: QuerySource, basis: Freshness) -> JobDetail:
+        with source.reading() as engine:
             if self.name in engine.store.jobs:
                 return _detail(engine, self.name, basis)
-        raise unknown("job", self.name, job_names(estate))
+        raise unknown("job", self.name, job_names(source))
 
 
-def _stated(emitted: str | None, asserted: str | None) -> Stated | None:
+def _stated(emitted: str | None, asserted: str | None) -> StatedValue | None:
     if emitted:
-        return Stated(value=emitted, origin="emitted")
-    return Stated(value=asserted, origin="asserted") if asserted else None
+        return StatedValue(value=emitted, origin="emitted")
+    return StatedValue(value=asserted, origin="asserted") if asserted else None
 
 
-def _detail(engine: Engine, job: str, basis: Basis) -> JobDetail:
+def _detail(engine: Engine, job: str, basis: Freshness) -> JobDetail:
     record, settings, owner = engine.store.jobs[job], engine.policy_index.job(job), engine.profiles.job_owner(job)
     wirings = [engine.graph.wiring(shape) for shape in engine.graph.shapes_of(job)]
     reads = {name for wiring in wirings for name in wiring.reads}

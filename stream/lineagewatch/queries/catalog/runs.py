@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from lineagewatch.common.times import to_datetime
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.purpose.rule import stated_purpose
-from lineagewatch.state.records import NO_JOB, Run, Status
+from lineagewatch.state.records import NO_JOB, RunRecord, Status
 
 LATEST_RUNS = 20
 
@@ -41,7 +41,7 @@ def runs_into(engine: Engine, dataset: str) -> list[RunBrief]:
     return [_brief(engine, run) for run in islice(runs, LATEST_RUNS)]
 
 
-def _brief(engine: Engine, run: Run) -> RunBrief:
+def _brief(engine: Engine, run: RunRecord) -> RunBrief:
     purpose, basis = stated_purpose(engine.store, run)
     return RunBrief(
         job=run.job,

@@ -9,7 +9,7 @@ from lineagewatch.queries.catalog.runs import LATEST_RUNS
 from lineagewatch.queries.lineage.derivations import schema_of, steps_into
 from lineagewatch.queries.lookup import find_dataset
 from lineagewatch.queries.question import Page, PagedQuestion
-from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.state.records import NO_JOB, Status
 
@@ -37,7 +37,7 @@ def columns_of(engine: Engine, dataset: str) -> list[Column]:
     return [Column(name=name, type=kind or None) for name, kind in schema_of(engine, dataset)]
 
 
-def readers_of(estate: Estate, dataset: str) -> dict[str, list[int]]:
+def readers_of(source: QuerySource, dataset: str) -> dict[str, list[int]]:
     """The jobs that read it, each with the shapes of the runs that did."""
     readers: dict[str, list[int]] = {}
 
@@ -46,9 +46,9 @@ def readers_of(estate: Estate, dataset: str) -> dict[str, list[int]]:
         if job != NO_JOB and dataset in engine.graph.wiring(shape).reads:
             readers.setdefault(job, []).append(shape)
 
-    with estate.reading() as engine:
+    with source.reading() as engine:
         shapes = list(engine.graph.shapes_with(dataset))
-    in_turns(estate, shapes, note)
+    in_turns(source, shapes, note)
     return readers
 
 
@@ -61,12 +61,12 @@ class ConsumersQuestion(PagedQuestion[Consumers]):
 
     dataset: str = Field(description="`namespace/name`, in any of its spellings.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Consumers:
-        dataset = find_dataset(estate, self.dataset)
-        readers = readers_of(estate, dataset)
+    def answer(self, source: QuerySource, basis: Freshness) -> Consumers:
+        dataset = find_dataset(source, self.dataset)
+        readers = readers_of(source, dataset)
         jobs, cursor = self.page(readers, str)
-        consumers = in_turns(estate, jobs, lambda engine, job: _consumer(engine, dataset, job, readers[job]))
-        with estate.reading() as engine:
+        consumers = in_turns(source, jobs, lambda engine, job: _consumer(engine, dataset, job, readers[job]))
+        with source.reading() as engine:
             schema = engine.graph.record(dataset).schema
             return Consumers(
                 basis=basis,

@@ -15,7 +15,7 @@ class Derivation(NamedTuple):
 
 
 @dataclass
-class Step:
+class Hop:
     """How one job makes one dataset from one of its inputs."""
 
     job: str
@@ -35,7 +35,7 @@ def schema_of(engine: Engine, dataset: str) -> list[tuple[str, str]]:
     return [(name, kind) for name, kind in engine.store.blob(stated[2])] if stated else []
 
 
-def steps_into(engine: Engine, dataset: str) -> dict[str, list[Step]]:
+def steps_into(engine: Engine, dataset: str) -> dict[str, list[Hop]]:
     """By input. Each job's latest column lineage for the dataset counts."""
     graph, store = engine.graph, engine.store
     inputs: dict[str, set[str]] = {}
@@ -44,9 +44,9 @@ def steps_into(engine: Engine, dataset: str) -> dict[str, list[Step]]:
         inputs.setdefault(feed.job, set()).update(feed.inputs)
         listed.setdefault(feed.job, set()).update(store.shapes[feed.shape].inputs)
     lineage = graph.record(dataset).columns or {}
-    found: dict[str, list[Step]] = {}
+    found: dict[str, list[Hop]] = {}
     for job in sorted(inputs):
-        steps = {source: Step(job) for source in inputs[job]}
+        steps = {source: Hop(job) for source in inputs[job]}
         meant: dict[str, set[str]] = {}
         for output, name, column, direct, masked in store.blob(lineage[job][1]) if job in lineage else ():
             if name not in meant:

@@ -12,7 +12,7 @@ from lineagewatch.queries.catalog.briefs import DatasetBrief
 from lineagewatch.queries.catalog.datasets import DatasetDetail
 from lineagewatch.queries.catalog.jobs import JobDetail
 from lineagewatch.queries.lineage.question import Lineage, Relative
-from lineagewatch.queries.source import Estate
+from lineagewatch.queries.source import QuerySource
 from lineagewatch.rules.erasure.explain.report import ErasureReport
 from lineagewatch.rules.erasure.solver.states import OPEN_STATES
 
@@ -98,7 +98,7 @@ def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
     return sketch
 
 
-def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: Estate) -> Sketch:
+def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: QuerySource) -> Sketch:
     """Datasets that still hold the data come first, each with the way on which it came."""
     states: dict[str, str] = {verdict.dataset: verdict.state for verdict in erasure.datasets}
     drawn: dict[str, str] = {}

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from lineagewatch.queries.catalog.briefs import DatasetBrief, DatasetFilter, brief
-from lineagewatch.queries.lineage.walks import Arrivals, ColumnWalk, Direction, Walk
+from lineagewatch.queries.lineage.walks import Arrivals, ColumnWalk, Direction, GraphWalk
 from lineagewatch.queries.lookup import find_dataset
 from lineagewatch.queries.question import Page
-from lineagewatch.queries.source import Basis, Estate, in_turns
+from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 
 
@@ -58,12 +58,12 @@ class _LineageQuestion(DatasetFilter[Lineage]):
     depth: int | None = Field(None, ge=1, description="The most steps to take.")
     nearest_first: bool = Field(False, description="Sort by depth before name.")
 
-    def answer(self, estate: Estate, basis: Basis) -> Lineage:
-        start = find_dataset(estate, self.dataset)
+    def answer(self, source: QuerySource, basis: Freshness) -> Lineage:
+        start = find_dataset(source, self.dataset)
         course = (start, self.direction, self.depth)
-        walk = ColumnWalk(*course, self.column) if self.column else Walk(*course)
-        walk.run(estate)
-        listed = set(in_turns(estate, walk.parents, self.passing) if self.narrows else walk.parents)
+        walk = ColumnWalk(*course, self.column) if self.column else GraphWalk(*course)
+        walk.run(source)
+        listed = set(in_turns(source, walk.parents, self.passing) if self.narrows else walk.parents)
         names, cursor = self.page(listed, (lambda n: f"{walk.depths[n]:09}{n}") if self.nearest_first else str)
         shown = listed | {start}
         anchors: dict[str, str] = {}
@@ -79,8 +79,8 @@ class _LineageQuestion(DatasetFilter[Lineage]):
                 **_trail(walk, name),
             )
 
-        datasets = in_turns(estate, names, relative)
-        with estate.reading() as engine:
+        datasets = in_turns(source, names, relative)
+        with source.reading() as engine:
             return Lineage(
                 basis=basis,
                 total=len(listed),
@@ -101,7 +101,7 @@ class DownstreamQuestion(_LineageQuestion):
     path, direction = "/api/v1/lineage/downstream", "downstream"
 
 
-def _trail(walk: Walk, dataset: str) -> dict[str, Any]:
+def _trail(walk: GraphWalk, dataset: str) -> dict[str, Any]:
     if not isinstance(walk, ColumnWalk):
         return {"columns": None, "dataset_level": None}
     columns = [_traced(*column) for column in sorted(walk.columns.get(dataset, {}).items())]

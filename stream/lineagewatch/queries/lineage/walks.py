@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lineagewatch.common.near_names import near
-from lineagewatch.queries.lineage.derivations import Step, overlap, schema_of, steps_into
+from lineagewatch.queries.lineage.derivations import Hop, overlap, schema_of, steps_into
 from lineagewatch.queries.question import NotFound
-from lineagewatch.queries.source import Estate, in_turns
+from lineagewatch.queries.source import QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 
 Direction = Literal["upstream", "downstream"]
 
 
-class Walk:
+class GraphWalk:
     """Each dataset's depth and parent on a shortest way. `parents` is in the order of arrival."""
 
     def __init__(self, start: str, direction: Direction, max_depth: int | None) -> None:
@@ -21,7 +21,7 @@ class Walk:
         self.depths = {start: 0}
         self.parents: dict[str, str] = {}
 
-    def run(self, estate: Estate) -> None:
+    def run(self, estate: QuerySource) -> None:
         queue = [self.start]
 
         def visit(engine: Engine, dataset: str) -> None:
@@ -57,7 +57,7 @@ class Arrivals:
 _Place = tuple[str, str | None, bool]
 
 
-class ColumnWalk(Walk):
+class ColumnWalk(GraphWalk):
     """Where column lineage is missing, it goes on by dataset: nobody said is not no."""
 
     def __init__(self, start: str, direction: Direction, max_depth: int | None, column: str) -> None:
@@ -67,9 +67,9 @@ class ColumnWalk(Walk):
         self.untraced: set[str] = set()
         self._named = False  # by any column lineage, which may know a column that the schema lacks
         self._via: dict[str, set[str]] = {}
-        self._steps: dict[str, dict[str, list[Step]]] = {}
+        self._steps: dict[str, dict[str, list[Hop]]] = {}
 
-    def run(self, estate: Estate) -> None:
+    def run(self, estate: QuerySource) -> None:
         hops: list[tuple[_Place, str, int]] = []  # from where, to which neighbour, at what depth
         seen: set[_Place] = {(self.start, self.column, False)}
 
@@ -91,7 +91,7 @@ class ColumnWalk(Walk):
     def via(self, engine: Engine, dataset: str) -> list[str]:
         return sorted(self._via.get(dataset, ()))
 
-    def _check_column(self, estate: Estate) -> None:
+    def _check_column(self, estate: QuerySource) -> None:
         with estate.reading() as engine:
             names = [name for name, _ in schema_of(engine, self.start)]
         if names and not self._named and not any(overlap(name, self.column) for name in names):
@@ -124,7 +124,7 @@ class ColumnWalk(Walk):
         self._arrive(dataset, parent)
         self._via.setdefault(dataset, set()).add(parent)
 
-    def _steps_into(self, engine: Engine, dataset: str) -> dict[str, list[Step]]:
+    def _steps_into(self, engine: Engine, dataset: str) -> dict[str, list[Hop]]:
         if dataset not in self._steps:
             self._steps[dataset] = steps_into(engine, dataset)
         return self._steps[dataset]

@@ -8,7 +8,7 @@ from lineagewatch.alerts.wording import policy_key
 from lineagewatch.queries.policy.gaps import DatasetGap, Gaps, JobGap, find_gaps
 from lineagewatch.queries.policy.reach import Reach
 from lineagewatch.queries.question import Answer, Question
-from lineagewatch.queries.source import Basis, Estate
+from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.purpose.rule import LEGAL_BASES
 
 _LONGEST_PLAIN_KEY = 1000  # YAML allows 1,024 characters, unless the key follows a `?`.
@@ -47,8 +47,8 @@ class Draft(Answer):
 class DraftQuestion(Question[Draft]):
     path = "/api/v1/policy/draft"
 
-    def answer(self, estate: Estate, basis: Basis) -> Draft:
-        with estate.reading() as engine:
+    def answer(self, source: QuerySource, basis: Freshness) -> Draft:
+        with source.reading() as engine:
             gaps = find_gaps(engine)
         return Draft(basis=basis, draft=_draft(gaps))
 

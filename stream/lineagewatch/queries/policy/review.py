@@ -7,14 +7,14 @@ from pydantic import BaseModel, Field
 
 from lineagewatch.common.text import printable
 from lineagewatch.events.tags import CLASSIFYING_KEYS
-from lineagewatch.policy.load import Place, lines_of
+from lineagewatch.policy.load import KeyPath, lines_of
 from lineagewatch.policy.model import Policy
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.queries.question import Answer, Question
-from lineagewatch.queries.source import Basis, Estate
+from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.purpose.rule import LEGAL_BASES, valid_basis
 
-Doubt = tuple[Place, str]
+Doubt = tuple[KeyPath, str]
 
 _PLACEHOLDERS = ("WHOSE_DATA", "PURPOSE")  # as an alert's `fix` has them
 _MOST_COMPARISONS = 50_000
@@ -28,8 +28,8 @@ class KnownNames(Answer):
 class NamesQuestion(Question[KnownNames]):
     path = "/api/v1/policy/names"
 
-    def answer(self, estate: Estate, basis: Basis) -> KnownNames:
-        with estate.reading() as engine:
+    def answer(self, source: QuerySource, basis: Freshness) -> KnownNames:
+        with source.reading() as engine:
             graph = engine.graph
             datasets = [alias for name in graph.datasets() for alias in graph.aliases.names(name)]
             jobs = list(engine.store.jobs)
@@ -55,7 +55,7 @@ def _suggestion(word: str, choices: Iterable[str], cutoff: float) -> str:
 
 
 def _bases(policy: Policy) -> Iterator[Doubt]:
-    entries: list[tuple[Place, str | None, str | None]] = [
+    entries: list[tuple[KeyPath, str | None, str | None]] = [
         *((("jobs", pattern), job.purpose, job.legal_basis) for pattern, job in policy.jobs.items()),
         *((("activities", index), one.purpose, one.legal_basis) for index, one in enumerate(policy.activities)),
     ]
@@ -78,7 +78,7 @@ def _tags(policy: Policy) -> Iterator[Doubt]:
 
 def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
     index, erasure = PolicyIndex(policy), policy.erasure
-    sections: list[tuple[Place, Iterable[str], set[int]]] = [
+    sections: list[tuple[KeyPath, Iterable[str], set[int]]] = [
         (("datasets",), policy.datasets, set(index.dataset_patterns.matching(known.datasets))),
         (("jobs",), policy.jobs, {position for job in known.jobs for position in index.job_matches(job)}),
         (("erasure", "datasets"), erasure.datasets, set(index.erasure_datasets.matching(known.datasets))),

@@ -172,7 +172,7 @@ def _periods(uses: list[Row], tags: dict[str, list[Row]]) -> list[StatedPeriod]:
     return periods
 
 
-def _of_policy(listed: policy_model.Activity, policy: policy_model.Policy) -> Activity:
+def _of_policy(listed: policy_model.ActivitySettings, policy: policy_model.Policy) -> Activity:
     own, general = listed.model_dump(), policy.model_dump(include=set(_DISCLOSURE))
     own["legal_basis"] = valid_basis(listed.legal_basis) or listed.legal_basis
     return Activity(

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from lineagewatch.reports.art30.activities import Activity
 from lineagewatch.reports.model import Stated
 
-Kind = Literal[
+DifferenceKind = Literal[
     "contradiction",
     "unknown_activity",
     "unlisted_activity",
@@ -28,7 +28,7 @@ FIELDS = (
 
 
 class Difference(BaseModel):
-    kind: Kind
+    kind: DifferenceKind
     activity: str
     field: str | None = None
     old: list[Stated] = Field([], description="Against a register: what the register says.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lineagewatch.reports.art30.activities import Activity
 from lineagewatch.reports.art30.record import Record
-from lineagewatch.reports.diff.model import FIELDS, Difference, Kind, owner_of, values_of
+from lineagewatch.reports.diff.model import FIELDS, Difference, DifferenceKind, owner_of, values_of
 from lineagewatch.reports.model import Stated
 
 
@@ -27,7 +27,7 @@ def compare(old: Record, new: Record) -> Iterator[Difference]:
     yield from _no_longer_emitted(old, new)
 
 
-def _whole(kind: Kind, activity: Activity, old: list[Stated], new: list[Stated]) -> Difference:
+def _whole(kind: DifferenceKind, activity: Activity, old: list[Stated], new: list[Stated]) -> Difference:
     return Difference(kind=kind, activity=activity.name, field="purpose", old=old, new=new, owner=owner_of(activity))
 
 
@@ -41,7 +41,7 @@ def _changes(old: Activity, new: Activity, aliases: dict[str, str]) -> Iterator[
         lost = any(one.origin == "emitted" for one in was) and not any(one.origin == "emitted" for one in now)
         if lost or {one.value for one in was} != {one.value for one in now}:
             gone, come = [one for one in was if one not in now], [one for one in now if one not in was]
-            kind: Kind = "lost_evidence" if lost else "changed"
+            kind: DifferenceKind = "lost_evidence" if lost else "changed"
             yield Difference(kind=kind, activity=new.name, field=field, old=gone, new=come, owner=owner_of(new))
     if unclassified := sorted(
         {one.value for one in (*old.reads, *old.writes)} & {*new.unclassified} - {*old.unclassified}

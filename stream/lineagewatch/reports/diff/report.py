@@ -7,13 +7,13 @@ from pydantic import Field
 from lineagewatch.common.errors import UserError
 from lineagewatch.reports.art30.record import Record, headings
 from lineagewatch.reports.diff import records, registers
-from lineagewatch.reports.diff.model import Difference, Kind
+from lineagewatch.reports.diff.model import Difference, DifferenceKind
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Tone, count, plain, stated
 from lineagewatch.reports.register.model import Register
 from lineagewatch.reports.scope import Reason, ReportData, ReportScope, assemble, scope_facts
 from lineagewatch.reports.words import Words
 
-KINDS: dict[Kind, tuple[str, Tone]] = {
+KINDS: dict[DifferenceKind, tuple[str, Tone]] = {
     "contradiction": ("contradiction", "bad"),
     "unknown_activity": ("not in the record", "bad"),
     "unlisted_activity": ("not in the register", "warn"),
@@ -60,7 +60,7 @@ def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:
     scope = new.content.scope
     if more.count:
         scope = scope.model_copy(update={"emitted_only": False, "reasons": [more, *scope.reasons]})
-    differences = sorted(found, key=lambda one: get_args(Kind).index(one.kind))
+    differences = sorted(found, key=lambda one: get_args(DifferenceKind).index(one.kind))
     data = Diff(
         report="diff",
         scope=scope,

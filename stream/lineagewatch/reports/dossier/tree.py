@@ -6,7 +6,7 @@ from lineagewatch.drawing.layout import lay_out
 from lineagewatch.drawing.model import Edge, Node
 from lineagewatch.drawing.svg import to_svg
 from lineagewatch.events.names import split_name
-from lineagewatch.reports.model import Picture, Tone, Value
+from lineagewatch.reports.model import Figure, Tone, Value
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.report import ErasureReport
 from lineagewatch.rules.erasure.solver.states import OPEN_STATES, State
@@ -19,7 +19,7 @@ _DEEPEST_INDENT = 20
 _PAGE_WIDTH, _PAGE_HEIGHT = 700, 900
 
 
-def draw_tree(erasure: ErasureReport, say: Words) -> Picture:
+def draw_tree(erasure: ErasureReport, say: Words) -> Figure:
     states = {verdict.dataset: verdict.state for verdict in erasure.datasets}
     names = dict.fromkeys(erasure.erased)
     sources: dict[str, str] = {}
@@ -57,7 +57,7 @@ def draw_tree(erasure: ErasureReport, say: Words) -> Picture:
         )
         for depth, name in _depth_first(list(names), sources)
     ]
-    return Picture(to_svg(picture, say("Where the data went"), note=""), picture.width, caption, outline)
+    return Figure(to_svg(picture, say("Where the data went"), note=""), picture.width, caption, outline)
 
 
 def _depth_first(names: list[str], sources: dict[str, str]) -> list[tuple[int, str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from lineagewatch.reports.model import Block, Cell, Facts, Note, Picture, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
 from lineagewatch.reports.words import Words
 
 # An underscore within a word is no emphasis. The second line keeps addresses from turning into links.
@@ -40,7 +40,7 @@ def _block(block: Block, say: Words) -> Iterator[str]:
     match block:
         case Note():
             yield f"**{_escaped(block.text)}**" if block.tone in ("warn", "bad") else _escaped(block.text)
-        case Picture():
+        case Figure():
             yield "\n".join(f"{'  ' * depth}- {_cell([value], say)}" for depth, value in block.outline)
         case Facts():
             yield _table(["", ""], ([f"**{_escaped(label)}**", _cell(cell, say)] for label, cell in block.rows))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lineagewatch.reports.model import Block, Cell, Facts, Note, Picture, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
 from lineagewatch.reports.words import Words
 
 Part = dict[str, Any]
@@ -46,7 +46,7 @@ def _parts(block: Block, say: Words) -> Iterator[Part]:
     match block:
         case Note():
             yield {"kind": "note", "text": block.text, "tone": block.tone}
-        case Picture():
+        case Figure():
             yield {"kind": "picture", "svg": block.svg, "text": block.caption, "width": block.width}
         case Facts():
             yield _facts("", block, say)

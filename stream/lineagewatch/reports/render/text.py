@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from lineagewatch.reports.model import Block, Cell, Facts, Note, Picture, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
 from lineagewatch.reports.words import Words
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
@@ -43,7 +43,7 @@ def _show(block: Block, console: Console, say: Words) -> None:
     match block:
         case Note():
             console.print(Text(block.text, _STYLES[block.tone]))
-        case Picture():
+        case Figure():
             for depth, value in block.outline:
                 console.print(Text("  " * (depth + 1)) + _cell([value], say), soft_wrap=True)
         case Facts():

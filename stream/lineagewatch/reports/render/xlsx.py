@@ -12,7 +12,7 @@ from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
-from lineagewatch.reports.model import Cell, Facts, Note, Picture, Report, Table, Value, plain
+from lineagewatch.reports.model import Cell, Facts, Figure, Note, Report, Table, Value, plain
 from lineagewatch.reports.render.grid import flattened, lines, origins
 from lineagewatch.reports.words import Words
 
@@ -33,7 +33,7 @@ def render(report: Report) -> bytes:
     overview = _Sheet(book, say("Overview"), _OVERVIEW_WIDTHS, report)
     overview.add([plain(report.title), plain(report.subtitle), []], head=True)
     for section in report.sections:
-        if section.heading and not isinstance(section.blocks[0], Picture):
+        if section.heading and not isinstance(section.blocks[0], Figure):
             overview.add([])
             overview.add([plain(section.heading), [], []], head=True)
         for block in section.blocks:

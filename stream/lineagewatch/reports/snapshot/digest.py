@@ -7,7 +7,7 @@ from hashlib import sha256
 import msgspec
 from duckdb import DuckDBPyConnection
 
-from lineagewatch.reports.snapshot.tables import CONTENT, MANIFEST, TRAIL, Table
+from lineagewatch.reports.snapshot.tables import CONTENT, MANIFEST, TRAIL, SnapshotTable
 
 _encode = msgspec.json.Encoder().encode
 _SIZE = sha256().digest_size
@@ -26,11 +26,11 @@ def trail_hash(database: DuckDBPyConnection) -> str:
     return _hash(database, (*TRAIL, _TRAIL_OF_MANIFEST))
 
 
-def _hash(database: DuckDBPyConnection, tables: Iterable[Table]) -> str:
+def _hash(database: DuckDBPyConnection, tables: Iterable[SnapshotTable]) -> str:
     return sha256("".join(f"{table.name} {_of_rows(database, table)}\n" for table in tables).encode()).hexdigest()
 
 
-def _of_rows(database: DuckDBPyConnection, table: Table) -> str:
+def _of_rows(database: DuckDBPyConnection, table: SnapshotTable) -> str:
     """The hash of the rows' hashes in sorted order. Piles by first byte keep that to 32 bytes a row."""
     piles = [bytearray() for _ in range(256)]
     result = database.execute(f'SELECT {table.select("epoch_us")} FROM "{table.name}"')

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from lineagewatch.alerts.model import AlertChange, fingerprint
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
-from lineagewatch.reports.snapshot.spool import Spool, micros
+from lineagewatch.reports.snapshot.spool import RowSpool, micros
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.explain.report import ErasureReport
 
 
-def add_erasure(spool: Spool, erasure: ErasureReport) -> None:
+def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
     spool.add(
         "erasures",
         **erasure.model_dump(include={"id", "status", "extended", "opened_by", "origin", "owner", "erased", "rerun"}),
@@ -55,7 +55,7 @@ def add_erasure(spool: Spool, erasure: ErasureReport) -> None:
         )
 
 
-def add_alerts(spool: Spool, engine: Engine) -> None:
+def add_alerts(spool: RowSpool, engine: Engine) -> None:
     for (kind, subject), finding in sorted(engine.findings.items()):
         spool.add(
             "alerts",
@@ -68,7 +68,7 @@ def add_alerts(spool: Spool, engine: Engine) -> None:
         )
 
 
-def add_history(spool: Spool, history: Iterable[AlertChange], until: int) -> None:
+def add_history(spool: RowSpool, history: Iterable[AlertChange], until: int) -> None:
     """A change that the topic holds twice is listed once."""
     last: dict[str, tuple[int, int]] = {}
     for change in history:
@@ -90,7 +90,7 @@ def add_history(spool: Spool, history: Iterable[AlertChange], until: int) -> Non
         )
 
 
-def add_trail(spool: Spool, engine: Engine, gaps: Iterable[str]) -> None:
+def add_trail(spool: RowSpool, engine: Engine, gaps: Iterable[str]) -> None:
     store = engine.store
     for command in store.notices.values():
         if isinstance(command, AlertCommand):

@@ -7,7 +7,7 @@ from lineagewatch.common.times import SECOND
 from lineagewatch.events.names import split_name
 from lineagewatch.events.tags import CLASSIFYING_KEYS, says_personal
 from lineagewatch.policy.model import JobSettings
-from lineagewatch.reports.snapshot.spool import Spool
+from lineagewatch.reports.snapshot.spool import RowSpool
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin, Profile
 from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
@@ -19,7 +19,7 @@ _UNSAID: Said = (None, None)
 _ROLES = {"input_version": "read", "output_version": "write"}
 
 
-def add_datasets(spool: Spool, engine: Engine) -> None:
+def add_datasets(spool: RowSpool, engine: Engine) -> None:
     graph, profiles, store = engine.graph, engine.profiles, engine.store
     for name in sorted(graph.datasets()):
         record, profile, seen = graph.record(name), profiles[name], graph.first_seen(name)
@@ -61,7 +61,7 @@ def add_datasets(spool: Spool, engine: Engine) -> None:
                 )
 
 
-def _add_tags(spool: Spool, name: str, profile: Profile) -> None:
+def _add_tags(spool: RowSpool, name: str, profile: Profile) -> None:
     for key, value, column in profile.emitted_tags:
         spool.add("tags", dataset=name, column_name=column or None, key=key, value=value, origin="emitted", stands=True)
     outranked = {key for key, _, _ in profile.emitted_tags}
@@ -72,7 +72,7 @@ def _add_tags(spool: Spool, name: str, profile: Profile) -> None:
         spool.add("tags", dataset=name, column_name=None, key=tag[0], value=tag[1], origin="asserted", stands=stands)
 
 
-def add_jobs(spool: Spool, engine: Engine) -> None:
+def add_jobs(spool: RowSpool, engine: Engine) -> None:
     parents = {parent for record in engine.store.jobs.values() for parent in record.parents}
     for name, record in sorted(engine.store.jobs.items()):
         settings, policy = engine.policy_index.job(name), engine.policy
@@ -133,7 +133,7 @@ def _domain(engine: Engine, job: str, settings: JobSettings) -> Said:
     return (tagged.pop(), "emitted") if len(tagged) == 1 else _UNSAID
 
 
-def add_edges(spool: Spool, engine: Engine) -> None:
+def add_edges(spool: RowSpool, engine: Engine) -> None:
     graph, store = engine.graph, engine.store
     for job in sorted({store.shapes[shape].job for shape in graph.wirings()}):
         uses: Counter[tuple[str, str]] = Counter()
@@ -150,7 +150,7 @@ def add_edges(spool: Spool, engine: Engine) -> None:
             spool.add("edges", source=source, target=target, job=job or None, runs=runs)
 
 
-def add_runs(spool: Spool, engine: Engine) -> None:
+def add_runs(spool: RowSpool, engine: Engine) -> None:
     store, graph = engine.store, engine.graph
     blob = lru_cache(maxsize=1024)(store.blob)
     for run in store.runs():

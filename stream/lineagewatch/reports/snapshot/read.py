@@ -18,17 +18,17 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
-from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, Table
+from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, SnapshotTable
 from lineagewatch.rules.scope import Scope
 
 Row = dict[str, Any]
 
 
-def parquet_file(folder: Path, table: Table) -> Path:
+def parquet_file(folder: Path, table: SnapshotTable) -> Path:
     return folder.resolve() / f"{table.name}.parquet"
 
 
-def parquet_rows(folder: Path, table: Table) -> str:
+def parquet_rows(folder: Path, table: SnapshotTable) -> str:
     """DuckDB would take brackets in a path for a pattern, and `key=value` folders for columns."""
     return f"read_parquet({literal(glob.escape(str(parquet_file(folder, table))))}, hive_partitioning = false)"
 

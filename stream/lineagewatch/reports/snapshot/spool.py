@@ -21,7 +21,7 @@ def micros(time: datetime | None) -> int | None:
     return None if time is None else from_datetime(time)
 
 
-class Spool:
+class RowSpool:
     def __init__(self, folder: Path) -> None:
         self._files = {table.name: spool_file(folder, table.name).open("wb") for table in TABLES}
 

@@ -20,7 +20,7 @@ _TYPES = {
 
 
 @dataclass(frozen=True)
-class Table:
+class SnapshotTable:
     name: str
     about: str
     layout: str  # the columns, each as NAME for text or NAME:TYPE
@@ -39,80 +39,84 @@ class Table:
 
 # These depend only on the set of events and operators' commands, the policy and the clock.
 CONTENT = (
-    Table("policy", "The policy that judged the events, as JSON.", "document"),
-    Table(
+    SnapshotTable("policy", "The policy that judged the events, as JSON.", "document"),
+    SnapshotTable(
         "datasets",
         "Each dataset, under the name by which it is shown.",
         "name namespace aliases:list type classified_by personal:flag temporary:flag dropped:flag ignored:flag "
         "legal_hold expires_seconds:count owner owner_origin first_seen:time last_seen:time last_written:time",
     ),
-    Table("columns", "The last schema of each dataset.", "dataset ordinal:count name type"),
-    Table("tags", "The tags of datasets and their columns.", "dataset column_name key value origin stands:flag"),
-    Table(
+    SnapshotTable("columns", "The last schema of each dataset.", "dataset ordinal:count name type"),
+    SnapshotTable(
+        "tags", "The tags of datasets and their columns.", "dataset column_name key value origin stands:flag"
+    ),
+    SnapshotTable(
         "jobs",
         "Each job, with the purpose and the legal basis that hold for it.",
         "name namespace domain domain_origin owner owner_origin purpose purpose_origin legal_basis legal_basis_origin "
         "legal_basis_valid:flag judged_run policy_purpose is_parent:flag ignored:flag recipients:list "
         "transfers:transfers security_measures:list first_seen:time last_seen:time",
     ),
-    Table("job_datasets", "What each job has read and written.", "job dataset role runs:count"),
-    Table("edges", "Which dataset has fed which.", "source target job runs:count"),
-    Table(
+    SnapshotTable("job_datasets", "What each job has read and written.", "job dataset role runs:count"),
+    SnapshotTable("edges", "Which dataset has fed which.", "source target job runs:count"),
+    SnapshotTable(
         "column_edges",
         "The last column lineage from each job.",
         "source source_column target target_column job direct:flag masked:flag",
     ),
-    Table(
+    SnapshotTable(
         "runs",
         "Each run, with its events added up.",
         "job id status started_at:time ended_at:time parent_job parent_run purpose legal_basis reads:list writes:list",
     ),
-    Table("run_notes", "What runs reported of their code, models and sources.", "job run key value"),
-    Table("run_versions", "The dataset versions that runs reported.", "job run dataset role version"),
-    Table(
+    SnapshotTable("run_notes", "What runs reported of their code, models and sources.", "job run key value"),
+    SnapshotTable("run_versions", "The dataset versions that runs reported.", "job run dataset role version"),
+    SnapshotTable(
         "assertions",
         "Each data quality assertion of each run.",
         "dataset assertion column_name success:flag job run checked_at:time",
     ),
-    Table(
+    SnapshotTable(
         "erasures",
         "Each erasure request.",
         "id status opened_at:time requested_at:time deadline:time extended:flag opened_by origin job run owner "
         "erased:list rerun:list sources_not_erased:list first_seen_after_opening:list",
     ),
-    Table(
+    SnapshotTable(
         "verdicts",
         "Each copy of each erasure.",
         "erasure ordinal:count dataset state reason explanation origin job run shown_at:time cleared_at:time "
         "path:list path_omitted:count",
     ),
-    Table("erasure_steps", "What remains to do, in order.", "erasure ordinal:count action dataset job advice"),
-    Table(
+    SnapshotTable("erasure_steps", "What remains to do, in order.", "erasure ordinal:count action dataset job advice"),
+    SnapshotTable(
         "erasure_commands",
         "What operators declared about erasures.",
         "erasure ordinal:count action operator recorded_at:time reason datasets:list erased_at:time",
     ),
-    Table("alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"),
+    SnapshotTable(
+        "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
+    ),
 )
 
 # These depend on how and when the events arrived.
 TRAIL = (
-    Table(
+    SnapshotTable(
         "alert_history",
         "Each change of an alert that the monitor published.",
         "fingerprint sequence:count change changed_at:time kind subject reason severity summary",
     ),
-    Table(
+    SnapshotTable(
         "alert_commands",
         "Operators' acks and silences.",
         "fingerprint action operator recorded_at:time ends_at:time reason",
     ),
-    Table("rejections", "The events that could not be used.", "place field reason"),
-    Table("gaps", "Stretches of events that were never read.", "description"),
-    Table("skipped_facets", "Malformed facets of accepted events.", "facet events:count"),
+    SnapshotTable("rejections", "The events that could not be used.", "place field reason"),
+    SnapshotTable("gaps", "Stretches of events that were never read.", "description"),
+    SnapshotTable("skipped_facets", "Malformed facets of accepted events.", "facet events:count"),
 )
 
-MANIFEST = Table(
+MANIFEST = SnapshotTable(
     "manifest",
     "What this snapshot is. One row.",
     "format_version:count release created_at:time as_of:time source log_position:count policy_hash first_event:time "

@@ -17,8 +17,8 @@ from lineagewatch.reports.snapshot import finding_rows, lineage_rows
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
 from lineagewatch.reports.snapshot.read import parquet_file, parquet_rows
-from lineagewatch.reports.snapshot.spool import Spool, spool_file
-from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, TABLES, Table
+from lineagewatch.reports.snapshot.spool import RowSpool, spool_file
+from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, TABLES, SnapshotTable
 from lineagewatch.rules.engine import Engine
 
 # Small blocks keep a small estate's file small, and DuckDB 1.2 and later can read it.
@@ -36,7 +36,7 @@ class MonitorTrail:
 def write_snapshot(opening: AbstractContextManager[Engine], path: Path, monitor: MonitorTrail | None = None) -> None:
     """Make the new file `path` from an evaluated engine, which is closed before DuckDB starts."""
     with _explained(), TemporaryDirectory(prefix="lineagewatch-") as folder:
-        with Spool(Path(folder)) as spool, opening as engine:
+        with RowSpool(Path(folder)) as spool, opening as engine:
             _add_rows(spool, engine, monitor)
         with connect() as database:
             attach(database, path, _FILE_OPTIONS)
@@ -86,7 +86,7 @@ def _explained() -> Iterator[None]:
         raise UserError(f"cannot write the snapshot: {error}") from None
 
 
-def _add_rows(spool: Spool, engine: Engine, monitor: MonitorTrail | None) -> None:
+def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None) -> None:
     spool.add("policy", document=engine.policy.model_dump_json(exclude_defaults=True))
     lineage_rows.add_datasets(spool, engine)
     lineage_rows.add_jobs(spool, engine)
@@ -117,13 +117,13 @@ def _add_rows(spool: Spool, engine: Engine, monitor: MonitorTrail | None) -> Non
     )
 
 
-def _create(database: duckdb.DuckDBPyConnection, table: Table) -> None:
+def _create(database: duckdb.DuckDBPyConnection, table: SnapshotTable) -> None:
     columns = ", ".join(f'"{name}" {kind}' for name, kind in table.columns.items())
     database.execute(f'CREATE TABLE "{table.name}" ({columns})')
     database.execute(f'COMMENT ON TABLE "{table.name}" IS {literal(table.about)}')
 
 
-def _load(database: duckdb.DuckDBPyConnection, table: Table, rows: Path) -> None:
+def _load(database: duckdb.DuckDBPyConnection, table: SnapshotTable, rows: Path) -> None:
     _create(database, table)
     if rows.stat().st_size:
         spooled = ", ".join(

@@ -1,7 +1,7 @@
 """The rule behind `unclassified_dataset`."""
 
 from lineagewatch.common.graphs import reachable
-from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.findings import Unclassified
 from lineagewatch.rules.profiles import Profile, Profiles
 from lineagewatch.state.fold import Changes
@@ -13,17 +13,17 @@ class ClassificationRule:
         self._graph = graph
         self._profiles = profiles
         self._grace = grace
-        self.agenda = Agenda(graph.datasets())
+        self.dirty = DirtySet(graph.datasets())
         #: The datasets that need a classification, and whether each has one.
         self.coverage: dict[str, bool] = {}
         self._written_by: dict[str, set[str]] = {}  # the findings that take their owner from a job
-        self._personal = {name for name in self.agenda.touched if profiles[name].personal}
+        self._personal = {name for name in self.dirty.touched if profiles[name].personal}
         self._below_personal = reachable(self._personal, graph.downstream)
         self._droppable = {feed.dataset for wiring in graph.wirings().values() for feed in wiring.feeds if feed.drops}
 
     def notice(self, changes: Changes, rewiring: Rewiring, datasets: set[str]) -> None:
         """`datasets` are those whose records or names changed."""
-        graph, touched = self._graph, self.agenda.touched
+        graph, touched = self._graph, self.dirty.touched
         touched |= datasets | rewiring.implied | rewiring.rewired
         for name in rewiring.rewired:
             if any(feed.drops for feed in graph.feeds_into(name)):
@@ -58,7 +58,7 @@ class ClassificationRule:
         }
         spread = seeds | reachable(seeds, lambda name: (one for one in graph.downstream(name) if one not in below))
         below |= spread
-        self.agenda.touched |= doubted ^ spread
+        self.dirty.touched |= doubted ^ spread
 
     def judge(self, dataset: str, now: int) -> Unclassified | None:
         graph, profile = self._graph, self._profiles[dataset]
@@ -69,7 +69,7 @@ class ClassificationRule:
         if profile.classified_by or (evidence := graph.first_seen(dataset)) is None:
             return None
         if now < evidence[0] + self._grace:
-            self.agenda.wake(dataset, evidence[0] + self._grace)
+            self.dirty.wake(dataset, evidence[0] + self._grace)
             return None
         record = graph.record(dataset)
         if profile.once_classified and record.writer_tags:

@@ -6,32 +6,32 @@ from collections.abc import Iterable, Iterator
 from lineagewatch.events import marks
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.rules.erasure.requests import Erasing, OpenedBy, Request, assemble
-from lineagewatch.rules.erasure.solver.history import Flow, Flows
+from lineagewatch.rules.erasure.requests import ErasureRun, OpenedBy, Request, assemble
+from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
 from lineagewatch.state.fold import Changes
-from lineagewatch.state.records import NO_JOB, Run, Status
+from lineagewatch.state.records import NO_JOB, RunRecord, Status
 from lineagewatch.state.timeline import BEGINNING, TICKS
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.wiring import OutputEdge
 
 # What evidence comes from: ("run", job, run id), ("dataset", name, "") or ("operator", request id, "").
-Source = tuple[str, str, str]
-Evidence = list[tuple[str, Erasing]]
+EvidenceKey = tuple[str, str, str]
+RequestEvidence = list[tuple[str, ErasureRun]]
 
 
-def _empties(feed: Feed) -> bool:
+def _empties(feed: OutputEdge) -> bool:
     emptying = marks.TRUNCATE in feed.marks or (feed.drops and marks.DROP in feed.marks)
     return emptying and feed.whole
 
 
 class Openings:
-    def __init__(self, flows: Flows, policy: PolicyIndex) -> None:
+    def __init__(self, flows: Histories, policy: PolicyIndex) -> None:
         self._flows = flows
         self._graph = flows.graph
         self._store = flows.graph.store
         self._policy = policy
-        self._evidence: dict[str, dict[Source, list[Erasing]]] = {}
-        self._requests_of: dict[Source, set[str]] = {}
-        self._sources_naming: dict[str, set[Source]] = {}
+        self._evidence: dict[str, dict[EvidenceKey, list[ErasureRun]]] = {}
+        self._requests_of: dict[EvidenceKey, set[str]] = {}
+        self._sources_naming: dict[str, set[EvidenceKey]] = {}
         self._commands: dict[str, list[ErasureCommand]] = {}
         self._emptied: set[str] = set()
         self._changed: set[str] = set()
@@ -63,7 +63,7 @@ class Openings:
         evidence = (erasing for found in self._evidence.get(request_id, {}).values() for erasing in found)
         return assemble(request_id, evidence, self._commands.get(request_id, ()))
 
-    def _review(self, sources: set[Source], notices: Iterable[object]) -> set[str]:
+    def _review(self, sources: set[EvidenceKey], notices: Iterable[object]) -> set[str]:
         for command in notices:
             if isinstance(command, ErasureCommand):
                 self._commands.setdefault(command.id, []).append(command)
@@ -80,8 +80,8 @@ class Openings:
         changed, self._changed = self._changed, set()
         return changed
 
-    def _set(self, source: Source, evidence: Evidence) -> None:
-        by_request: dict[str, list[Erasing]] = {}
+    def _set(self, source: EvidenceKey, evidence: RequestEvidence) -> None:
+        by_request: dict[str, list[ErasureRun]] = {}
         for request_id, erasing in evidence:
             by_request.setdefault(request_id, []).append(erasing)
         for request_id in self._requests_of.pop(source, set()) - by_request.keys():
@@ -94,19 +94,21 @@ class Openings:
                 known[source] = erasings
                 self._changed.add(request_id)
 
-    def _depends(self, source: Source, datasets: Iterable[str]) -> None:
+    def _depends(self, source: EvidenceKey, datasets: Iterable[str]) -> None:
         for name in datasets:
             self._sources_naming.setdefault(name, set()).add(source)
 
-    def _erasing(self, run: Run, opened_by: OpenedBy, datasets: Iterable[str], times: Iterable[int] = ()) -> Erasing:
+    def _erasing(
+        self, run: RunRecord, opened_by: OpenedBy, datasets: Iterable[str], times: Iterable[int] = ()
+    ) -> ErasureRun:
         erased = tuple(sorted(set(datasets)))
         opens = any(not self._flows.profiles[name].settings.ignore for name in erased)
         requested_at = tuple(sorted(times))
-        return Erasing(
+        return ErasureRun(
             run.start, run.end, run.job, run.id, opened_by, erased, run.status, opens, requested_at, run.shape
         )
 
-    def _of_run(self, run: Run) -> Evidence:
+    def _of_run(self, run: RunRecord) -> RequestEvidence:
         wiring = self._graph.wiring(run.shape)
         self._depends(("run", run.job, run.id), wiring.datasets)
         if not run.erasures:
@@ -121,7 +123,7 @@ class Openings:
             evidence.append((request_id, self._erasing(run, "facet", datasets, times)))
         return evidence
 
-    def _of_operator(self, request_id: str) -> Iterator[tuple[str, Erasing]]:
+    def _of_operator(self, request_id: str) -> Iterator[tuple[str, ErasureRun]]:
         commands, resolve = self._commands[request_id], self._graph.resolve
         self._depends(("operator", request_id, ""), (resolve(name) for one in commands for name in one.datasets))
         withdrawn = max((one.time for one in commands if one.action == "withdraw"), default=BEGINNING)
@@ -140,10 +142,10 @@ class Openings:
             status = Status.FAILED if command.time <= withdrawn else Status.COMPLETED
             yield (
                 request_id,
-                Erasing(at, at, NO_JOB, "", "operator", tuple(sorted(datasets)), status, requested_at=times),
+                ErasureRun(at, at, NO_JOB, "", "operator", tuple(sorted(datasets)), status, requested_at=times),
             )
 
-    def _of_dataset(self, dataset: str) -> Iterator[tuple[str, Erasing]]:
+    def _of_dataset(self, dataset: str) -> Iterator[tuple[str, ErasureRun]]:
         profile = self._flows.profiles[dataset]
         if dataset not in self._graph or profile.settings.ignore:
             return
@@ -171,7 +173,7 @@ class Openings:
                         self._erasing(run, "erasure_dataset" if named else "source_emptied", [dataset]),
                     )
 
-    def _ends_a_source(self, emptying: Flow, end: int, flows: list[Flow]) -> bool:
+    def _ends_a_source(self, emptying: WriteHistory, end: int, flows: list[WriteHistory]) -> bool:
         """The run read nothing, nothing was derived into the dataset, and no load soon followed."""
         dataset = emptying.feed.dataset
         if set(self._graph.wiring(emptying.feed.shape).reads) - {dataset}:

@@ -22,7 +22,7 @@ _ORIGINS: dict[OpenedBy, Origin] = {
 }
 
 
-class Erasing(Struct, frozen=True, order=True, gc=False):
+class ErasureRun(Struct, frozen=True, order=True, gc=False):
     """One run, or one word of an operator, that belongs to a request."""
 
     start: int
@@ -47,7 +47,7 @@ class Erasing(Struct, frozen=True, order=True, gc=False):
 
 class Request(Struct, frozen=True):
     id: str
-    erasings: tuple[Erasing, ...]  # the first opened it
+    erasings: tuple[ErasureRun, ...]  # the first opened it
     erased: tuple[str, ...]
     opening: int  # as a tick
     requested_at: int | None
@@ -61,7 +61,7 @@ class Request(Struct, frozen=True):
         return self.erasings[0].start
 
 
-def assemble(request_id: str, evidence: Iterable[Erasing], commands: Iterable[ErasureCommand]) -> Request | None:
+def assemble(request_id: str, evidence: Iterable[ErasureRun], commands: Iterable[ErasureCommand]) -> Request | None:
     erasings = tuple(sorted(evidence))
     if not any(erasing.opens for erasing in erasings):
         return None

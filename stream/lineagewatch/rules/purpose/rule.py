@@ -7,12 +7,12 @@ from typing import Literal
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.rules.dirty_set import Agenda
+from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.findings import PurposeGap
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.graph import Graph
-from lineagewatch.state.records import Run, Status
+from lineagewatch.state.records import RunRecord, Status
 from lineagewatch.state.store import Store
 
 LEGAL_BASES = (
@@ -32,7 +32,7 @@ def valid_basis(spelling: str | None) -> str | None:
     return _BY_SINGULAR.get(re.sub(r"[-_\s]+", "-", (spelling or "").strip().lower()).removesuffix("s"))
 
 
-def stated_purpose(store: Store, run: Run) -> tuple[str, str]:
+def stated_purpose(store: Store, run: RunRecord) -> tuple[str, str]:
     """Purpose and basis (valid or not), each from the run itself or its nearest ancestor. Absent is empty."""
     purpose = basis = ""
     line, seen = [run], {(run.job, run.id)}
@@ -48,7 +48,7 @@ def stated_purpose(store: Store, run: Run) -> tuple[str, str]:
     return purpose, basis
 
 
-def judged_run(store: Store, job: str, now: int, grace: int) -> tuple[Run | None, int | None]:
+def judged_run(store: Store, job: str, now: int, grace: int) -> tuple[RunRecord | None, int | None]:
     """The run that the job is judged on, and when a younger one will take its place."""
     due = None
     for run in store.runs_of(job):
@@ -62,7 +62,7 @@ def judged_run(store: Store, job: str, now: int, grace: int) -> tuple[Run | None
 _Likeness = tuple[int, str | None, str | None]
 
 
-def _likeness(run: Run) -> _Likeness:
+def _likeness(run: RunRecord) -> _Likeness:
     return run.shape, run.purpose[2] if run.purpose else None, run.legal_basis[2] if run.legal_basis else None
 
 
@@ -72,7 +72,7 @@ class PurposeRule:
         self._store = graph.store
         self._profiles = profiles
         self._policy = policy
-        self.agenda = Agenda(self._store.jobs)
+        self.dirty = DirtySet(self._store.jobs)
         #: The jobs that touch personal data, and whether each has a purpose and a valid basis.
         self.coverage: dict[str, bool] = {}
         self._children: dict[str, set[str]] = {}
@@ -87,13 +87,13 @@ class PurposeRule:
 
     def notice(self, changes: Changes, reclassified: set[str]) -> None:
         self._adopt(changes.jobs)
-        touched, shapes = self.agenda.touched, self._store.shapes
+        touched, shapes = self.dirty.touched, self._store.shapes
         touched |= changes.jobs.difference(self._sound)
         touched.update(run.job for old, run in changes.runs if run and run.job and not self._changes_nothing(old, run))
         touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))
 
-    def _changes_nothing(self, before: Run | None, run: Run) -> bool:
+    def _changes_nothing(self, before: RunRecord | None, run: RunRecord) -> bool:
         """Whether the job would be just as sound if it were judged on this run. Nearly every run is such a one."""
         if run.failed or (before and before.start != run.start) or self._sound.get(run.job) != _likeness(run):
             return False
@@ -107,7 +107,7 @@ class PurposeRule:
             return None
         run, due = judged_run(self._store, job, now, self._policy.policy.grace)
         if due is not None:
-            self.agenda.wake(job, due)
+            self.dirty.wake(job, due)
         if run is None:
             return None
         purpose, basis = stated_purpose(self._store, run)
@@ -129,7 +129,7 @@ class PurposeRule:
         severity: Literal["critical", "warning"] = "critical" if personal else "warning"
         return PurposeGap(job, reason, severity, (run.start, job, run.id), owner, personal, purpose, basis)
 
-    def _former_purpose(self, judged: Run) -> tuple[str, str] | None:
+    def _former_purpose(self, judged: RunRecord) -> tuple[str, str] | None:
         """The purpose and basis that were last stated, if a run before this one had a purpose."""
         jobs = self._store.jobs
         job = jobs[judged.job]
@@ -140,7 +140,7 @@ class PurposeRule:
         stated = [one.last_purpose for one in records if one.last_purpose and one.first_purpose is not None]
         return max(stated)[1:3] if stated and self._inherited_before(judged) else None
 
-    def _inherited_before(self, judged: Run) -> bool:
+    def _inherited_before(self, judged: RunRecord) -> bool:
         # A run never loses a purpose and never starts later, so one that was found stays a witness.
         if self._heirs.get(judged.job, judged.start) < judged.start:
             return True

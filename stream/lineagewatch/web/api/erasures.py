@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from lineagewatch.common.times import wall_clock
 from lineagewatch.rules.erasure.explain.report import ErasureReport
-from lineagewatch.web.declarations import Declaration, checked
+from lineagewatch.web.declarations import ErasureDeclaration, checked
 from lineagewatch.web.dependencies import RunningMonitor
 
 router = APIRouter(prefix="/api/v1", tags=["commands"])
@@ -15,7 +15,7 @@ _declaring = Lock()
 
 
 @router.post("/erasures/commands")
-def declare(monitor: RunningMonitor, declaration: Declaration) -> ErasureReport | None:
+def declare(monitor: RunningMonitor, declaration: ErasureDeclaration) -> ErasureReport | None:
     """Open, extend or withdraw a request, or attest a copy or retract that. Answers with the request as it stands."""
     with _declaring:
         with monitor.reading() as engine:

@@ -17,7 +17,7 @@ from lineagewatch.queries.monitor import Monitor
 from lineagewatch.reports.catalog import ReportName
 from lineagewatch.reports.render import MEDIA_TYPES, ReportFormat
 from lineagewatch.reports.words import Language
-from lineagewatch.reports.worker import Order, Wanted, fulfil
+from lineagewatch.reports.worker import ExportJob, ReportRequest, run_export
 from lineagewatch.web.dependencies import RunningMonitor
 
 router = APIRouter(prefix="/api/v1", tags=["exports"])
@@ -51,7 +51,7 @@ def report(
     )
     if needed and not subject:
         raise UserError(f"the report `{report}` needs the parameter `{needed}`")
-    wanted = Wanted(name=report, form=form, language=lang, subject=subject)
+    wanted = ReportRequest(name=report, form=form, language=lang, subject=subject)
     return _download(monitor, as_of, wanted, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
 
 
@@ -67,7 +67,7 @@ def _turn() -> Iterator[None]:
 
 
 def _download(
-    monitor: Monitor, as_of: str | None, wanted: Wanted | None, title: str, suffix: str, media_type: str
+    monitor: Monitor, as_of: str | None, wanted: ReportRequest | None, title: str, suffix: str, media_type: str
 ) -> StreamingResponse:
     try:
         moment = parse_moment(as_of) if as_of else None
@@ -87,7 +87,7 @@ def _download(
     return StreamingResponse(chunks(), media_type=media_type, headers=headers)
 
 
-def _make(monitor: Monitor, as_of: int | None, wanted: Wanted | None, out: Path) -> int:
+def _make(monitor: Monitor, as_of: int | None, wanted: ReportRequest | None, out: Path) -> int:
     """Returns the export's clock."""
     waiting, history = monitor.status().waiting_for, out.with_name("history.ndjson")
     with monitor.cut(as_of) as cut:
@@ -95,8 +95,8 @@ def _make(monitor: Monitor, as_of: int | None, wanted: Wanted | None, out: Path)
             lines.writelines(change.model_dump_json() + "\n" for change in (() if wanted else monitor.history()))
         gaps = [f"The monitor had not caught up, so the latest events may be missing: {waiting}"] if waiting else []
         try:
-            fulfil(
-                Order(
+            run_export(
+                ExportJob(
                     store=cut.path, policy=cut.policy, now=cut.now, history=history, gaps=gaps, report=wanted, out=out
                 )
             )

@@ -12,78 +12,78 @@ from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
 from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
 from lineagewatch.queries.policy.draft import Draft, DraftQuestion
 from lineagewatch.queries.policy.review import KnownNames, NamesQuestion
-from lineagewatch.web.source import LiveEstate
+from lineagewatch.web.source import LiveSource
 
 router = APIRouter(tags=["queries"])
 
 
 @router.get(AlertsQuestion.path)
-def alerts(question: Annotated[AlertsQuestion, Query()], estate: LiveEstate) -> Alerts:
+def alerts(question: Annotated[AlertsQuestion, Query()], source: LiveSource) -> Alerts:
     """What fires. An empty list is an all-clear only if `basis.caught_up` is true."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(ErasuresQuestion.path)
-def erasures(question: Annotated[ErasuresQuestion, Query()], estate: LiveEstate) -> Erasures:
+def erasures(question: Annotated[ErasuresQuestion, Query()], source: LiveSource) -> Erasures:
     """Erasure requests by deadline, without their verdicts."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(ErasureQuestion.path)
-def erasure(id: str, estate: LiveEstate) -> ErasureAnswer:
+def erasure(id: str, source: LiveSource) -> ErasureAnswer:
     """One erasure, with every verdict and what remains to do. Percent-encode the id."""
-    return ErasureQuestion.model_construct(id=id).ask(estate)
+    return ErasureQuestion.model_construct(id=id).ask(source)
 
 
 @router.get(DatasetsQuestion.path)
-def datasets(question: Annotated[DatasetsQuestion, Query()], estate: LiveEstate) -> Datasets:
+def datasets(question: Annotated[DatasetsQuestion, Query()], source: LiveSource) -> Datasets:
     """Find datasets by name, tag, type, classification or owner."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(DatasetQuestion.path)
-def dataset(question: Annotated[DatasetQuestion, Query()], estate: LiveEstate) -> DatasetDetail:
+def dataset(question: Annotated[DatasetQuestion, Query()], source: LiveSource) -> DatasetDetail:
     """Owner, schema, tags, aliases, readers, writers and runs."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(ConsumersQuestion.path)
-def consumers(question: Annotated[ConsumersQuestion, Query()], estate: LiveEstate) -> Consumers:
+def consumers(question: Annotated[ConsumersQuestion, Query()], source: LiveSource) -> Consumers:
     """The jobs that read a dataset, with the columns that they were seen to use."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(UpstreamQuestion.path)
-def upstream(question: Annotated[UpstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+def upstream(question: Annotated[UpstreamQuestion, Query()], source: LiveSource) -> Lineage:
     """All that has ever fed a dataset, or one of its columns."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(DownstreamQuestion.path)
-def downstream(question: Annotated[DownstreamQuestion, Query()], estate: LiveEstate) -> Lineage:
+def downstream(question: Annotated[DownstreamQuestion, Query()], source: LiveSource) -> Lineage:
     """All that a dataset, or one of its columns, has ever fed."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(JobsQuestion.path)
-def jobs(question: Annotated[JobsQuestion, Query()], estate: LiveEstate) -> Jobs:
+def jobs(question: Annotated[JobsQuestion, Query()], source: LiveSource) -> Jobs:
     """Find jobs by name."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(JobQuestion.path)
-def job(question: Annotated[JobQuestion, Query()], estate: LiveEstate) -> JobDetail:
+def job(question: Annotated[JobQuestion, Query()], source: LiveSource) -> JobDetail:
     """Owner, purpose, datasets and runs."""
-    return question.ask(estate)
+    return question.ask(source)
 
 
 @router.get(DraftQuestion.path)
-def policy_draft(estate: LiveEstate) -> Draft:
+def policy_draft(source: LiveSource) -> Draft:
     """What neither the events nor the monitor's policy say, as a policy to fill in."""
-    return DraftQuestion().ask(estate)
+    return DraftQuestion().ask(source)
 
 
 @router.get(NamesQuestion.path)
-def policy_names(estate: LiveEstate) -> KnownNames:
+def policy_names(source: LiveSource) -> KnownNames:
     """Every name that a policy's pattern could match."""
-    return NamesQuestion().ask(estate)
+    return NamesQuestion().ask(source)

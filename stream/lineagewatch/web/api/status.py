@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.question import Answer
 from lineagewatch.web.dependencies import RunningMonitor
-from lineagewatch.web.source import LiveEstate
+from lineagewatch.web.source import LiveSource
 
 VERSION = version("lineagewatch")
 
@@ -63,12 +63,12 @@ def metrics(monitor: RunningMonitor) -> Response:
 
 
 @router.get("/api/v1/status")
-def status(monitor: RunningMonitor, estate: LiveEstate) -> MonitorStatus:
+def status(monitor: RunningMonitor, source: LiveSource) -> MonitorStatus:
     """It answers even while the monitor is loading."""
     now, coverage = monitor.status(), None
     if counted := now.coverage:
         deadline = None if counted.nearest_deadline is None else to_datetime(counted.nearest_deadline)
         coverage = Coverage(**{**vars(counted), "nearest_deadline": deadline})
     return MonitorStatus.model_validate(
-        {**vars(now), "basis": estate.basis(), "version": VERSION, "coverage": coverage}
+        {**vars(now), "basis": source.basis(), "version": VERSION, "coverage": coverage}
     )

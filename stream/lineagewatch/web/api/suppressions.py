@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from lineagewatch.alerts.model import Alert, Handling
+from lineagewatch.alerts.model import Alert, Suppression
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
 from lineagewatch.common.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
@@ -28,7 +28,7 @@ class HandlingRequest(BaseModel):
 
 class Handled(BaseModel):
     alert: Alert = Field(description="As it was before.")
-    handling: Handling | None = Field(description="Null if it was lifted.")
+    handling: Suppression | None = Field(description="Null if it was lifted.")
 
 
 @router.post("/api/v1/alerts/{fingerprint}/ack")
@@ -50,7 +50,7 @@ def _handle(monitor: Monitor, action: Literal["ack", "silence"], fingerprint: st
         raise HTTPException(404, f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
     by, reason = printable(body.by), printable(body.reason)
     monitor.record(AlertCommand(now, action, fingerprint, by, reason, until, alert.severity))
-    handling = Handling(action=action, by=by, time=to_datetime(now), until=to_datetime(until), reason=reason)
+    handling = Suppression(action=action, by=by, time=to_datetime(now), until=to_datetime(until), reason=reason)
     return Handled(alert=alert, handling=handling if until > now else None)
 
 

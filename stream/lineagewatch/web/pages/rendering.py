@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
 from lineagewatch.web.settings import WebSettings
-from lineagewatch.web.source import MonitorEstate
+from lineagewatch.web.source import MonitorSource
 
 _KEY_OF_PAGE = {"dataset": "name", "job": "name", "erasure": "id"}
 #: The page of each kind of alert's subject.
@@ -60,7 +60,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
     """Every page warns of what its `basis` lacks. Give the answer's own, where there is one."""
     monitor = request.app.state.monitor
     common = {
-        "basis": MonitorEstate(monitor).basis(),
+        "basis": MonitorSource(monitor).basis(),
         "policy_error": monitor.status().policy_error,
         "url": Links(request),
         "asked": request.query_params,

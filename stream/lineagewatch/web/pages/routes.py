@@ -25,7 +25,7 @@ from lineagewatch.queries.lineage.pictures import (
 from lineagewatch.queries.lineage.question import DownstreamQuestion, UpstreamQuestion
 from lineagewatch.queries.question import page_of
 from lineagewatch.web.pages.rendering import Links, render
-from lineagewatch.web.source import LiveEstate
+from lineagewatch.web.source import LiveSource
 
 router = APIRouter(include_in_schema=False)
 
@@ -43,33 +43,33 @@ def _picture(sketch: Sketch, title: str) -> Markup:
 
 @router.get("/")
 @router.get("/alerts")
-def alerts(request: Request, question: Annotated[AlertsQuestion, Query()], estate: LiveEstate) -> Response:
-    answer = question.model_copy(update={"limit": question.limit or _ROWS}).ask(estate)
+def alerts(request: Request, question: Annotated[AlertsQuestion, Query()], source: LiveSource) -> Response:
+    answer = question.model_copy(update={"limit": question.limit or _ROWS}).ask(source)
     filtered = bool(question.model_dump(exclude_defaults=True, exclude={"limit", "after"}))
     return render(request, "alerts.html", **dict(answer), filtered=filtered)
 
 
 @router.get("/alerts/{fingerprint}")
-def alert(request: Request, fingerprint: str, estate: LiveEstate) -> Response:
-    basis = estate.basis()
-    if firing := next((one for one in estate.alerts() if one.fingerprint == fingerprint), None):
+def alert(request: Request, fingerprint: str, source: LiveSource) -> Response:
+    basis = source.basis()
+    if firing := next((one for one in source.alerts() if one.fingerprint == fingerprint), None):
         return render(request, "alert.html", basis=basis, alert=firing)
-    subject = subject_of(estate, fingerprint)
+    subject = subject_of(source, fingerprint)
     return render(request, "resolved.html", 200 if subject else 404, basis=basis, subject=subject)
 
 
 @router.get("/erasures")
-def erasures(request: Request, question: Annotated[ErasuresQuestion, Query()], estate: LiveEstate) -> Response:
+def erasures(request: Request, question: Annotated[ErasuresQuestion, Query()], source: LiveSource) -> Response:
     if "status" not in request.query_params:
         question.status = "open"
-    answer = question.ask(estate)
-    firing = {one.subject: one for one in estate.alerts() if one.erasure}
+    answer = question.ask(source)
+    firing = {one.subject: one for one in source.alerts() if one.erasure}
     return render(request, "erasures.html", **dict(answer), shown=question.status, alerts=firing)
 
 
 @router.get("/erasure")
-def erasure(request: Request, id: str, estate: LiveEstate, after: str | None = None) -> Response:
-    answer = ErasureQuestion.model_construct(id=id).ask(estate)
+def erasure(request: Request, id: str, source: LiveSource, after: str | None = None) -> Response:
+    answer = ErasureQuestion.model_construct(id=id).ask(source)
     verdicts, cursor = page_of(answer.datasets, lambda one: f"{_STATES.index(one.state)}{one.dataset}", _ROWS, after)
     counts: Counter[str] = Counter(verdict.state for verdict in answer.datasets)
     return render(
@@ -80,71 +80,71 @@ def erasure(request: Request, id: str, estate: LiveEstate, after: str | None = N
         counts={state: counts[state] for state in _STATES if counts[state]},
         verdicts=verdicts,
         next=cursor,
-        alerts=alerts_on(estate, "unpropagated_erasure", id),
-        picture=_picture(sketch_erasure(Sketch(Links(request).to), answer, estate), f"Where the data of {id} went"),
+        alerts=alerts_on(source, "unpropagated_erasure", id),
+        picture=_picture(sketch_erasure(Sketch(Links(request).to), answer, source), f"Where the data of {id} went"),
     )
 
 
 @router.get("/dataset")
-def dataset(request: Request, question: Annotated[DatasetQuestion, Query()], estate: LiveEstate) -> Response:
-    answer = question.ask(estate)
+def dataset(request: Request, question: Annotated[DatasetQuestion, Query()], source: LiveSource) -> Response:
+    answer = question.ask(source)
     return render(
         request,
         "dataset.html",
         basis=answer.basis,
         dataset=answer,
-        alerts=alerts_on(estate, "unclassified_dataset", answer.dataset),
+        alerts=alerts_on(source, "unclassified_dataset", answer.dataset),
         picture=_picture(sketch_dataset(Sketch(Links(request).to), answer), f"Around {answer.dataset}"),
     )
 
 
 @router.get("/consumers")
-def consumers(request: Request, question: Annotated[ConsumersQuestion, Query()], estate: LiveEstate) -> Response:
-    return render(request, "consumers.html", **dict(question.ask(estate)))
+def consumers(request: Request, question: Annotated[ConsumersQuestion, Query()], source: LiveSource) -> Response:
+    return render(request, "consumers.html", **dict(question.ask(source)))
 
 
 @router.get("/job")
-def job(request: Request, question: Annotated[JobQuestion, Query()], estate: LiveEstate) -> Response:
-    answer = question.ask(estate)
+def job(request: Request, question: Annotated[JobQuestion, Query()], source: LiveSource) -> Response:
+    answer = question.ask(source)
     return render(
         request,
         "job.html",
         basis=answer.basis,
         job=answer,
-        alerts=alerts_on(estate, "dropped_purpose", answer.job),
+        alerts=alerts_on(source, "dropped_purpose", answer.job),
         picture=_picture(sketch_job(Sketch(Links(request).to), answer), f"Around {answer.job}"),
     )
 
 
 @router.get("/upstream")
-def upstream(request: Request, question: Annotated[UpstreamQuestion, Query()], estate: LiveEstate) -> Response:
-    return _lineage(request, question, estate)
+def upstream(request: Request, question: Annotated[UpstreamQuestion, Query()], source: LiveSource) -> Response:
+    return _lineage(request, question, source)
 
 
 @router.get("/downstream")
-def downstream(request: Request, question: Annotated[DownstreamQuestion, Query()], estate: LiveEstate) -> Response:
-    return _lineage(request, question, estate)
+def downstream(request: Request, question: Annotated[DownstreamQuestion, Query()], source: LiveSource) -> Response:
+    return _lineage(request, question, source)
 
 
-def _lineage(request: Request, question: UpstreamQuestion | DownstreamQuestion, estate: LiveEstate) -> Response:
-    answer = question.model_copy(update={"nearest_first": True}).ask(estate)
+def _lineage(request: Request, question: UpstreamQuestion | DownstreamQuestion, source: LiveSource) -> Response:
+    answer = question.model_copy(update={"nearest_first": True}).ask(source)
     sketch = sketch_lineage(Sketch(Links(request).to), answer)
     picture = None if question.after else _picture(sketch, f"{answer.direction} of {answer.start.dataset}")
     return render(request, "lineage.html", **dict(answer), picture=picture)
 
 
 @router.get("/search")
-def search(request: Request, question: Annotated[DatasetsQuestion, Query()], estate: LiveEstate) -> Response:
-    answer, jobs, erasures = question.ask(estate), None, None
+def search(request: Request, question: Annotated[DatasetsQuestion, Query()], source: LiveSource) -> Response:
+    answer, jobs, erasures = question.ask(source), None, None
     if question.q and not question.narrows and not question.after:
-        jobs = JobsQuestion(q=question.q, limit=_OTHER_MATCHES).ask(estate)
-        erasures = ErasuresQuestion(q=question.q, limit=_OTHER_MATCHES).ask(estate)
+        jobs = JobsQuestion(q=question.q, limit=_OTHER_MATCHES).ask(source)
+        erasures = ErasuresQuestion(q=question.q, limit=_OTHER_MATCHES).ask(source)
     return render(request, "search.html", **dict(answer), jobs=jobs, erasures=erasures)
 
 
 @router.get("/jobs")
-def jobs(request: Request, question: Annotated[JobsQuestion, Query()], estate: LiveEstate) -> Response:
-    return render(request, "jobs.html", **dict(question.ask(estate)))
+def jobs(request: Request, question: Annotated[JobsQuestion, Query()], source: LiveSource) -> Response:
+    return render(request, "jobs.html", **dict(question.ask(source)))
 
 
 @router.get("/exports")

@@ -40,13 +40,13 @@ def snapshot(
     form: Annotated[SnapshotFormat | None, typer.Option("--format", help="By default, as --out ends.")] = None,
 ) -> None:
     """Write one moment of the state as tables, with a manifest."""
-    from lineagewatch.cli.commands.export.source import Source
+    from lineagewatch.cli.commands.export.source import SnapshotSource
     from lineagewatch.reports.snapshot.write import check_replaceable, copy_snapshot
 
     parquet = form is SnapshotFormat.PARQUET if form else out.suffix == ".parquet"
     check_place(out, paths)
     check_replaceable(out, parquet)
-    with Source(paths, url, policy, as_of).snapshot() as opened, whole(out) as draft:
+    with SnapshotSource(paths, url, policy, as_of).snapshot() as opened, whole(out) as draft:
         copy_snapshot(opened.path, draft, parquet)
     manifest = opened.manifest
     terminal(stderr=True).print(
@@ -123,9 +123,9 @@ def _export(
     output: Output,
     language: Language,
 ) -> None:
-    from lineagewatch.cli.commands.export.source import Source
+    from lineagewatch.cli.commands.export.source import SnapshotSource
 
-    with Source(paths, url, policy, as_of).snapshot() as opened:
+    with SnapshotSource(paths, url, policy, as_of).snapshot() as opened:
         report = build_report(name, opened, language, subject)
     output.write(report)
 
@@ -152,11 +152,11 @@ def diff(
 ) -> None:
     """What changed between two records, or where a register contradicts one. Exits 1 on differences."""
     from lineagewatch.cli.commands.export.sides import read_sides
-    from lineagewatch.cli.commands.export.source import Source
+    from lineagewatch.cli.commands.export.source import SnapshotSource
     from lineagewatch.reports.diff.report import build
 
     output = Output.chosen(out, form, [*(paths or ()), Path(old), Path(new or old)])
     say = Words(language)
-    report, differences = build(*read_sides(old, new, Source(paths, url, policy, as_of), say), say)
+    report, differences = build(*read_sides(old, new, SnapshotSource(paths, url, policy, as_of), say), say)
     output.write(report)
     raise typer.Exit(1 if differences else 0)

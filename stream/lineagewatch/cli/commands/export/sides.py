@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from lineagewatch.cli.commands.export.source import Source
+from lineagewatch.cli.commands.export.source import SnapshotSource
 from lineagewatch.cli.options import DEFAULT_URL
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
@@ -19,7 +19,7 @@ from lineagewatch.reports.words import Words
 _REPORT = re.compile(rb'\s*\{\s*"report":\s*"(\w+)",\s*"version":\s*(\d+)')
 
 
-def read_sides(old: str, new: str | None, options: Source, say: Words) -> tuple[Side, Side]:
+def read_sides(old: str, new: str | None, options: SnapshotSource, say: Words) -> tuple[Side, Side]:
     """`--policy` holds for each side that is event files, and `--as-of` for those and for a monitor."""
     if new is not None and options.paths:
         raise UserError("give NEW or --from, not both")
@@ -32,13 +32,13 @@ def read_sides(old: str, new: str | None, options: Source, say: Words) -> tuple[
     return _read(sources[0], say), _read(sources[1], say)
 
 
-def _named(side: str, options: Source) -> Source:
+def _named(side: str, options: SnapshotSource) -> SnapshotSource:
     if re.match("https?://", side):
         return replace(options, paths=None, url=side)
     return replace(options, paths=[Path(side)], url=None)
 
 
-def _is_events(source: Source) -> bool:
+def _is_events(source: SnapshotSource) -> bool:
     return source.is_events and not any(is_register(path) or _report_kind(path) for path in source.paths or ())
 
 
@@ -49,7 +49,7 @@ def _report_kind(path: Path) -> re.Match[bytes] | None:
         return _REPORT.match(file.read(200))
 
 
-def _read(source: Source, say: Words) -> Side:
+def _read(source: SnapshotSource, say: Words) -> Side:
     name = printable(", ".join(map(str, source.paths))) if source.paths else source.url or DEFAULT_URL
     if not source.paths:
         name = re.sub("//[^/]*@", "//", name)

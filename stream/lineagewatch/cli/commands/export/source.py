@@ -17,7 +17,7 @@ from lineagewatch.rules.offline import engine_over_files
 
 
 @dataclass(frozen=True)
-class Source:
+class SnapshotSource:
     paths: list[Path] | None
     url: str | None
     policy: Path | None

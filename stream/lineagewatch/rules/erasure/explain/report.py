@@ -13,7 +13,7 @@ from lineagewatch.rules.erasure.requests import OpenedBy, Request
 from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.erasure.solver.modes import Mode
-from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.solver.states import OPEN_STATES, State, holders
 from lineagewatch.rules.findings import Action, Step
 from lineagewatch.rules.profiles import Origin
@@ -179,7 +179,7 @@ def _published(rule: ErasureRule, verdict: Verdict, path: list[str], omitted: in
     )
 
 
-def _first_seen_after_opening(rule: ErasureRule, walk: Walk) -> list[str]:
+def _first_seen_after_opening(rule: ErasureRule, walk: Propagation) -> list[str]:
     flows, request = rule.flows, walk.request
     passing = reachable(
         request.erased, lambda name: () if flows.profiles[name].anonymous else flows.graph.downstream(name)

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from lineagewatch.common.graphs import components, reachable
 from lineagewatch.events import marks
-from lineagewatch.rules.erasure.solver.history import Flows
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import Mode
-from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.solver.states import OPEN_STATES
 from lineagewatch.rules.findings import Step
 from lineagewatch.state.records import Status
@@ -25,7 +25,7 @@ class Producer(Struct, frozen=True, gc=False):
     completed: bool
 
 
-def producer_of(flows: Flows, dataset: str) -> Producer | None:
+def producer_of(flows: Histories, dataset: str) -> Producer | None:
     """By its last write that filled it; a completed one if there is any."""
     writes = [
         (
@@ -47,7 +47,7 @@ def producer_of(flows: Flows, dataset: str) -> Producer | None:
     return Producer(job, mode, inputs, completed)
 
 
-def erased_dataset_steps(walk: Walk, states: Mapping[str, str]) -> dict[str, Step]:
+def erased_dataset_steps(walk: Propagation, states: Mapping[str, str]) -> dict[str, Step]:
     """The steps that depend on the request: erased datasets that were never erased, or can be loaded again."""
     steps = {}
     for name, erased in walk.erased.items():
@@ -71,7 +71,7 @@ def remedies(
     states: Mapping[str, str],
     producers: Mapping[str, Producer | None],
     given: Mapping[str, Step],
-    flows: Flows,
+    flows: Histories,
 ) -> tuple[tuple[tuple[str, str], ...], tuple[Step, ...]]:
     """The open datasets with their states, and the steps. Both come inputs first."""
 
@@ -109,7 +109,7 @@ def _steps(
     in_cycle: bool,
     kept: str | None,
     waits: bool,
-    flows: Flows,
+    flows: Histories,
 ) -> Iterator[Step]:
     job = producer.job if producer else None
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from lineagewatch.rules.erasure.requests import Erasing
-from lineagewatch.rules.erasure.solver.dataset import Contents
-from lineagewatch.rules.erasure.solver.history import Flow, Flows
+from lineagewatch.rules.erasure.requests import ErasureRun
+from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
+from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
 from lineagewatch.rules.erasure.solver.intervals import BEST, WORST, intersection, last_held
 from lineagewatch.rules.erasure.solver.modes import Mode
-from lineagewatch.rules.erasure.solver.propagation import Walk
-from lineagewatch.rules.erasure.solver.run_search import NEVER, Carriers
+from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.rules.erasure.solver.run_search import NEVER, RunSearch
 from lineagewatch.rules.erasure.solver.states import holders
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.state.records import Sighting, Status
@@ -55,14 +55,14 @@ class Verdict(Struct, frozen=True, gc=False):
 class _Put:
     tick: int
     evidence: Sighting
-    flow: Flow
+    flow: WriteHistory
     index: int
     source: str | None
     through_view: bool
 
 
 class Explainer:
-    def __init__(self, walk: Walk, flows: Flows) -> None:
+    def __init__(self, walk: Propagation, flows: Histories) -> None:
         self._walk = walk
         self._flows = flows
         self._opening = walk.request.opening
@@ -84,11 +84,11 @@ class Explainer:
                 found[name] = Verdict(name, state, *self._explain(name, state, contents, put), cleared_at)
         return [found[name] for name in sorted(found)], self._tree(sources)
 
-    def _sighting(self, flow: Flow, index: int) -> Sighting:
+    def _sighting(self, flow: WriteHistory, index: int) -> Sighting:
         run = self._flows.run(flow, index)
         return run.end, run.job, run.id if run.job and not run.declared else ""
 
-    def _last_put(self, name: str, contents: Contents, reading: int) -> _Put | None:
+    def _last_put(self, name: str, contents: DatasetSolver, reading: int) -> _Put | None:
         """The last time that the data went in. Ties go by name, so that the order of events cannot show."""
         holds, candidates = self._walk.holds[reading], []
         for flow, carriers in contents.storing:
@@ -97,7 +97,7 @@ class Explainer:
                 candidates.append((tick, False, flow, index))
         for flow, held in contents.following:
             if shown := intersection(contents.defined(flow), held):
-                index = Carriers(flow.timeline, (flow.timeline.starts[0], FOREVER)).last_put(shown[-1] - 1)[1]
+                index = RunSearch(flow.timeline, (flow.timeline.starts[0], FOREVER)).last_put(shown[-1] - 1)[1]
                 index = max(index, 0)  # The view is older than its first known definition.
                 candidates.append((shown[-1] - 1, True, flow, index))
         last = max((candidate[0] for candidate in candidates), default=None)
@@ -109,7 +109,9 @@ class Explainer:
                 puts.append(_Put(tick, self._sighting(flow, index), flow, index, next(carrying, None), through_view))
         return max(puts, key=lambda put: (put.evidence, put.flow.mode, put.source or ""), default=None)
 
-    def _explain(self, name: str, state: str, contents: Contents, put: _Put | None) -> tuple[str, Sighting, Origin]:
+    def _explain(
+        self, name: str, state: str, contents: DatasetSolver, put: _Put | None
+    ) -> tuple[str, Sighting, Origin]:
         profile, erased = self._flows.profiles[name], self._walk.erased.get(name)
         if state == "cleared":
             return self._cleared(name, contents, put)
@@ -127,7 +129,7 @@ class Explainer:
         reason, shown = self._stale(name, put) if state == "stale" else self._unverified(name, put)
         return reason, shown, "emitted"
 
-    def _came_back(self, name: str, contents: Contents) -> bool:
+    def _came_back(self, name: str, contents: DatasetSolver) -> bool:
         """Whether an erased dataset holds the data for another reason than never having been erased."""
         first = contents.first_erased()
         return first != FOREVER and self._walk.holds[WORST][name][-1] > first
@@ -170,12 +172,12 @@ class Explainer:
             return "mode_not_reported", put.evidence
         return "built_from_unverified_input", put.evidence
 
-    def _cleared(self, name: str, contents: Contents, put: _Put | None) -> tuple[str, Sighting, Origin]:
+    def _cleared(self, name: str, contents: DatasetSolver, put: _Put | None) -> tuple[str, Sighting, Origin]:
         removals = list(contents.removals_at(self._walk.holds[WORST][name][-1]))
-        if erasing := min((one for one in removals if isinstance(one, Erasing)), default=None):
+        if erasing := min((one for one in removals if isinstance(one, ErasureRun)), default=None):
             reason = "attested" if erasing.opened_by == "operator" else "erased_in_place"
             return reason, (erasing.end, erasing.job, erasing.run), erasing.origin
-        writes = [(self._sighting(*one), one[0]) for one in removals if not isinstance(one, Erasing)]
+        writes = [(self._sighting(*one), one[0]) for one in removals if not isinstance(one, ErasureRun)]
         if writes:
             evidence, flow = min(writes, key=lambda write: write[0])
             return "dropped" if flow.mode is Mode.DROP else "rebuilt", evidence, self._mode_origin(flow)
@@ -184,7 +186,7 @@ class Explainer:
             return "view_of_clear_input", put.evidence, self._mode_origin(put.flow)
         return "expired", put.evidence if put else (opened.end, opened.job, opened.run), "asserted"
 
-    def _mode_origin(self, flow: Flow) -> Origin:
+    def _mode_origin(self, flow: WriteHistory) -> Origin:
         return "asserted" if self._flows.mode_is_asserted(flow.feed) else "emitted"
 
     def _tree(self, preferred: dict[str, str]) -> dict[str, str]:

@@ -4,14 +4,14 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
-from lineagewatch.rules.erasure.solver.history import Flows
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST
 from lineagewatch.rules.erasure.solver.modes import effect
-from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.solver.run_search import NEVER
-from lineagewatch.state.records import Run
+from lineagewatch.state.records import RunRecord
 from lineagewatch.state.timeline import BEGINNING, FOREVER, span
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.wiring import OutputEdge
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -35,12 +35,12 @@ class _Entry:
     reloads: list[tuple[str, str]] = field(default_factory=list)
 
 
-class Exposure:
+class AffectedErasures:
     """After its last change, an erasure's data simply stays where it is. A run after that moment changes
     something only if it stores data where there is none, or replaces data with none.
     """
 
-    def __init__(self, flows: Flows) -> None:
+    def __init__(self, flows: Histories) -> None:
         self._flows = flows
         self._entries: dict[int, _Entry] = {}
         self._by_last_change: list[tuple[int, int]] = []
@@ -58,7 +58,7 @@ class Exposure:
         """Whether any erasure's data stays in it for good, as far as the runs so far go."""
         return dataset in self._lasting[WORST]
 
-    def record(self, bit: int, walk: Walk, changed: Set[str] | None = None) -> None:
+    def record(self, bit: int, walk: Propagation, changed: Set[str] | None = None) -> None:
         """Note what a walk found: everything, or only the datasets that a revision changed."""
         mask = 1 << bit
         if changed is None:
@@ -107,7 +107,7 @@ class Exposure:
     def _unlist(self, bit: int, entry: _Entry) -> None:
         del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
 
-    def affected(self, feed: Feed, since: int, completed: bool | None) -> int:
+    def affected(self, feed: OutputEdge, since: int, completed: bool | None) -> int:
         """The erasures that a write from the tick `since` on may change.
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
@@ -140,13 +140,13 @@ class Exposure:
                 affected |= present & ~carried[reading] if self._carried_data_stays(feed, follows) else present
         return affected
 
-    def _carried_data_stays(self, feed: Feed, follows: bool) -> bool:
+    def _carried_data_stays(self, feed: OutputEdge, follows: bool) -> bool:
         """A view does not keep itself filled, and a table that replaces a view may let the data expire."""
         if follows and self._flows.shows_itself(feed):
             return False
         return self._flows.profiles[feed.dataset].settings.expires is None
 
-    def swapping(self, instant: Run) -> int:
+    def swapping(self, instant: RunRecord) -> int:
         """The erasures for which an instant run may close or break a swap, however far it is from their data."""
         tick, _ = span(instant.start, instant.end)
         inputs = {name for feed in self._flows.graph.wiring(instant.shape).feeds for name in feed.inputs}

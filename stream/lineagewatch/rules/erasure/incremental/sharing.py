@@ -2,25 +2,25 @@
 
 from bisect import bisect_left
 
-from lineagewatch.rules.erasure.solver.history import Flow, Flows
-from lineagewatch.rules.erasure.solver.intervals import BEST, WORST, Holds
+from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
+from lineagewatch.rules.erasure.solver.intervals import BEST, WORST, Intervals
 from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode, effect
 
 _MAX_ENTRIES = 400_000
 _CONTINUOUS = (Mode.STREAM, *VIEWS)
 
 Slot = tuple[str, tuple[int, ...]]
-BothReadings = tuple[dict[str, Holds], dict[str, Holds]]
+BothReadings = tuple[dict[str, Intervals], dict[str, Intervals]]
 
 
 class Sharing:
-    def __init__(self, flows: Flows) -> None:
+    def __init__(self, flows: Histories) -> None:
         self._flows = flows
         #: What a copy holds depends only on what its inputs hold. By dataset, reading and the inputs' holds.
-        self.answers: dict[tuple[str, int, tuple[Holds | None, ...]], Holds] = {}
+        self.answers: dict[tuple[str, int, tuple[Intervals | None, ...]], Intervals] = {}
         #: Whole walks, which nobody may change.
         self.walks: dict[Slot, BothReadings] = {}
-        self._readers: dict[str, list[Flow]] = {}
+        self._readers: dict[str, list[WriteHistory]] = {}
         self._ambiguous: dict[str, bool] = {}
         self._entries = 0
 

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 
-from lineagewatch.rules.erasure.incremental.affected import Exposure
-from lineagewatch.rules.erasure.solver.history import Flows
-from lineagewatch.state.records import Run, Status
+from lineagewatch.rules.erasure.incremental.affected import AffectedErasures
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.state.records import RunRecord, Status
 from lineagewatch.state.timeline import TICKS, span
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.wiring import OutputEdge
 
-Write = tuple[Feed, int, bool | None]  # the arguments of Exposure.affected
+WriteChange = tuple[OutputEdge, int, bool | None]  # the arguments of Exposure.affected
 
 
-def _place(run: Run) -> tuple[int, Status, int]:
+def _place(run: RunRecord) -> tuple[int, Status, int]:
     return run.shape, run.status, run.start
 
 
 class Writes:
-    def __init__(self, flows: Flows, exposure: Exposure) -> None:
+    def __init__(self, flows: Histories, affected_erasures: AffectedErasures) -> None:
         self._flows = flows
         self._graph = flows.graph
-        self._exposure = exposure
+        self._affected = affected_erasures
         self._streaming_jobs = {shape.job for shape in flows.graph.store.shapes if shape.streaming}
 
-    def of(self, before: Run | None, run: Run | None) -> Iterator[Write]:
+    def of(self, before: RunRecord | None, run: RunRecord | None) -> Iterator[WriteChange]:
         graph, shapes = self._graph, self._graph.store.shapes
         versions = [one for one in (before, run) if one]
         job, since = versions[0].job, min(span(one.start, one.end, one.status)[0] for one in versions) - 1
@@ -44,7 +44,7 @@ class Writes:
             for shape in {one.shape for one in versions}:
                 yield from ((feed, since, None) for feed in graph.wiring(shape).feeds)
 
-    def _only_grew(self, before: Run, run: Run) -> bool:
+    def _only_grew(self, before: RunRecord, run: RunRecord) -> bool:
         """An unfinished run went on or ended, and still stores whatever it was storing."""
         if before.status is not Status.UNFINISHED or run.end < before.end:
             return False
@@ -60,9 +60,9 @@ class Writes:
             if feed.inputs or feed.dataset not in now
         )
 
-    def _hid_a_removal(self, before: Run, feed: Feed) -> bool:
+    def _hid_a_removal(self, before: RunRecord, feed: OutputEdge) -> bool:
         """Known by one event, the run was instant. Grown, it no longer writes in the tick of other instant runs."""
-        if before.start != before.end or not self._exposure.keeps_data(feed.dataset):
+        if before.start != before.end or not self._affected.keeps_data(feed.dataset):
             return False
         instant = span(before.start, before.end)
         return any(

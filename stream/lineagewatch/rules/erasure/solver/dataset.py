@@ -4,38 +4,38 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from lineagewatch.rules.erasure.requests import Erasing
-from lineagewatch.rules.erasure.solver.history import Flow, Flows
-from lineagewatch.rules.erasure.solver.intervals import WORST, Holds, intersection, union
+from lineagewatch.rules.erasure.requests import ErasureRun
+from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
+from lineagewatch.rules.erasure.solver.intervals import WORST, Intervals, intersection, union
 from lineagewatch.rules.erasure.solver.modes import Mode, effect
-from lineagewatch.rules.erasure.solver.run_search import Carriers, FlowsByTime
+from lineagewatch.rules.erasure.solver.run_search import HistoriesByTime, RunSearch
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, past_instant
 
 
 @dataclass(slots=True)
-class Erased:
+class ErasedDataset:
     """What sets an erased dataset apart from a copy."""
 
     opening: int
-    erasings: list[Erasing]
+    erasings: list[ErasureRun]
     reload_sources: frozenset[str] = frozenset()
 
 
-class Contents:
+class DatasetSolver:
     """One reading of the writes into one dataset."""
 
     def __init__(
-        self, flows: Flows, dataset: str, reading: int, holds: Mapping[str, Holds], erased: Erased | None
+        self, flows: Histories, dataset: str, reading: int, holds: Mapping[str, Intervals], erased: ErasedDataset | None
     ) -> None:
         self._flows = flows
         self._erased = erased
         expires = flows.profiles[dataset].settings.expires
         self._lifetime = None if expires is None else max(expires * TICKS, 1)
-        self.storing: list[tuple[Flow, Carriers]] = []
-        self.following: list[tuple[Flow, Holds]] = []
-        clearing: list[tuple[Flow, Carriers]] = []
-        self._replacing: list[Flow] = []
+        self.storing: list[tuple[WriteHistory, RunSearch]] = []
+        self.following: list[tuple[WriteHistory, Intervals]] = []
+        clearing: list[tuple[WriteHistory, RunSearch]] = []
+        self._replacing: list[WriteHistory] = []
         for flow in flows.into(dataset):
             stores, replaces, follows = effect(flow.mode, flow.status is Status.COMPLETED, reading)
             held = union([self._read(dataset, name, holds[name]) for name in flow.inputs if name in holds])
@@ -44,7 +44,7 @@ class Contents:
                 self.following.append((flow, union(shown)))
             # A stream that reads its own output never stops carrying, just like a batch run.
             streams = flow.mode is Mode.STREAM and dataset not in flow.inputs
-            carriers = Carriers(flow.timeline, held if stores else (), streams)
+            carriers = RunSearch(flow.timeline, held if stores else (), streams)
             if erased:
                 carriers.skipped = _own_runs(flow, erased)
                 if stores and reading == WORST and not erased.reload_sources.isdisjoint(flow.inputs):
@@ -56,21 +56,21 @@ class Contents:
                 # A run that reads its own output carries whatever there was to remove.
                 if not stores or dataset not in flow.inputs:
                     clearing.append((flow, carriers))
-        self._storing, self._clearing = FlowsByTime(self.storing), FlowsByTime(clearing)
+        self._storing, self._clearing = HistoriesByTime(self.storing), HistoriesByTime(clearing)
 
-    def _read(self, dataset: str, source: str, holds: Holds) -> Holds:
+    def _read(self, dataset: str, source: str, holds: Intervals) -> Intervals:
         """Two runs that swap their contents at one instant cannot each have seen the other's write."""
         swapped = [end for end in holds[1::2] if past_instant(end) != end and self._flows.swaps(dataset, source, end)]
         return union([holds, *((end, past_instant(end)) for end in swapped)]) if swapped else holds
 
-    def holds(self, known: Holds, since: int) -> Holds:
+    def holds(self, known: Intervals, since: int) -> Intervals:
         """`known` is an earlier answer that is still right before the tick `since`."""
         if not self.following:
             return self.stored(known, since)
         shown = [intersection(self.defined(flow), held) for flow, held in self.following if held]
         return union([self.stored((), BEGINNING), *shown])
 
-    def stored(self, known: Holds, since: int) -> Holds:
+    def stored(self, known: Intervals, since: int) -> Intervals:
         bounds, tick = list(known[: bisect_left(known, since)]), since
         if self._erased and since <= (first := self.first_erased()):
             bounds, tick = [BEGINNING], first
@@ -109,7 +109,7 @@ class Contents:
                     first = end
         return first
 
-    def removals_at(self, tick: int) -> Iterator[Erasing | tuple[Flow, int]]:
+    def removals_at(self, tick: int) -> Iterator[ErasureRun | tuple[WriteHistory, int]]:
         """Everything that ends at this tick and could have removed the data."""
         yield from (erasing for _, end, erasing in self._erasings() if end == tick)
         for flow, carriers in self._clearing.still_running(tick):
@@ -119,7 +119,7 @@ class Contents:
                 if end == tick:
                     yield flow, index
 
-    def defined(self, view: Flow) -> Holds:
+    def defined(self, view: WriteHistory) -> Intervals:
         """When the dataset is a view with this flow's inputs: until another write replaces it."""
         starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
         others = [flow for flow in self._replacing if flow is not view]
@@ -130,7 +130,7 @@ class Contents:
             index = max(index + 1, bisect_left(reach, start))
         return union([*periods, ()])
 
-    def _erasings(self) -> list[tuple[int, int, Erasing]]:
+    def _erasings(self) -> list[tuple[int, int, ErasureRun]]:
         erasings = self._erased.erasings if self._erased else ()
         return [(*erasing.ticks, erasing) for erasing in erasings if erasing.status is Status.COMPLETED]
 
@@ -165,7 +165,7 @@ class Contents:
         return until
 
 
-def _own_runs(flow: Flow, erased: Erased) -> set[int]:
+def _own_runs(flow: WriteHistory, erased: ErasedDataset) -> set[int]:
     places: set[int] = set()
     for erasing in erased.erasings:
         if erasing.shape == flow.feed.shape and erasing.status is flow.status:
@@ -176,7 +176,7 @@ def _own_runs(flow: Flow, erased: Erased) -> set[int]:
     return places
 
 
-def _reloading(flow: Flow, opening: int) -> Holds:
+def _reloading(flow: WriteHistory, opening: int) -> Intervals:
     """When a source that was not erased may hand the data over again."""
     if flow.mode is not Mode.STREAM and flow.status is not Status.DECLARED:
         return (opening, FOREVER)  # A load that is under way at the opening may land after the erasure.
@@ -185,12 +185,12 @@ def _reloading(flow: Flow, opening: int) -> Holds:
     return (starts[later], FOREVER) if later < len(starts) else ()
 
 
-def _replacement(flow: Flow, after: int) -> tuple[int, int]:
+def _replacement(flow: WriteHistory, after: int) -> tuple[int, int]:
     """When a view is gone through the flow's next run, and when that starts. A run may read what it replaces."""
     end, start = flow.timeline.first_to_end(bisect_right(flow.timeline.starts, after))
     return past_instant(end) if flow.feed.dataset in flow.inputs else end, start
 
 
-def _through_view(holds: Holds) -> Holds:
+def _through_view(holds: Intervals) -> Intervals:
     """An instant run that replaces a table from a view of that table has read the view first."""
     return union([(start, past_instant(end)) for start, end in zip(holds[::2], holds[1::2], strict=True)])

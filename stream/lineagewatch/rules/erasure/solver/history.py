@@ -11,18 +11,18 @@ from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode, write_mode
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
-from lineagewatch.state.records import Run, Status
+from lineagewatch.state.records import RunRecord, Status
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, Timeline
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.wiring import OutputEdge
 
 _NO_SETTINGS = DatasetSettings()
 
 
 @dataclass(slots=True, eq=False)
-class Flow:
+class WriteHistory:
     """All runs that wrote one dataset in one way, from the same inputs, and ended alike."""
 
-    feed: Feed
+    feed: OutputEdge
     status: Status
     mode: Mode
     inputs: tuple[str, ...]  # those that pass data on
@@ -34,19 +34,19 @@ class Flow:
         return self.status is Status.COMPLETED
 
 
-class Flows:
+class Histories:
     def __init__(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> None:
         self.graph = graph
         self.profiles = profiles
         self._policy = policy
-        self._known: dict[str, list[Flow]] = {}
+        self._known: dict[str, list[WriteHistory]] = {}
         self._erasure_jobs: dict[str, bool] = {}
-        self.older_views: dict[str, frozenset[tuple[Feed, Status]]] = {}
+        self.older_views: dict[str, frozenset[tuple[OutputEdge, Status]]] = {}
 
-    def into(self, dataset: str) -> list[Flow]:
+    def into(self, dataset: str) -> list[WriteHistory]:
         if (flows := self._known.get(dataset)) is None:
             flows = self._known[dataset] = [
-                Flow(
+                WriteHistory(
                     feed,
                     status,
                     self.mode(feed),
@@ -59,7 +59,7 @@ class Flows:
             ]
         return flows
 
-    def is_older_view(self, flow: Flow) -> bool:
+    def is_older_view(self, flow: WriteHistory) -> bool:
         """Whether the dataset was in use before this, its first write. If that defines a view, so did one before."""
         dataset = flow.feed.dataset
         if dataset not in self.older_views:
@@ -75,7 +75,7 @@ class Flows:
                 changed.update((dataset, *feed.inputs))
         return changed
 
-    def _older_view(self, dataset: str) -> frozenset[tuple[Feed, Status]]:
+    def _older_view(self, dataset: str) -> frozenset[tuple[OutputEdge, Status]]:
         flows, seen = self.into(dataset), self.graph.first_seen(dataset)
         first = min((flow.recorded.starts[0] for flow in flows), default=BEGINNING)
         if seen is None or seen[0] >= first // TICKS:
@@ -98,7 +98,7 @@ class Flows:
     def _instant_inputs(self, dataset: str, tick: int) -> list[str]:
         return [one for flow in self.into(dataset) if flow.recorded.has(tick, tick) for one in flow.inputs]
 
-    def shows_itself(self, view: Feed) -> bool:
+    def shows_itself(self, view: OutputEdge) -> bool:
         """Whether it is a view of its own dataset, perhaps through other views."""
 
         def shown(name: str) -> list[str]:
@@ -114,25 +114,25 @@ class Flows:
             matches = self._erasure_jobs[job] = bool(job and self._policy.erasure_jobs.matching([job]))
         return matches
 
-    def mode(self, feed: Feed) -> Mode:
+    def mode(self, feed: OutputEdge) -> Mode:
         return write_mode(feed, self.profiles[feed.dataset], self.is_erasure_job(feed.job))
 
-    def mode_is_asserted(self, feed: Feed) -> bool:
+    def mode_is_asserted(self, feed: OutputEdge) -> bool:
         profile = self.profiles[feed.dataset]
         return self.mode(feed) is not write_mode(feed, replace(profile, settings=_NO_SETTINGS))
 
-    def stores(self, feed: Feed) -> bool:
+    def stores(self, feed: OutputEdge) -> bool:
         """Whether it plainly leaves what it carries in the dataset."""
         return self.mode(feed) in (Mode.APPEND, Mode.REPLACE, Mode.UNKNOWN)
 
-    def passing(self, feed: Feed) -> tuple[str, ...]:
+    def passing(self, feed: OutputEdge) -> tuple[str, ...]:
         return tuple(name for name in feed.inputs if name == feed.dataset or not self.profiles[name].anonymous)
 
-    def run(self, flow: Flow, index: int) -> Run:
+    def run(self, flow: WriteHistory, index: int) -> RunRecord:
         start, end = flow.recorded.starts[index], flow.recorded.ends[index]
         return next(self.graph.store.runs_at(flow.feed.shape, flow.status, start, end))
 
-    def _spans(self, feed: Feed, status: Status, recorded: Timeline) -> Timeline:
+    def _spans(self, feed: OutputEdge, status: Status, recorded: Timeline) -> Timeline:
         if feed.streaming and status is Status.UNFINISHED:
             return self._until_next_run(feed.job, recorded)
         feeds = self.graph.wiring(feed.shape).feeds

@@ -8,31 +8,31 @@ from collections.abc import Sequence
 
 from lineagewatch.state.timeline import BEGINNING, FOREVER
 
-Holds = tuple[int, ...]
+Intervals = tuple[int, ...]
 
 # The two readings of history. They index pairs.
 WORST, BEST = 0, 1
 READINGS = (WORST, BEST)
 
 
-def first_held(holds: Holds, tick: int) -> int:
+def first_held(holds: Intervals, tick: int) -> int:
     """The first tick from `tick` on at which it holds, or FOREVER."""
     index = bisect_right(holds, tick)
     return tick if index & 1 else holds[index] if index < len(holds) else FOREVER
 
 
-def last_held(holds: Holds, tick: int) -> int:
+def last_held(holds: Intervals, tick: int) -> int:
     """The last tick up to `tick` at which it holds, or one before the BEGINNING."""
     index = bisect_right(holds, tick)
     return tick if index & 1 else holds[index - 1] - 1 if index else BEGINNING - 1
 
 
-def before(holds: Holds, tick: int) -> Holds:
+def before(holds: Intervals, tick: int) -> Intervals:
     kept = holds[: bisect_left(holds, tick)]
     return (*kept, tick) if len(kept) & 1 else kept
 
 
-def first_difference(one: Holds, other: Holds, since: int) -> int:
+def first_difference(one: Intervals, other: Intervals, since: int) -> int:
     """Of two that differ, and are known to agree before `since`."""
     index = bisect_left(one, since)
     while index < len(one) and index < len(other) and one[index] == other[index]:
@@ -40,7 +40,7 @@ def first_difference(one: Holds, other: Holds, since: int) -> int:
     return min(one[index : index + 1] + other[index : index + 1])
 
 
-def union(several: Sequence[Holds]) -> Holds:
+def union(several: Sequence[Intervals]) -> Intervals:
     if len(several) < 2:
         return several[0] if several else ()
     merged: list[int] = []
@@ -52,7 +52,7 @@ def union(several: Sequence[Holds]) -> Holds:
     return tuple(merged)
 
 
-def intersection(one: Holds, other: Holds) -> Holds:
+def intersection(one: Intervals, other: Intervals) -> Intervals:
     common: list[int] = []
     for start, end in zip(one[::2], one[1::2], strict=True):
         first, last = bisect_right(other, start), bisect_left(other, end)

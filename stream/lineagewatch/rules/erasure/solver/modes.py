@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.profiles import Profile
-from lineagewatch.state.wiring import Feed
+from lineagewatch.state.wiring import OutputEdge
 
 
 class Mode(StrEnum):
@@ -29,7 +29,7 @@ class Effect(NamedTuple):
     follows: bool  # the dataset shows whatever the inputs hold
 
 
-def write_mode(feed: Feed, profile: Profile, deletes_rows: bool = False) -> Mode:
+def write_mode(feed: OutputEdge, profile: Profile, deletes_rows: bool = False) -> Mode:
     """`deletes_rows` says that the job is an erasure job."""
     mode = _stated_mode(feed, profile)
     if mode in VIEWS and not set(feed.inputs) - {feed.dataset}:
@@ -43,7 +43,7 @@ def write_mode(feed: Feed, profile: Profile, deletes_rows: bool = False) -> Mode
     return mode
 
 
-def _stated_mode(feed: Feed, profile: Profile) -> Mode:
+def _stated_mode(feed: OutputEdge, profile: Profile) -> Mode:
     found, asserted = feed.marks, profile.settings.writes
     if not feed.whole:
         return Mode.STREAM if feed.streaming else Mode.APPEND

@@ -9,25 +9,25 @@ _MAX_CACHED_DATASETS = 500_000
 
 
 @dataclass(slots=True)
-class Plan:
+class VisitOrder:
     rank: dict[str, int]  # upstream first; the datasets of one cycle share theirs
     cycles: dict[int, list[str]]
 
 
-class Plans:
+class VisitOrders:
     """Erasures of the same datasets share a plan, until an edge in it changes."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._known: dict[tuple[str, ...], Plan] = {}
+        self._known: dict[tuple[str, ...], VisitOrder] = {}
         self._size = 0
 
-    def __getitem__(self, erased: tuple[str, ...]) -> Plan:
+    def __getitem__(self, erased: tuple[str, ...]) -> VisitOrder:
         if (plan := self._known.get(erased)) is None:
             if self._size > _MAX_CACHED_DATASETS:
                 self._known.clear()
                 self._size = 0
-            plan = self._known[erased] = Plan({}, {})
+            plan = self._known[erased] = VisitOrder({}, {})
             for rank, members in enumerate(reversed(components(erased, self._graph.downstream))):
                 plan.rank.update(dict.fromkeys(members, rank))
                 if len(members) > 1 or members[0] in self._graph.downstream(members[0]):

@@ -4,25 +4,25 @@ from heapq import heappop, heappush
 
 from lineagewatch.rules.erasure.incremental.sharing import BothReadings, Sharing, Slot
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.rules.erasure.solver.dataset import Contents, Erased
-from lineagewatch.rules.erasure.solver.history import Flows
-from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST, Holds, before, first_difference
-from lineagewatch.rules.erasure.solver.order import Plans
+from lineagewatch.rules.erasure.solver.dataset import DatasetSolver, ErasedDataset
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST, Intervals, before, first_difference
+from lineagewatch.rules.erasure.solver.order import VisitOrders
 from lineagewatch.rules.erasure.solver.reloads import Reloads
 from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS
 
 
-class Walk:
+class Propagation:
     """The least solution: a dataset holds the data only where a chain of runs brings it there."""
 
-    def __init__(self, request: Request, flows: Flows, plans: Plans, shared: Sharing) -> None:
+    def __init__(self, request: Request, flows: Histories, plans: VisitOrders, shared: Sharing) -> None:
         self.request = request
         self._flows = flows
         self._plans = plans
         self._shared = shared
         #: By reading, then by dataset. A dataset that never held the data is absent.
         self.holds: BothReadings = ({}, {})
-        self.erased = {name: Erased(request.opening, []) for name in request.erased}
+        self.erased = {name: ErasedDataset(request.opening, []) for name in request.erased}
         for erasing in request.erasings:
             for name in erasing.datasets:
                 self.erased[name].erasings.append(erasing)
@@ -61,8 +61,8 @@ class Walk:
         """
         return {name for reading in READINGS for name in self._settle(reading, written)}
 
-    def contents(self, dataset: str, reading: int) -> Contents:
-        return Contents(self._flows, dataset, reading, self.holds[reading], self.erased.get(dataset))
+    def contents(self, dataset: str, reading: int) -> DatasetSolver:
+        return DatasetSolver(self._flows, dataset, reading, self.holds[reading], self.erased.get(dataset))
 
     def _settle(self, reading: int, written: dict[str, int]) -> list[str]:
         plan, holds, downstream = (
@@ -132,7 +132,7 @@ class Walk:
             ticks += (tick for name in set(flow.inputs) - members for tick in self.holds[reading].get(name, ())[-2:])
         return max(tick for tick in ticks if tick < FOREVER) + sum((one or 0) + 1 for one in lifetimes) * TICKS
 
-    def _solve(self, reading: int, dataset: str, since: int, share: bool) -> Holds:
+    def _solve(self, reading: int, dataset: str, since: int, share: bool) -> Intervals:
         holds, key = self.holds[reading], None
         if share and dataset not in self.erased:
             as_read = reading if reading == WORST or self._shared.is_ambiguous(dataset) else WORST

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.rules.erasure.solver.history import Flows
-from lineagewatch.rules.erasure.solver.intervals import Holds
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.intervals import Intervals
 
 
 class Reloads:
     """Looks only at what happened before the opening, so later runs never change the answer."""
 
-    def __init__(self, flows: Flows, request: Request, worst: Mapping[str, Holds]) -> None:
+    def __init__(self, flows: Histories, request: Request, worst: Mapping[str, Intervals]) -> None:
         self._flows = flows
         self._request = request
         self._worst = worst

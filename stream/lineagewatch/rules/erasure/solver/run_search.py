@@ -5,22 +5,22 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from lineagewatch.rules.erasure.solver.history import Flow
-from lineagewatch.rules.erasure.solver.intervals import Holds, first_held, last_held
+from lineagewatch.rules.erasure.solver.history import WriteHistory
+from lineagewatch.rules.erasure.solver.intervals import Intervals, first_held, last_held
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Timeline
 
 NEVER = BEGINNING - 1
 
 
 @dataclass(slots=True)
-class Carriers:
+class RunSearch:
     """A batch run puts the data in from the first tick at which an input holds it until its own end.
 
     A stream puts it in only at those ticks. The runs at the `skipped` places count for nothing.
     """
 
     timeline: Timeline
-    held: Holds  # when any input holds the data
+    held: Intervals  # when any input holds the data
     streaming: bool = False
     skipped: Container[int] = ()
 
@@ -70,13 +70,13 @@ class Carriers:
             index += 1
 
 
-class FlowsByTime:
+class HistoriesByTime:
     """A table that is loaded from a new file each day has a flow for each, and few of them matter at any one time."""
 
-    def __init__(self, flows: list[tuple[Flow, Carriers]]) -> None:
+    def __init__(self, flows: list[tuple[WriteHistory, RunSearch]]) -> None:
         self._flows = sorted(flows, key=lambda one: one[0].timeline.starts[0]) if len(flows) > 1 else flows
         self._reach = list(accumulate((flow.timeline.reach[-1] for flow, _ in self._flows), max))
 
-    def still_running(self, tick: int) -> Iterator[tuple[Flow, Carriers]]:
+    def still_running(self, tick: int) -> Iterator[tuple[WriteHistory, RunSearch]]:
         """By first start, leaving out many of those that had ended for good before the tick."""
         return map(self._flows.__getitem__, range(bisect_left(self._reach, tick), len(self._flows)))

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from lineagewatch.rules.erasure.solver.intervals import BEST, WORST
-from lineagewatch.rules.erasure.solver.propagation import Walk
+from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.timeline import last_tick
 
@@ -11,7 +11,7 @@ State = Literal["stale", "unverified", "cleared", "exempt"]
 OPEN_STATES = ("stale", "unverified")
 
 
-def holders(walk: Walk, profiles: Profiles, now: int) -> dict[str, str]:
+def holders(walk: Propagation, profiles: Profiles, now: int) -> dict[str, str]:
     """The datasets that hold the data now, each with its state or, as it gets none, "temporary".
 
     Data that an event dated ahead of the clock puts in counts at once. Its removal waits for the clock.
