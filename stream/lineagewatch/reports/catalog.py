@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
 
 class ReportName(StrEnum):
-    """A member's name is that of its module, which has `build`."""
-
     ART30 = "art30"
     DOSSIER = "erasure"
     DEPLOYER = "deployer"
@@ -22,8 +20,19 @@ class ReportName(StrEnum):
     REPRODUCIBILITY = "reproducibility"
 
 
+# Each module has a function `build`. It is imported only when it is used, since it loads DuckDB.
+_MODULES = {
+    ReportName.ART30: "art30.record",
+    ReportName.DOSSIER: "dossier.report",
+    ReportName.DEPLOYER: "deployer",
+    ReportName.QUALITY: "quality",
+    ReportName.PROVENANCE: "provenance",
+    ReportName.REPRODUCIBILITY: "reproducibility",
+}
+
+
 def build_report(name: ReportName, snapshot: "Snapshot", language: Language, subject: str | None = None) -> "Report":
-    """`subject` is the dossier's erasure id, or the dataset whose provenance is wanted."""
-    build = import_module(f"{__package__}.{name.name.lower()}").build
+    """Build the named report. `subject` is the dossier's erasure id, or the dataset whose provenance is wanted."""
+    build = import_module(f"{__package__}.{_MODULES[name]}").build
     report: Report = build(snapshot, Words(language), *([] if subject is None else [subject]))
     return report
