@@ -29,6 +29,8 @@ FORMS = {
     "joined files with a bom each": b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES),
     "utf-16": NDJSON.encode("utf-16"),
     "utf-16 with no bom": NDJSON.encode("utf-16-be"),
+    "utf-16-le with no bom": NDJSON.encode("utf-16-le"),
+    "log that was truncated in place": bytes(64) + "".join(f"INFO {line}\n" for line in LINES).encode(),
     "gzip of utf-16": gzip.compress(NDJSON.encode("utf-16")),
     "crlf and blank lines": ("\r\n" + "\r\n  \r\n".join(LINES)).encode(),
     "cr": "\r".join(LINES).encode(),

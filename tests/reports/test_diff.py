@@ -134,6 +134,13 @@ def test_a_csv_register_reads_the_same_however_it_was_saved(record, tmp_path, va
     assert of_rows(path, record) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("owner", ["é", "<<>> façade 5€", "„Prüfung“ ± ½"])
+def test_a_short_register_keeps_its_letters_in_each_encoding(tmp_path, encoding, owner):
+    (path := tmp_path / "register.csv").write_bytes(f"job,owner\na/b,{owner}\n".encode(encoding))
+    assert [entry.text("owner") for entry in read_register(path).entries] == [owner]
+
+
 def test_a_workbook_with_a_cover_a_title_and_merged_cells(record, tmp_path):
     book = Workbook()
     book.active.title, book.active["A1"] = "Cover", "Our register"

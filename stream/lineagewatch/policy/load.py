@@ -1,5 +1,6 @@
 """Reads a policy file. Every mistake names its line."""
 
+import json
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -40,7 +41,7 @@ def read_policy_text(path: Path) -> str:
     except OSError as error:
         raise PolicyError(f"cannot read the policy {path}: {error.strerror}") from None
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return content.decode(json.detect_encoding(content))  # YAML tells its encodings apart as JSON does.
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise PolicyError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None

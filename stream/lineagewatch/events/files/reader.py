@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -64,7 +65,8 @@ def _lines(source: BinaryIO) -> Iterator[bytes]:
     if head[:2] == b"\x1f\x8b":
         stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=source))
         head = stream.peek(4)[:4]
-    if not (encoding := _utf16(head)):
+    encoding = json.detect_encoding(head)
+    if not encoding.startswith("utf-16"):  # A log that was truncated in place starts with NULs, which look like UTF-32.
         if b"\n" not in (start := stream.peek(4096)) and b"}\r" in start[:-1]:
             return iter(stream.read().splitlines())  # Lines that end in CR alone.
         return iter(stream)
@@ -79,11 +81,3 @@ def _without_closing(text: io.TextIOWrapper) -> Iterator[str]:
     finally:
         if not text.closed:
             text.detach()
-
-
-def _utf16(head: bytes) -> str | None:
-    if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return "utf-16"
-    if head[1::2] == b"\0\0" and all(head[::2]):
-        return "utf-16-le"
-    return "utf-16-be" if head[::2] == b"\0\0" and all(head[1::2]) else None

@@ -1,5 +1,6 @@
 """Reads a register file, whatever saved it."""
 
+import json
 from pathlib import Path
 
 from lineagewatch.common.errors import UserError
@@ -43,12 +44,12 @@ def read_register(path: Path) -> Register:
 
 
 def _decoded(content: bytes) -> str:
-    """UTF-8, else what Windows programs write: UTF-16 or code page 1252."""
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content[:8]:
-        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", "replace")
+    """Decode UTF-8, or what Windows programs write: UTF-16 or code page 1252.
+
+    It does not use a statistical detector, since those take some short UTF-8 files for code page 1252.
+    """
+    encoding = json.detect_encoding(content)
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(encoding)
     except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+        return content.decode("cp1252" if encoding.startswith("utf-8") else encoding, "replace")
