@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint interop soak bench
+.PHONY: demo test lint interop soak bench translations
 
 demo: .venv/installed
 	@$(BIN)/lineagewatch demo $(ARGS)
@@ -24,6 +24,9 @@ soak: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m ops.bench $(ARGS)
+
+translations: .venv/installed-dev
+	$(BIN)/python -m ops.translations
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -1,29 +1,19 @@
-import ast
 import csv
 import json
 import subprocess
 from html.parser import HTMLParser
 from io import BytesIO, StringIO
-from string import Formatter
 
 import pytest
 from markdown_it import MarkdownIt
 from openpyxl import load_workbook
 
-from lineagewatch.reports.art30 import record as art30
 from lineagewatch.reports.catalog import ReportName
-from lineagewatch.reports.diff.report import KINDS
-from lineagewatch.reports.dossier import report as dossier
 from lineagewatch.reports.model import Section, Table, plain
 from lineagewatch.reports.render import ReportFormat, render
-from lineagewatch.reports.words import Language, translations
-from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
-from lineagewatch.rules.erasure.explain.report import LIMITS
-from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS
-from lineagewatch.rules.purpose.rule import LEGAL_BASES
 from tests.reports.support import report, snapshot_of
 from tests.support.events import erase, rebuild
-from tests.support.programs import ROOT, require
+from tests.support.programs import require
 
 SUBJECTS = {"erasure": "REQ-1", "provenance": "wh/scores"}
 AWKWARD = [
@@ -122,22 +112,3 @@ def test_a_cell_too_long_for_a_workbook_says_so_and_a_pdf_loses_no_line(shop):
 
 def test_a_character_that_no_font_has_is_spelled_out_in_a_pdf(shop):
     assert "a[U+10FFF0]ü" in text_in(render(holding(shop, "a\U0010fff0ü"), ReportFormat.PDF), "pdf")
-
-
-def test_every_fixed_text_has_its_german_with_the_same_blanks():
-    def blanks(text):
-        return {name for _, name, _, _ in Formatter().parse(text) if name}
-
-    calls = (
-        node
-        for file in (ROOT / "stream" / "lineagewatch" / "reports").rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("say")
-    )
-    english = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
-    english.update([WITHDRAWN], LIMITS, LEGAL_BASES, EXPLANATIONS.values(), (words for words, _ in KINDS.values()))
-    english.update(dossier.OPENED_BY.values(), dossier.ACTIONS.values(), DECLARED.values(), dossier.TONES)
-    english.update(*art30.PERIOD_UNITS.values())
-    german = translations(Language.DE)
-    assert english - german.keys() == set()
-    assert [text for text in german if blanks(text) != blanks(german[text])] == []

@@ -1,10 +1,10 @@
-"""The fixed words of reports in each language. They are written in English, and looked up in LANGUAGE.yaml."""
+"""Translates the fixed words of reports. They are written in English, and looked up in locale/LANGUAGE.po."""
 
 from enum import StrEnum
 from functools import cache
+from gettext import GNUTranslations, NullTranslations
 from importlib.resources import files
-
-import yaml
+from io import BytesIO
 
 
 class Language(StrEnum):
@@ -13,17 +13,29 @@ class Language(StrEnum):
 
 
 @cache
-def translations(language: Language) -> dict[str, str]:
+def translations(language: Language) -> NullTranslations:
+    """Compile the language's catalog in memory, so that no install has a build step or a stale .mo file."""
     if language is Language.EN:
-        return {}
-    return dict(yaml.load(files(__package__).joinpath(f"{language}.yaml").read_bytes(), yaml.BaseLoader))
+        return NullTranslations()
+    from babel.messages.mofile import write_mo
+    from babel.messages.pofile import read_po
+
+    compiled = BytesIO()
+    with files(__package__).joinpath("locale", f"{language}.po").open("rb") as source:
+        write_mo(compiled, read_po(source, abort_invalid=True))
+    compiled.seek(0)
+    return GNUTranslations(compiled)
 
 
 class Words:
+    """Translates into one language. Name an instance `say`: that is how `make translations` finds its texts."""
+
     def __init__(self, language: Language = Language.EN) -> None:
         self.language = language
 
     def __call__(self, english: str, /, **values: object) -> str:
-        """Never pass a user's text as `english`: it belongs in `values`."""
-        text = translations(self.language).get(english, english)
+        """Translate `english` and fill in its blanks. A user's text belongs in `values`, never in `english`."""
+        if not english:  # gettext keeps the catalog's header under the empty text.
+            return ""
+        text = translations(self.language).gettext(english)
         return text.format(**values) if values else text
