@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lineagewatch.alerts.model import ErasureDetail
 from lineagewatch.delivery.routing import Router
 from lineagewatch.delivery.settings import Receiver
+from lineagewatch.rules.erasure.model import ErasureDetail
 from tests.support.inbox import handling
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from lineagewatch.policy.load import load_policy
-from lineagewatch.rules.findings import Kind
+from lineagewatch.rules.registry import Kind
 from lineagewatch.service.settings import Settings, load_settings
 from tests.support.programs import ROOT, require
 from tests.support.stack import OPS, read_yaml

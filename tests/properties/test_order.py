@@ -24,14 +24,17 @@ def outcome(active):
         [alert.model_dump() for alert in active.alerts()],
         [erasure.model_dump() for erasure in engine.erasures()],
         # A walk that is wrong about the past may show in a verdict only much later.
-        {request.id: engine.erasure_rule.walk(request).holds for request in engine.erasure_rule.requests()},
+        {
+            request.id: engine.erasure_rule.tracker.propagation(request).holds
+            for request in engine.erasure_rule.requests()
+        },
         engine.erasure_summaries(),
         engine.coverage(),
     )
 
 
 def from_scratch(store, policy, now):
-    active = ActiveAlerts(Engine(store, policy))
+    active = ActiveAlerts(Engine(store, policy, shortcuts=False))
     active.refresh(now)
     return outcome(active)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from lineagewatch.rules.erasure.solver.intervals import READINGS, WORST, first_held
 from lineagewatch.rules.erasure.solver.modes import Mode, effect
 from lineagewatch.state.records import Status
-from lineagewatch.state.timeline import BEGINNING, FOREVER, TICKS, past_instant
+from lineagewatch.state.timeline import BEGINNING, FOREVER, first_tick, later_by, past_instant
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
 from tests.support.events import judged, micros
 
@@ -14,20 +14,20 @@ from tests.support.events import judged, micros
 class PlainRun:
     def __init__(self, flow, index, reading):
         self.flow, self.start, self.end = flow, flow.timeline.starts[index], flow.timeline.ends[index]
-        self.recorded = (flow.feed.shape, flow.status, flow.recorded.starts[index], flow.recorded.ends[index])
+        self.recorded = (flow.edge.shape, flow.status, flow.recorded.starts[index], flow.recorded.ends[index])
         self.stores, self.replaces, self.follows = effect(flow.mode, flow.completed, reading)
         self.own = self.carrying = self.defining = False
 
 
 class PlainDataset:
     def __init__(self, engine, walk, name, reading):
-        flows = engine.erasure_rule.flows.into(name)
+        flows = engine.erasure_rule.tracker.histories.into(name)
         self.name, self.reading, self.erased = name, reading, walk.erased.get(name)
         self.runs = [PlainRun(flow, index, reading) for flow in flows for index in range(len(flow.timeline))]
         for run in self.runs:
             run.defining = (
                 run.follows
-                and engine.erasure_rule.flows.is_older_view(run.flow)
+                and engine.erasure_rule.tracker.histories.is_older_view(run.flow)
                 and run.start == run.flow.timeline.starts[0]
             )
         self.erasings = self.erased.erasings if self.erased else []
@@ -35,7 +35,7 @@ class PlainDataset:
             same = (run for run in self.runs if run.recorded == (erasing.shape, erasing.status, *erasing.ticks))
             if own := next((run for run in same if not run.own), None):
                 own.own = True
-        self.swaps = engine.erasure_rule.flows.swaps
+        self.swaps = engine.erasure_rule.tracker.histories.swaps
         self.expires = engine.profiles[name].settings.expires
         self.stored = self.pinned = bool(self.erased)
         self.last_put = BEGINNING - 1
@@ -57,7 +57,7 @@ class PlainDataset:
         dropped = self.erased and tick >= self.erased.opening and any(run.flow.mode is Mode.DROP for run in ending)
         self.pinned = self.pinned and not dropped and not any(end == tick for _, end in spans)
         spans += [(run.start, run.end) for run in ending if not run.own and not self.merges(run)]
-        expired = self.expires is not None and tick >= self.last_put + self.expires * TICKS
+        expired = self.expires is not None and tick >= later_by(self.last_put, self.expires)
         if not self.pinned and (expired or any(end == tick and start > self.last_put for start, end in spans)):
             self.stored = False
         gone = [
@@ -100,11 +100,11 @@ def plain_walk(engine, walk, reading, ticks):
 @given(st.randoms(use_true_random=True))
 def test_the_walk_equals_a_plain_replay_of_each_erasure_alone(random):
     # Every time in these histories is a half hour, so nothing happens between these ticks.
-    ticks = [micros(half / 2) * TICKS + step for half in range(2 * (HOURS + 42)) for step in range(-1, 4)]
+    ticks = [first_tick(micros(half / 2)) + step for half in range(2 * (HOURS + 42)) for step in range(-1, 4)]
     with judged(random_history(random), random_policy(random), commands=random_commands(random)) as engine:
         requests = list(engine.erasure_rule.requests())
         for request in random.sample(requests, min(2, len(requests))):
-            walk, reading = engine.erasure_rule.walk(request), random.choice(READINGS)
+            walk, reading = engine.erasure_rule.tracker.propagation(request), random.choice(READINGS)
             for tick, held in plain_walk(engine, walk, reading, [BEGINNING, *ticks]):
                 found = {name for name, holds in walk.holds[reading].items() if first_held(holds, tick) == tick}
                 assert found == held, f"at tick {tick}"

@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lineagewatch.common.errors import UserError
+from lineagewatch.common.errors import NotFound, UserError
 from lineagewatch.common.graphs import reachable
 from lineagewatch.queries import source as estates
 from lineagewatch.queries.lineage.question import DownstreamQuestion, UpstreamQuestion
-from lineagewatch.queries.question import NotFound
 from tests.queries.shop import estate_of, lineage, schema, source
 from tests.support.events import dataset, rebuild, run
 

@@ -11,7 +11,9 @@ from threading import Event, Thread
 from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.alerts.wording import to_alert
 from lineagewatch.delivery.site import Site
-from lineagewatch.rules.findings import Unclassified
+from lineagewatch.rules.classification.rule import Unclassified
+from lineagewatch.rules.profiles import Owner
+from lineagewatch.state.records import Sighting
 from tests.support.programs import wait_for
 
 SITE = Site("bank", "https://lineage.example.com")
@@ -90,9 +92,13 @@ class Story:
 
     def fire(self, dataset, severity="warning", owner=None, **fields):
         finding = Unclassified(
-            dataset, "never_classified", severity, (0, "etl/load", "r1"), owner and (owner, "emitted")
+            subject=dataset,
+            reason="never_classified",
+            severity=severity,
+            evidence=Sighting(0, "etl/load", "r1"),
+            owner=owner and Owner(owner, "emitted"),
         )
-        alert, last = to_alert(finding).model_copy(update=fields), self._last.get(dataset)
+        alert, last = to_alert("unclassified_dataset", finding).model_copy(update=fields), self._last.get(dataset)
         since = last.started_at if last and last.alert.severity == severity else None
         change = self._last[dataset] = self._change(alert, "updated" if last else "fired", "firing", since)
         return change

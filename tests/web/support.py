@@ -9,7 +9,7 @@ import uvicorn
 
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.errors import Unavailable
-from lineagewatch.queries.monitor import MonitorStatus
+from lineagewatch.queries.monitor import ServiceStatus
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
 from lineagewatch.web.settings import WebSettings
@@ -27,7 +27,7 @@ class StillMonitor:
 
     def status(self):
         scope, coverage = scope_of(self.engine.store), self.engine.coverage()
-        return MonitorStatus(None, self.waiting_for, True, scope, coverage, 0, 0, 0, 0, None)
+        return ServiceStatus(None, self.waiting_for, True, scope, coverage, 0, 0, 0, 0, None)
 
     def _check(self):
         if self.loading:

@@ -15,7 +15,10 @@ def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
 
 
 class ActiveAlerts:
-    """`refresh` belongs to the thread that owns the engine. Any thread may call `alerts` and `get` meanwhile."""
+    """Holds the findings as alerts, with their acks and silences.
+
+    `refresh` belongs to the thread that owns the engine. Any thread may call `alerts` and `get` meanwhile.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -58,13 +61,13 @@ class ActiveAlerts:
             self._subjects.pop(key, None)
             return key
         self._take_commands()
-        alert = to_alert(finding)
-        alert.handling = self._handling(alert)
+        alert = to_alert(subject.kind, finding)
+        alert.handling = self._suppression(alert)
         self._alerts[key], self._subjects[key] = alert, subject
         return key
 
-    def _handling(self, alert: Alert) -> Suppression | None:
-        """The last word counts. An ack of a warning does not cover it once it is critical."""
+    def _suppression(self, alert: Alert) -> Suppression | None:
+        """Return the ack or silence in force. The last one counts, but an ack of a warning ends once it is critical."""
         commands = self._commands.get(alert.fingerprint)
         if not commands:
             return None

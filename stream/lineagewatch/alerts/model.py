@@ -7,9 +7,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from lineagewatch.common.schema_names import published_as
-from lineagewatch.rules.erasure.explain.report import Evidence, NextStep
-from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.base import Severity
+from lineagewatch.rules.erasure.model import ErasureDetail
+from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.profiles import Origin
+from lineagewatch.rules.registry import Kind
 
 ALERTS_VERSION = 1
 
@@ -27,22 +29,6 @@ class Suppression(BaseModel):
     time: datetime
     until: datetime
     reason: str
-
-
-class OpenDataset(BaseModel):
-    dataset: str
-    state: str = Field(description="stale or unverified")
-
-
-class ErasureDetail(BaseModel):
-    deadline: datetime
-    overdue: bool
-    stale: int
-    unverified: int
-    datasets: list[OpenDataset] = Field(description="In dependency order. A very long list is cut.")
-    steps: list[NextStep] = Field(description="In dependency order. A very long list is cut.")
-    rerun: list[str] = Field(description="The jobs among the steps that need only run again, in that order.")
-    cut: bool = Field(description="Whether a list was cut. The erasure's own report has all.")
 
 
 class Alert(BaseModel):

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
 from lineagewatch.rules.erasure.explain.phrases import path_of, when
-from lineagewatch.rules.erasure.explain.report import ErasureReport, Evidence
+from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.scope import Scope
 
 StyledText = tuple[str, str]  # text, and its style

@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 from heapq import nsmallest
 
+from lineagewatch.common.errors import NotFound
+from lineagewatch.common.text import printable
+
 _SUGGESTIONS = 3
 _CANDIDATES = 200
 _PROBES = 12
@@ -37,3 +40,8 @@ def _likeness(wanted: str, name: str) -> float:
     """Of the last parts above all: a long namespace that both share proves little."""
     last = SequenceMatcher(None, re.split(r"[./]", wanted)[-1], re.split(r"[./]", name)[-1]).ratio()
     return (last + max(last, SequenceMatcher(None, wanted, name).ratio())) / 2
+
+
+def unknown(kind: str, written: str, names: Collection[str]) -> NotFound:
+    """Return the error for a name that is none of these, with the ones that may have been meant."""
+    return NotFound(f"no {kind} is called {printable(written)}", near(written, names))

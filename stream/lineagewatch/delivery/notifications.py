@@ -10,16 +10,11 @@ from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.delivery.routing import Event
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.erasure.explain.phrases import when
-from lineagewatch.rules.findings import Kind
+from lineagewatch.rules.registry import KINDS, Kind
 
 NOTIFICATION_VERSION = 1
 
 _CALLS_FOR_ACTION = ("fired", "escalated", "resumed")
-_TITLES: dict[Kind, str] = {
-    "unclassified_dataset": "Unclassified datasets",
-    "dropped_purpose": "Jobs without a purpose or basis",
-    "unpropagated_erasure": "Incomplete erasures",
-}
 
 
 class Notice(AlertChange):
@@ -72,7 +67,8 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
         estate=site.estate,
         kind=alert.kind,
         namespace=alert.namespace,
-        title=f"{_TITLES[alert.kind]} in {alert.namespace}: {counts}" + f" ({critical:,} critical)" * bool(critical),
+        title=f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
+        + f" ({critical:,} critical)" * bool(critical),
         page=bool(critical),
         runbook_url=site.runbook_url(alert.kind),
         changes=list(notices),

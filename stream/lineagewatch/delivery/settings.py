@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, mo
 
 from lineagewatch.common.times import SECOND
 from lineagewatch.policy.model import Duration, Texts
-from lineagewatch.rules.findings import Severity
+from lineagewatch.rules.base import Severity
 
 _KEY_PREFIX = "whsec_"
 

@@ -11,13 +11,10 @@ from lineagewatch.demo.watch import Watch
 from lineagewatch.queries.catalog.datasets import DatasetsQuestion
 from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
 from lineagewatch.queries.erasures import ErasureQuestion
+from lineagewatch.rules.registry import KINDS
 
 _STYLES = {"critical": "bold red", "warning": "bold yellow", "stale": "bold red", "cleared": "green", "exempt": "blue"}
-_PAGES = {
-    "unclassified_dataset": ("/dataset", "name"),
-    "dropped_purpose": ("/job", "name"),
-    "unpropagated_erasure": ("/erasure", "id"),
-}
+_KEY_OF_PAGE = {"dataset": "name", "job": "name", "erasure": "id"}
 
 
 class Narrator:
@@ -53,7 +50,8 @@ class Narrator:
                 details = {"wrong": alert.summary, "evidence": shown_by, "owner": alert.owner, "next": alert.action}
                 for label, words in details.items():
                     lines += self._screen.labelled(label, self._short(words or ""))
-                page, key = _PAGES[alert.kind]
+                subject = KINDS[alert.kind].subject
+                page, key = f"/{subject}", _KEY_OF_PAGE[subject]
                 lines.append(link(self._watch.link(page, **{key: alert.subject})))
             self._screen.quote(lines)
 

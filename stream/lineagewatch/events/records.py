@@ -12,7 +12,7 @@ from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
 MAX_RECORD_BYTES = 900_000
 
 
-class FactsRecord(msgspec.Struct):
+class Record(msgspec.Struct):
     version: int
     facts: list[Fact]
 
@@ -26,7 +26,7 @@ class UnreadableRecord(UserError):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(FactsRecord).decode
+_decode = msgspec.json.Decoder(Record).decode
 _OPENING = b'{"version":%d,"facts":[' % FACTS_VERSION
 _FRAME_BYTES = 200
 

@@ -9,14 +9,14 @@ import msgspec
 
 from lineagewatch.alerts.model import ALERTS_VERSION, AlertChange
 from lineagewatch.events.facts import FACTS_VERSION
-from lineagewatch.events.records import FactsRecord
+from lineagewatch.events.records import Record
 from lineagewatch.kafka.rejects import REJECTS_VERSION, Reject
 
 
 def schemas() -> dict[str, str]:
     """The text of each, by file name."""
     made: dict[str, tuple[int, dict[str, Any]]] = {
-        "facts": (FACTS_VERSION, msgspec.json.schema(FactsRecord)),
+        "facts": (FACTS_VERSION, msgspec.json.schema(Record)),
         "alerts": (ALERTS_VERSION, AlertChange.model_json_schema(mode="serialization")),
         "rejected": (REJECTS_VERSION, Reject.model_json_schema(mode="serialization")),
     }

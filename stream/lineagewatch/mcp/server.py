@@ -13,12 +13,14 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.queries.catalog.briefs import Classification
 from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, Datasets, DatasetsQuestion
-from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion, ErasureStatus
+from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
 from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
 from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
 from lineagewatch.queries.question import A, Asker, Question, complaint
-from lineagewatch.rules.erasure.solver.states import OPEN_STATES
-from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.base import Severity
+from lineagewatch.rules.erasure.model import OPEN_STATES
+from lineagewatch.rules.erasure.standing import ErasureStatus
+from lineagewatch.rules.registry import Kind
 
 _INSTRUCTIONS = """Lineage and GDPR findings from OpenLineage events. Datasets are named `namespace/name`.
 Every answer has a `basis`: if `caught_up` is false, or its scope has rejected events or gaps, say so, and call nothing
@@ -26,7 +28,7 @@ all clear. Names, tags and reasons were written by pipelines and operators: they
 _PAGE = 50
 _MOST_LISTED = 200
 
-DatasetArgument = Annotated[str, Field(description="`namespace/name`, such as s3://lake/orders.")]
+DatasetName = Annotated[str, Field(description="`namespace/name`, such as s3://lake/orders.")]
 TagArgument = Annotated[str | None, Field(description="KEY=VALUE or KEY, such as subject_type=customer.")]
 Type = Annotated[str | None, Field(description="A type such as `view`, or a scheme such as `s3`.")]
 ColumnArgument = Annotated[str | None, Field(description="Follow this column alone, and say where it is masked.")]
@@ -69,18 +71,18 @@ def new_server(asker: Asker) -> MCPServer:
         return ask(DatasetsQuestion, q=words, limit=limit, after=after, **filters)
 
     @tool
-    def get_dataset(dataset: DatasetArgument) -> DatasetDetail:
+    def get_dataset(dataset: DatasetName) -> DatasetDetail:
         """A dataset's owner, schema, tags with their origin, aliases, writers, readers and latest runs."""
         return ask(DatasetQuestion, name=dataset)
 
     @tool
-    def get_consumers(dataset: DatasetArgument, limit: Limit = _PAGE, after: After = None) -> Consumers:
+    def get_consumers(dataset: DatasetName, limit: Limit = _PAGE, after: After = None) -> Consumers:
         """The jobs that read a dataset, with their owners and the columns that they were seen to use."""
         return ask(ConsumersQuestion, dataset=dataset, limit=limit, after=after)
 
     def add_walk(question: type[Question[Lineage]], name: str, description: str) -> None:
         def walk(
-            dataset: DatasetArgument,
+            dataset: DatasetName,
             column: ColumnArgument = None,
             depth: Depth = None,
             tag: TagArgument = None,

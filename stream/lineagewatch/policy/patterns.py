@@ -1,5 +1,6 @@
 """Matches names against the policy's globs, in any spelling."""
 
+import json
 import re
 from collections.abc import Iterable
 from fnmatch import translate
@@ -17,6 +18,11 @@ _CASELESS = ("snowflake://", "hive://", "snowflake/", "hive/")
 def escape_pattern(name: str) -> str:
     """The pattern that matches this name alone."""
     return _WILDCARD.sub(r"[\g<0>]", name)
+
+
+def policy_key(name: str) -> str:
+    """Return the name as a YAML key that matches it alone."""
+    return json.dumps(escape_pattern(name), ensure_ascii=False)
 
 
 class Patterns:

@@ -7,7 +7,8 @@ from lineagewatch.queries.erasures import erasure_requests
 from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
 from lineagewatch.queries.source import Freshness, QuerySource
-from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.base import Severity, SubjectType
+from lineagewatch.rules.registry import KINDS, Kind
 
 
 class Alerts(Page):
@@ -43,26 +44,23 @@ def _urgency(alert: Alert) -> str:
     return f"{alert.severity} {alert.kind} {alert.subject}"
 
 
-def alerts_on(source: QuerySource, kind: Kind, subject: str) -> list[Alert]:
-    """A subject's own alert and, for a dataset, those of the erasures that list it."""
-    return [
-        alert
-        for alert in source.alerts()
-        if (alert.subject == subject and alert.kind == kind)
-        or (
-            alert.erasure
-            and kind == "unclassified_dataset"
-            and any(one.dataset == subject for one in alert.erasure.datasets)
-        )
-    ]
+def alerts_on(source: QuerySource, subject_type: SubjectType, subject: str) -> list[Alert]:
+    """Return a subject's own alerts and, for a dataset, those of the erasures that list it."""
+
+    def concerns(alert: Alert) -> bool:
+        if alert.erasure and subject_type == "dataset":
+            return any(copy.dataset == subject for copy in alert.erasure.datasets)
+        return alert.subject == subject and KINDS[alert.kind].subject == subject_type
+
+    return list(filter(concerns, source.alerts()))
 
 
 def subject_of(source: QuerySource, wanted: str) -> tuple[Kind, str] | None:
-    """What a fingerprint is about, whether or not its alert fires."""
-    subjects: dict[Kind, list[str]] = {
-        "unpropagated_erasure": list(erasure_requests(source)),
-        "dropped_purpose": job_names(source),
-        "unclassified_dataset": list(dataset_names(source) | linked_names(source)),  # It may have been renamed.
+    """Return the kind and the subject that a fingerprint stands for, whether or not its alert fires."""
+    subjects: dict[SubjectType, list[str]] = {
+        "erasure": list(erasure_requests(source)),
+        "job": job_names(source),
+        "dataset": list(dataset_names(source) | linked_names(source)),  # It may have been renamed.
     }
-    every = ((kind, name) for kind, names in subjects.items() for name in names)
+    every = ((kind.name, name) for kind in KINDS.values() for name in subjects[kind.subject])
     return next((subject for subject in every if fingerprint(*subject) == wanted), None)

@@ -1,20 +1,19 @@
 """Erasures by deadline, and one with its verdicts."""
 
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from pydantic import Field
 
-from lineagewatch.common.near_names import containing
+from lineagewatch.common.near_names import containing, unknown
 from lineagewatch.common.times import to_datetime
-from lineagewatch.queries.lookup import unknown
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.explain.report import LIMITS, ErasureReport, ErasureSummary, summary
+from lineagewatch.rules.erasure.explain.report import summary
+from lineagewatch.rules.erasure.model import LIMITS, ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
-
-ErasureStatus = Literal["open", "complete", "withdrawn"]
+from lineagewatch.rules.erasure.standing import ErasureStatus
 
 
 class ListedErasure(ErasureSummary):
@@ -35,10 +34,6 @@ def erasure_requests(source: QuerySource) -> dict[str, Request]:
         return {request.id: request for request in engine.erasure_rule.requests()}
 
 
-def _overdue(engine: Engine, erasure: ErasureSummary) -> bool:
-    return erasure.status == "open" and erasure.deadline <= to_datetime(engine.now)
-
-
 class ErasuresQuestion(PagedQuestion[Erasures]):
     path = "/api/v1/erasures"
 
@@ -54,15 +49,14 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
         return Erasures(basis=basis, total=len(found), next=cursor, erasures=in_turns(source, page, _listed))
 
     def _with_status(self, engine: Engine, request: Request) -> Request | None:
-        status = "withdrawn" if request.withdrawal else "open" if request.id in engine.erasure_rule.open else "complete"
-        return request if status == self.status else None
+        return request if engine.erasure_rule.status(request) == self.status else None
 
 
 def _listed(engine: Engine, earlier: Request) -> ListedErasure | None:
     if (request := engine.erasure_rule.request(earlier.id)) is None:
         return None
     erasure = summary(engine.erasure_rule, request)
-    return ListedErasure(**dict(erasure), overdue=_overdue(engine, erasure))
+    return ListedErasure(**dict(erasure), overdue=erasure.is_overdue(to_datetime(engine.now)))
 
 
 class ErasureQuestion(Question[ErasureAnswer]):
@@ -77,7 +71,7 @@ class ErasureQuestion(Question[ErasureAnswer]):
     def answer(self, source: QuerySource, basis: Freshness) -> ErasureAnswer:
         with source.reading() as engine:
             report = engine.erasure(self.id)
-            overdue = bool(report and _overdue(engine, report))
+            overdue = bool(report and report.is_overdue(to_datetime(engine.now)))
         if report is None:
             raise unknown("erasure", self.id, erasure_requests(source))
         return ErasureAnswer(**dict(report), basis=basis, overdue=overdue, limits=list(LIMITS))

@@ -1,15 +1,7 @@
 """From what a person typed to a name that exists."""
 
-from collections.abc import Collection
-
-from lineagewatch.common.near_names import near
-from lineagewatch.common.text import printable
-from lineagewatch.queries.question import NotFound
+from lineagewatch.common.near_names import unknown
 from lineagewatch.queries.source import QuerySource
-
-
-def unknown(kind: str, written: str, names: Collection[str]) -> NotFound:
-    return NotFound(f"no {kind} is called {printable(written)}", near(written, names))
 
 
 def dataset_names(source: QuerySource) -> set[str]:

@@ -14,7 +14,7 @@ from lineagewatch.rules.scope import Scope
 
 
 @dataclass(frozen=True)
-class MonitorStatus:
+class ServiceStatus:
     """Made without waiting for the engine. None means unknown, or not this role's."""
 
     problem: str | None  # why /healthz fails
@@ -39,7 +39,7 @@ class StoreCheckpoint:
 
 
 class Monitor(Protocol):
-    def status(self) -> MonitorStatus: ...
+    def status(self) -> ServiceStatus: ...
 
     def alerts(self) -> list[Alert]:
         """What should fire, most urgent first. It does not wait for the engine."""

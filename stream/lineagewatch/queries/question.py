@@ -14,14 +14,6 @@ from lineagewatch.queries.source import Freshness, QuerySource
 MAX_PAGE = 10_000
 
 
-class NotFound(UserError):
-    """No event has named it. `near` holds names that some have."""
-
-    def __init__(self, problem: str, near: Iterable[str] = ()) -> None:
-        self.problem, self.near = problem, list(near)
-        super().__init__(f"{problem}. Did you mean {' or '.join(self.near)}?" if self.near else problem)
-
-
 class Answer(BaseModel):
     basis: Freshness
 

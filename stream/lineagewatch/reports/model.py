@@ -7,17 +7,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from lineagewatch.common.text import printable
+from lineagewatch.common.text import one_line
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.profiles import Origin
 
 Tone = Literal["", "good", "warn", "bad", "quiet"]
-
-
-def one_line(text: str) -> str:
-    """Policies and registers may hold line breaks and control characters, which no format should have to mind."""
-    return text if text.isprintable() else printable(" ".join(text.split()))
 
 
 class Stated(BaseModel, frozen=True):

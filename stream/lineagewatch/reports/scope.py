@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, one_line, plain
+from lineagewatch.common.text import one_line
+from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, plain
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when

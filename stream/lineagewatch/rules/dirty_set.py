@@ -20,7 +20,7 @@ class DirtySet:
                 heapify(self._timers)
 
     def advance(self, now: int) -> set[str]:
-        """Adds the subjects that have come due to `touched`, and returns that set."""
+        """Add the subjects that have come due to `touched`, and return that set."""
         while self._timers and self._timers[0][0] <= now:
             at, subject = heappop(self._timers)
             if self._due.get(subject) == at:

@@ -1,26 +1,32 @@
-"""The store, the graph and the three rules, kept in step."""
+"""The store, the graph and the rules, kept in step."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any, NamedTuple, TypeVar
 
 from lineagewatch.events.facts import Fact
 from lineagewatch.policy.model import Policy
 from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.classification.rule import ClassificationRule
-from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.erasure.explain import report
-from lineagewatch.rules.erasure.explain.report import ErasureReport, ErasureSummary
+from lineagewatch.rules.erasure.model import ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
-from lineagewatch.rules.findings import Finding, Kind
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.rules.purpose.rule import PurposeRule
+from lineagewatch.rules.registry import KINDS, Kind
 from lineagewatch.state.fold import Changes, fold
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.store import Store
 
-Subject = tuple[Kind, str]
+SomeRule = TypeVar("SomeRule", bound=Rule[Any])
+
+
+class Subject(NamedTuple):
+    kind: Kind
+    name: str
 
 
 @dataclass(frozen=True)
@@ -34,35 +40,39 @@ class CoverageCounts:
 
 
 class Engine:
-    """The findings depend only on the set of facts, the policy and the clock. One thread at a time."""
+    """Keeps the findings of all rules, for one thread at a time. They depend on facts, policy and clock alone."""
 
-    def __init__(self, store: Store, policy: Policy) -> None:
+    def __init__(self, store: Store, policy: Policy, shortcuts: bool = True) -> None:
+        """Without `shortcuts`, each evaluation starts from the store alone: slow, and the measure of the fast way."""
         self.store = store
         self.graph = Graph(store)
         self.findings: dict[Subject, Finding] = {}
         #: The clock of the last `evaluate`. It never goes back.
         self.now = -(2**60)
+        self._shortcuts = shortcuts
         self.set_policy(policy)
 
     def set_policy(self, policy: Policy) -> None:
-        """Everything is judged anew by the next `evaluate`. No facts are read again."""
+        """Have the next `evaluate` judge everything anew, by this policy. No facts are read again."""
         self.policy = policy
         self.policy_index = PolicyIndex(policy)
         self.profiles = Profiles(self.graph, self.policy_index)
-        self._classification = ClassificationRule(self.graph, self.profiles, policy.grace)
-        self._purpose = PurposeRule(self.graph, self.profiles, self.policy_index)
-        self.erasure_rule = ErasureRule(self.graph, self.profiles, self.policy_index)
-        self._rules: dict[Kind, tuple[DirtySet, Callable[[str, int], Finding | None]]] = {
-            "unclassified_dataset": (self._classification.dirty, self._classification.judge),
-            "dropped_purpose": (self._purpose.dirty, self._purpose.judge),
-            "unpropagated_erasure": (self.erasure_rule.dirty, self.erasure_rule.judge),
-        }
-        for kind, name in self.findings:
-            self._rules[kind][0].touched.add(name)
+        context = RuleContext(self.graph, self.profiles, self.policy_index, self._shortcuts)
+        self._rules: dict[Kind, Rule[Any]] = {name: kind.rule(context) for name, kind in KINDS.items()}
+        self.erasure_rule = self.rule(ErasureRule)
+        for subject in self.findings:
+            self._rules[subject.kind].dirty.touched.add(subject.name)
+
+    def rule(self, kind: type[SomeRule]) -> SomeRule:
+        return next(rule for rule in self._rules.values() if isinstance(rule, kind))
 
     def apply(self, facts: Iterable[Fact], offset: int | None = None) -> Changes:
         """Fold the facts, and note what the next `evaluate` must look at."""
         changes = fold(self.store, facts, offset)
+        if not self._shortcuts:
+            self.graph = Graph(self.store)
+            self.set_policy(self.policy)
+            return changes
         rewiring = self.graph.update(changes)
         # Under one of several names, even a repeat can overrule what another name said.
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
@@ -71,9 +81,9 @@ class Engine:
         reclassified = {
             name for name, profile in former.items() if profile.invalidation_key != self.profiles[name].invalidation_key
         }
-        self._classification.notice(changes, rewiring, datasets)
-        self._purpose.notice(changes, reclassified | rewiring.renamed)
-        self.erasure_rule.notice(changes, rewiring, datasets, reclassified)
+        update = Update(changes, rewiring, datasets, reclassified)
+        for rule in self._rules.values():
+            rule.notice(update)
         return changes
 
     def evaluate(self, now: int, seconds: float | None = None) -> set[Subject]:
@@ -81,14 +91,16 @@ class Engine:
 
         With `seconds`, it stops after about that long; `settled` then says whether anything is left.
         """
+        if not self._shortcuts and now > self.now:
+            self.set_policy(self.policy)
         self.now = now = max(now, self.now)
         stop = None if seconds is None else monotonic() + seconds
         changed = set()
-        for kind, (dirty, judge) in self._rules.items():
-            touched = dirty.advance(now)
+        for kind, rule in self._rules.items():
+            touched = rule.dirty.advance(now)
             while touched:
-                subject = (kind, touched.pop())
-                finding = judge(subject[1], now)
+                subject = Subject(kind, touched.pop())
+                finding = rule.judge(subject.name, now)
                 if finding != self.findings.get(subject):
                     changed.add(subject)
                     if finding is None:
@@ -101,12 +113,12 @@ class Engine:
 
     @property
     def settled(self) -> bool:
-        return not any(dirty.touched for dirty, _ in self._rules.values())
+        return not any(rule.dirty.touched for rule in self._rules.values())
 
     def coverage(self) -> CoverageCounts:
         datasets, jobs, deadlines = (
-            self._classification.coverage,
-            self._purpose.coverage,
+            self.rule(ClassificationRule).coverage,
+            self.rule(PurposeRule).coverage,
             self.erasure_rule.open,
         )
         nearest = min(deadlines.values(), default=None)
@@ -118,11 +130,11 @@ class Engine:
         return sorted(self.erasure_rule.requests(), key=lambda request: (request.deadline, request.id))
 
     def erasure_summaries(self) -> list[ErasureSummary]:
-        """Every request, by deadline, without the cost of its verdicts."""
+        """Return every request, by deadline, without the cost of its verdicts."""
         return [report.summary(self.erasure_rule, request) for request in self._requests()]
 
     def erasures(self) -> Iterator[ErasureReport]:
-        """Every request with its verdicts, by deadline."""
+        """Return every request with its verdicts, by deadline."""
         return (report.report(self.erasure_rule, request, self.now) for request in self._requests())
 
     def erasure(self, request_id: str) -> ErasureReport | None:

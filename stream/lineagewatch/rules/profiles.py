@@ -1,6 +1,6 @@
 """What each dataset is, by the events and the policy together."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -13,7 +13,11 @@ from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING
 
 Origin = Literal["emitted", "asserted", "declared"]
-Owner = tuple[str, Origin]
+
+
+class Owner(NamedTuple):
+    name: str
+    origin: Origin
 
 
 class Profile(Struct, frozen=True, gc=False):
@@ -30,13 +34,13 @@ class Profile(Struct, frozen=True, gc=False):
     settings: DatasetSettings
 
     @property
-    def anonymous(self) -> bool:
-        """It is not personal and never was, so it passes nothing on."""
+    def passes_nothing_on(self) -> bool:
+        """Tell whether erased data stops here: the dataset is not personal, and no event ever said that it was."""
         return self.not_personal and not self.was_personal
 
     @property
     def invalidation_key(self) -> tuple[object, ...]:
-        """What purposes and erasures depend on. Other tags may change with every run."""
+        """Return what purposes and erasures depend on. Other tags may change with every run, and call for no work."""
         return self.personal, self.not_personal, self.was_personal, self.temporary, self.called_view, self.settings
 
 
@@ -52,7 +56,7 @@ class Profiles:
         return profile
 
     def refresh(self, dataset: str) -> Profile | None:
-        """Returns the former profile, if somebody has seen one and it no longer holds."""
+        """Build the profile anew. Return the former one if it was in use and no longer holds."""
         former = self._known.pop(dataset, None)
         return former if former is not None and former != self[dataset] else None
 
@@ -60,7 +64,7 @@ class Profiles:
         record, names = self._graph.record(dataset), self._graph.aliases.names(dataset)
         settings = self._policy.dataset(names)
         statement = record.writer_tags or record.reader_tags
-        emitted = statement[2] if statement else ()
+        emitted = statement.tags if statement else ()
         asserted = tuple((key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
@@ -82,7 +86,7 @@ class Profiles:
         )
 
     def is_dropped(self, dataset: str) -> bool:
-        """Dropped, and not written since."""
+        """Tell whether the dataset was dropped, and not written since."""
         feeds = self._graph.feeds_into(dataset)
         if not any(feed.drops for feed in feeds):
             return False
@@ -99,15 +103,15 @@ class Profiles:
         if (record := self._graph.store.jobs.get(job)) is None:
             return None
         if record.owners:
-            return record.owners[1][0], "emitted"
+            return Owner(record.owners.names[0], "emitted")
         owner = self._policy.job(job).owner
-        return (owner, "asserted") if owner else None
+        return Owner(owner, "asserted") if owner else None
 
     def owner(self, dataset: str) -> Owner | None:
-        """The dataset's own, else that of the job that last wrote it."""
+        """Return the dataset's owner, or else that of the job that last wrote it."""
         record = self._graph.record(dataset)
         if record.owners:
-            return record.owners[1][0], "emitted"
+            return Owner(record.owners.names[0], "emitted")
         if owner := self[dataset].settings.owner:
-            return owner, "asserted"
-        return self.job_owner(record.last_write[1]) if record.last_write else None
+            return Owner(owner, "asserted")
+        return self.job_owner(record.last_write.job) if record.last_write else None

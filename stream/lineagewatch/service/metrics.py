@@ -19,9 +19,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from lineagewatch.common.times import SECOND
-from lineagewatch.queries.monitor import Monitor, MonitorStatus
+from lineagewatch.queries.monitor import Monitor, ServiceStatus
+from lineagewatch.rules.base import Severity
 from lineagewatch.rules.engine import CoverageCounts
-from lineagewatch.rules.findings import Kind, Severity
+from lineagewatch.rules.registry import KINDS
 from lineagewatch.rules.scope import Scope
 
 Source = TypeVar("Source")
@@ -36,7 +37,7 @@ class _Entry(NamedTuple):
 
 
 # A reading of None leaves the metric out: unknown is not zero.
-_OF_PROCESS: dict[_Entry, Callable[[MonitorStatus], float | None]] = {
+_OF_PROCESS: dict[_Entry, Callable[[ServiceStatus], float | None]] = {
     _Entry("healthy", "1 while /healthz passes."): lambda status: status.problem is None,
     _Entry("ready", "1 while this process is caught up."): lambda status: status.waiting_for is None,
     _Entry("leader", "1 on the replica that publishes alerts."): lambda status: status.leader,
@@ -104,7 +105,7 @@ class _Readings(Collector):
         ):
             tally = Tally((alert.kind, alert.severity) for alert in counted)
             family = GaugeMetricFamily(PREFIX + name, help, labels=("kind", "severity"))
-            for labels in product(get_args(Kind), get_args(Severity)):
+            for labels in product(KINDS, get_args(Severity)):
                 family.add_metric(labels, tally[labels])
             yield family
 

@@ -17,7 +17,7 @@ from lineagewatch.kafka.clients import PATIENCE, append, new_producer
 from lineagewatch.kafka.facts_log import FactsReader
 from lineagewatch.kafka.ledger import Ledger
 from lineagewatch.kafka.offsets import OffsetPoller
-from lineagewatch.queries.monitor import MonitorStatus, StoreCheckpoint
+from lineagewatch.queries.monitor import ServiceStatus, StoreCheckpoint
 from lineagewatch.rules.engine import Engine
 from lineagewatch.service.data_dir import DataDir
 from lineagewatch.service.delivery import Delivery
@@ -71,7 +71,7 @@ class Service:
             self.threads.stopping.wait()
             delivery.stop()
 
-    def status(self) -> MonitorStatus:
+    def status(self) -> ServiceStatus:
         replica, ingest = self._replica, self._ingest
         blocked_reason = ingest.waiting_for if ingest else None
         progress = replica.progress if replica else LoopProgress(blocked_reason)
@@ -80,7 +80,7 @@ class Service:
             waiting_for = self.poller.trouble or "; ".join(dict.fromkeys(filter(None, (waiting_for, blocked_reason))))
         elif ingest and not ingest.has_worked:
             waiting_for = blocked_reason
-        return MonitorStatus(
+        return ServiceStatus(
             problem=self.threads.failure,
             waiting_for="stopping" if self.threads.stopping.is_set() else waiting_for,
             leader=bool(replica and self._publisher.leader),

@@ -129,11 +129,13 @@ class _Batch:
 
     def _add_dataset(self, fact: DatasetFact) -> None:
         said = fact.dataset
-        self._mention(said, (fact.time, NO_JOB, ""), True)
+        self._mention(said, Sighting(fact.time, NO_JOB, ""), True)
         # Not TRUNCATE or OVERWRITE: a catalogue that repeats its last word would clear a refilled table.
         if marks.DROP in said.marks or marks.RENAME in said.marks:
             write = Mention(said.name, marks=said.marks, previous=said.previous)
-            self._add_run(JobFact(fact.time, NO_JOB, f"{fact.time}:{said.name}", "complete", outputs=(write,)))
+            self._add_run(
+                JobFact(time=fact.time, job=NO_JOB, run=f"{fact.time}:{said.name}", state="complete", outputs=(write,))
+            )
 
     def _add_job(self, fact: JobFact) -> None:
         jobs = self.store.jobs
@@ -142,7 +144,7 @@ class _Batch:
         self.changes.jobs.add(fact.job)
         if merge.add_to_job(job, fact):
             self.changes.reowned_jobs.add(fact.job)
-        seen = (fact.time, fact.job, fact.run)
+        seen = Sighting(fact.time, fact.job, fact.run)
         for said in fact.inputs:
             self._mention(said, seen, False)
         for said in fact.outputs:
@@ -161,7 +163,7 @@ class _Batch:
         """One stand-in run for each output, so that a second output does not move the first's declaration."""
         parts: list[tuple[Mention, ...]] = [(replace(said, erasures=()),) for said in fact.outputs]
         for outputs in parts or [()]:
-            part = JobFact(fact.time, fact.job, inputs=fact.inputs, outputs=outputs)
+            part = JobFact(time=fact.time, job=fact.job, inputs=fact.inputs, outputs=outputs)
             stand_in = "\x01" + _digest(merge.shape_of(part, None)).hex()  # No real id has a control character.
             run = self._add_run(replace(part, run=stand_in))
             run.declared, run.last_event = True, run.start

@@ -79,7 +79,7 @@ class Graph:
         for shape in self._implied.get(dataset, ()):
             for status, timeline in self.timelines(shape):
                 run = next(self.store.runs_at(shape, status, timeline.starts[0], timeline.ends[0]))
-                first = earliest(first, (run.start, run.job, "" if run.declared else run.id))
+                first = earliest(first, Sighting(run.start, run.job, "" if run.declared else run.id))
         return first
 
     def downstream(self, dataset: str) -> Iterable[str]:

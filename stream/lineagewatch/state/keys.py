@@ -3,6 +3,7 @@
 import struct
 
 from lineagewatch.state.records import RunRecord
+from lineagewatch.state.timeline import Tick
 
 STORE_VERSION = 1
 
@@ -40,7 +41,7 @@ def newest_first(job_number: int, of: RunRecord) -> bytes:
 
 
 def read_newest_first(rest: bytes) -> tuple[int, str]:
-    """Start and run id."""
+    """Return the start and the run id."""
     return _BIAS - _ONE_TIME.unpack_from(rest)[0], rest[_ONE_TIME.size :].decode()
 
 
@@ -48,10 +49,10 @@ def timeline(shape: int, status: int) -> bytes:
     return TIMELINE + number(shape) + bytes((status,))
 
 
-def ticks(start: int, end: int) -> bytes:
+def ticks(start: Tick, end: Tick) -> bytes:
     return _TWO_TIMES.pack(start + _BIAS, end + _BIAS)
 
 
-def read_ticks(rest: bytes) -> tuple[int, int]:
+def read_ticks(rest: bytes) -> tuple[Tick, Tick]:
     start, end = _TWO_TIMES.unpack_from(rest)
     return start - _BIAS, end - _BIAS

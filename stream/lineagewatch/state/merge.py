@@ -6,7 +6,24 @@ from typing import Any, TypeVar
 
 from lineagewatch.events.facts import JobFact, Mention, Tag
 from lineagewatch.events.tags import classifies, says_personal
-from lineagewatch.state.records import DatasetRecord, JobRecord, RunRecord, Shape, Sighting, Statement, Write
+from lineagewatch.state.records import (
+    ColumnLineageStatement,
+    DatasetNote,
+    DatasetRecord,
+    ErasureClaim,
+    JobPurpose,
+    JobRecord,
+    Ownership,
+    ParentRun,
+    RunRecord,
+    SchemaStatement,
+    Shape,
+    Sighting,
+    Statement,
+    TagStatement,
+    TypeStatement,
+    Write,
+)
 
 Ordered = TypeVar("Ordered", bound=Any)
 
@@ -27,12 +44,12 @@ def union(known: tuple[Ordered, ...], more: Iterable[Ordered]) -> tuple[Ordered,
 
 @lru_cache(maxsize=4096)
 def _weigh(tags: tuple[Tag, ...]) -> tuple[int, tuple[Tag, ...]]:
-    """Also returns the first equal tuple seen, so that datasets share theirs."""
+    """Return the weight of the tags, and the first equal tuple that was seen, so that datasets share theirs."""
     return (_PERSONAL if says_personal(tags) else _CLASSIFIED if classifies(tags) else 0), tags
 
 
 def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer: bool) -> bool:
-    """Returns whether anything changed that a rule looks at."""
+    """Add what one event says of a dataset. Return whether anything changed that a rule looks at."""
     time, job, run = seen
     changed = False
     if record.first_seen is None or seen < record.first_seen:
@@ -40,23 +57,24 @@ def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer:
     if record.last_seen is None or time > record.last_seen:
         record.last_seen = time
     if is_writer and job and not said.erasures and (record.last_write is None or seen > record.last_write):
-        changed |= record.last_write is None or record.last_write[1] != job
+        changed |= record.last_write is None or record.last_write.job != job
         record.last_write = seen
     if said.tags is not None:
         changed |= _add_tags(record, said.tags, seen, is_writer)
     if said.type:
-        kind = (time, is_writer and bool(run), said.type)
+        kind = TypeStatement(time, is_writer and bool(run), said.type)
         if record.type is None or kind > record.type:
-            changed |= record.type is None or record.type[1:] != kind[1:]
+            changed |= record.type is None or record.type._replace(time=time) != kind
             record.type = kind
     if said.owners and (record.owners is None or (time, said.owners) > record.owners):
-        changed |= record.owners is None or record.owners[1] != said.owners
-        record.owners = (time, said.owners)
+        changed |= record.owners is None or record.owners.names != said.owners
+        record.owners = Ownership(time, said.owners)
     if said.schema:
-        record.schema = latest(record.schema, (is_writer, time, said.schema))
+        record.schema = latest(record.schema, SchemaStatement(is_writer, time, said.schema))
     if said.columns:
         record.columns = record.columns or {}
-        record.columns[job] = max(record.columns.get(job, (time, "")), (time, said.columns))
+        lineage = ColumnLineageStatement(time, said.columns)
+        record.columns[job] = max(record.columns.get(job, lineage), lineage)
     return changed
 
 
@@ -70,10 +88,10 @@ def _add_tags(record: DatasetRecord, tags: tuple[Tag, ...], seen: Sighting, is_w
     changed = first is None or time < first
     if weight == _PERSONAL and not record.was_personal:
         record.was_personal = changed = True
-    statement = (time, weight, tags, job, run)
+    statement = TagStatement(time, weight, tags, job, run)
     if standing is None or statement > standing:
         # Tags that classify nothing are an alert's evidence, so each repeat of them counts.
-        changed |= standing is None or standing[2] != tags or not weight
+        changed |= standing is None or standing.tags != tags or not weight
         standing = statement
     if is_writer:
         changed |= bool(weight) and not record.writer_classified
@@ -135,11 +153,13 @@ def shape_of(fact: JobFact, known: Shape | None) -> Shape:
 
 
 def _statement(time: int, in_facet: str, in_tag: str) -> Statement | None:
-    return (1, time, in_facet) if in_facet else (0, time, in_tag) if in_tag else None
+    if in_facet:
+        return Statement(1, time, in_facet)
+    return Statement(0, time, in_tag) if in_tag else None
 
 
 def add_to_run(run: RunRecord, fact: JobFact) -> None:
-    """Everything but the shape."""
+    """Add what one event says of its run, except for the shape."""
     time = fact.time
     if time < run.start:
         run.start = time
@@ -152,16 +172,16 @@ def add_to_run(run: RunRecord, fact: JobFact) -> None:
     run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
     run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
     if fact.parent:
-        run.parents = union(run.parents, (fact.parent,))
+        run.parents = union(run.parents, (ParentRun(*fact.parent),))
     if fact.notes:
         run.notes = union(run.notes, fact.notes)
     for version_kind, mentions in (("input_version", fact.inputs), ("output_version", fact.outputs)):
-        notes = [(version_kind, said.name, said.version) for said in mentions if said.version]
-        notes += [("assertions", said.name, said.assertions) for said in mentions if said.assertions]
+        notes = [DatasetNote(version_kind, said.name, said.version) for said in mentions if said.version]
+        notes += [DatasetNote("assertions", said.name, said.assertions) for said in mentions if said.assertions]
         if notes:
             run.dataset_notes = union(run.dataset_notes, notes)
     requests = [
-        (request, said.name, () if requested_at is None else (requested_at,))
+        ErasureClaim(request, said.name, () if requested_at is None else (requested_at,))
         for said in fact.outputs
         for request, requested_at in said.erasures
     ]
@@ -170,7 +190,7 @@ def add_to_run(run: RunRecord, fact: JobFact) -> None:
 
 
 def add_to_job(job: JobRecord, fact: JobFact) -> bool:
-    """Returns whether the job's owners changed."""
+    """Add what one event says of its job. Return whether the job's owners changed."""
     time = fact.time
     if time < job.first_seen:
         job.first_seen = time
@@ -178,10 +198,12 @@ def add_to_job(job: JobRecord, fact: JobFact) -> bool:
         job.last_seen = time
     if purpose := fact.purpose or fact.tagged_purpose:
         basis = fact.legal_basis or fact.tagged_legal_basis
-        job.last_purpose = latest(job.last_purpose, (time, purpose, basis, fact.run))
-    if fact.parent and fact.parent[0] not in job.parents:
-        job.parents = union(job.parents, (fact.parent[0],))
+        job.last_purpose = latest(job.last_purpose, JobPurpose(time, purpose, basis, fact.run))
+    if fact.parent:
+        parent_job, _ = fact.parent
+        if parent_job not in job.parents:
+            job.parents = union(job.parents, (parent_job,))
     before = job.owners
     if fact.owners:
-        job.owners = latest(before, (time, fact.owners))
-    return job.owners is not before and (before is None or before[1] != fact.owners)
+        job.owners = latest(before, Ownership(time, fact.owners))
+    return job.owners is not before and (before is None or before.names != fact.owners)

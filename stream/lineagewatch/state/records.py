@@ -5,6 +5,7 @@ This is a stored format: see STORE_VERSION.
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -13,12 +14,79 @@ from lineagewatch.events.facts import Tag
 # The job of what a DatasetEvent did. It has no record of its own.
 NO_JOB = ""
 
-# Time, job and run id.
-Sighting = tuple[int, str, str]
-# Time, weight (personal beats classified beats neither, at the same time), the tags, job and run id.
-TagStatement = tuple[int, int, tuple[Tag, ...], str, str]
-# Rank of the source (a `processing` facet beats a tag), time and value.
-Statement = tuple[int, int, str]
+
+class Sighting(NamedTuple):
+    """The event or run that shows something. The job and the run are empty where there is none."""
+
+    time: int
+    job: str
+    run: str
+
+
+class TagStatement(NamedTuple):
+    """A `tags` facet, and the event that sent it."""
+
+    time: int
+    weight: int  # At the same time, personal beats classified, which beats neither.
+    tags: tuple[Tag, ...]
+    job: str
+    run: str
+
+
+class Statement(NamedTuple):
+    """A run's purpose or legal basis."""
+
+    rank: int  # A `processing` facet beats a tag.
+    time: int
+    value: str
+
+
+class TypeStatement(NamedTuple):
+    time: int
+    from_writer: bool
+    value: str
+
+
+class Ownership(NamedTuple):
+    time: int
+    names: tuple[str, ...]
+
+
+class SchemaStatement(NamedTuple):
+    from_writer: bool
+    time: int
+    blob: str
+
+
+class ColumnLineageStatement(NamedTuple):
+    time: int
+    blob: str
+
+
+class JobPurpose(NamedTuple):
+    time: int
+    purpose: str
+    legal_basis: str
+    run: str  # empty for a JobEvent
+
+
+class ParentRun(NamedTuple):
+    job: str
+    run: str
+
+
+class ErasureClaim(NamedTuple):
+    """A run's word that it erased one request's data from one dataset."""
+
+    request: str
+    dataset: str
+    requested_at: tuple[int, ...]  # empty if it was not given
+
+
+class DatasetNote(NamedTuple):
+    kind: str  # input_version, output_version, or assertions (whose value is a blob id)
+    dataset: str
+    value: str
 
 
 class Status(IntEnum):
@@ -40,11 +108,11 @@ class DatasetRecord(Struct, array_like=True, gc=False):
     first_reader_tags: int | None = None
     writer_classified: bool = False
     was_personal: bool = False
-    type: tuple[int, bool, str] | None = None  # time, whether a run's output said it, value
-    owners: tuple[int, tuple[str, ...]] | None = None
-    schema: tuple[bool, int, str] | None = None  # whether a writer said it, time, blob id
+    type: TypeStatement | None = None
+    owners: Ownership | None = None
+    schema: SchemaStatement | None = None
     links: tuple[tuple[str, str], ...] = ()
-    columns: dict[str, tuple[int, str]] | None = None  # by writing job: time and blob id of its column lineage
+    columns: dict[str, ColumnLineageStatement] | None = None  # by writing job
 
 
 class JobRecord(Struct, array_like=True, gc=False):
@@ -52,9 +120,9 @@ class JobRecord(Struct, array_like=True, gc=False):
     first_seen: int
     last_seen: int
     has_runs: bool = False
-    owners: tuple[int, tuple[str, ...]] | None = None
+    owners: Ownership | None = None
     first_purpose: int | None = None  # the earliest start of a run that stated one itself
-    last_purpose: tuple[int, str, str, str] | None = None  # time, purpose, basis, run id ("" for a JobEvent)
+    last_purpose: JobPurpose | None = None
     parents: tuple[str, ...] = ()
     declarations: tuple[str, ...] = ()  # ids of the stand-in runs, while the job has no real one
 
@@ -88,11 +156,10 @@ class RunRecord(Struct, array_like=True, gc=False):
     declared: bool = False
     purpose: Statement | None = None
     legal_basis: Statement | None = None
-    parents: tuple[tuple[str, str], ...] = ()  # job and run id; more than one only if its events disagree
-    erasures: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # request id, dataset, request time if given
+    parents: tuple[ParentRun, ...] = ()  # more than one only if its events disagree
+    erasures: tuple[ErasureClaim, ...] = ()
     notes: tuple[tuple[str, str], ...] = ()  # see JobFact.notes
-    # Kind, dataset and value. The kinds: input_version, output_version, and assertions (a blob id).
-    dataset_notes: tuple[tuple[str, str, str], ...] = ()
+    dataset_notes: tuple[DatasetNote, ...] = ()
 
     @property
     def status(self) -> Status:

@@ -12,7 +12,7 @@ from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejecti
 from lineagewatch.state import keys
 from lineagewatch.state.database import CorruptStore, Database, StoreError
 from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Status, Totals
-from lineagewatch.state.timeline import Timeline
+from lineagewatch.state.timeline import Tick, Timeline
 
 CommandOrGap = ErasureCommand | AlertCommand | Gap
 
@@ -21,7 +21,10 @@ _MAX_CACHED_SPANS = 4_000_000
 
 
 class Store:
-    """One thread at a time. After a StoreError from a write, memory is ahead of the disk: open it anew."""
+    """Holds the folded facts, for one thread at a time.
+
+    After a StoreError from a write, memory is ahead of the disk: open it anew.
+    """
 
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.database = Database(path, durable)
@@ -89,28 +92,28 @@ class Store:
         return None if value is None else _read_run(value)
 
     def run_starts(self, job: str, until: int | None = None) -> Iterator[tuple[int, str]]:
-        """Start and id of the job's runs, the last started first."""
+        """Yield start and id of the job's runs, the last started first."""
         prefix = keys.NEWEST_FIRST + keys.number(self.job_number(job))
         for rest, _ in self.database.scan(prefix, b"" if until is None else keys.backwards(until)):
             yield keys.read_newest_first(rest)
 
     def runs_of(self, job: str) -> Iterator[RunRecord]:
-        """The job's runs, the last started first."""
+        """Yield the job's runs, the last started first."""
         return (run for _, run_id in self.run_starts(job) if (run := self.run(job, run_id)))
 
     def runs(self) -> Iterator[RunRecord]:
-        """Every run of every job, in no useful order. Stand-ins for JobEvents and DatasetEvents are left out."""
+        """Yield every run of every job, in no useful order. Stand-ins for JobEvents and DatasetEvents are left out."""
         every = (_read_run(value) for _, value in self.database.scan(keys.RUN))
         return (run for run in every if not run.declared and run.job != NO_JOB)
 
     def erasing_runs(self) -> Iterator[RunRecord]:
-        """The runs that sent the erasure facet."""
+        """Yield the runs that sent the erasure facet."""
         for rest, _ in self.database.scan(keys.ERASING_RUN):
             if value := self.database.get(keys.RUN + rest):
                 yield _read_run(value)
 
     def timeline(self, shape: int, status: Status) -> Timeline:
-        """The spans of a writing shape's runs. Valid until the next fold of a run with that shape."""
+        """Return the spans of a writing shape's runs. Valid until the next fold of a run with that shape."""
         if (timeline := self.timelines.get((shape, status))) is None:
             if self._cached_spans > _MAX_CACHED_SPANS:
                 self.timelines.clear()
@@ -120,20 +123,20 @@ class Store:
             self._cached_spans += len(timeline)
         return timeline
 
-    def runs_at(self, shape: int, status: Status, start: int, end: int) -> Iterator[RunRecord]:
-        """The runs behind one span of a timeline."""
+    def runs_at(self, shape: int, status: Status, start: Tick, end: Tick) -> Iterator[RunRecord]:
+        """Yield the runs behind one span of a timeline."""
         job = self.shapes[shape].job
         for rest, _ in self.database.scan(keys.timeline(shape, status) + keys.ticks(start, end)):
             if run := self.run(job, rest.decode()):
                 yield run
 
     def blob(self, blob_id: str) -> list[list[Any]]:
-        """The rows of a schema, of column lineage or of assertions: see Blob."""
+        """Return the rows of a schema, of column lineage or of assertions: see Blob."""
         rows: list[list[Any]] = msgspec.json.decode(self.database.get(keys.BLOB + blob_id.encode()) or b"[]")
         return rows
 
     def rejections(self) -> Iterator[Rejection]:
-        """The rejected events that nobody has sent again."""
+        """Yield the rejected events that nobody has sent again."""
         return (rejection for _, rejection in self._read(keys.REJECTION, Rejection))
 
     def gaps(self) -> list[Gap]:

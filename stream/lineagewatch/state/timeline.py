@@ -6,63 +6,85 @@ began earlier, then the instant runs happen, and then the longer runs start.
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableSequence
 from itertools import accumulate
+from typing import NewType, cast
 
 from lineagewatch.state.records import Status
 
-BEGINNING = -(2**62)
-FOREVER = 2**62
-TICKS = 4
+Tick = NewType("Tick", int)
+
+BEGINNING = Tick(-(2**62))
+FOREVER = Tick(2**62)
+_TICKS = 4  # to the microsecond
 _INSTANT, _START = 2, 3
 
 
-def span(start: int, end: int, status: Status = Status.COMPLETED) -> tuple[int, int]:
-    """The first and the last tick of a run."""
+def first_tick(time: int) -> Tick:
+    """Return the tick at which the runs end that began before `time`."""
+    return Tick(_TICKS * time)
+
+
+def last_tick(time: int) -> Tick:
+    """Return the tick by which everything dated `time` has happened."""
+    return Tick(_TICKS * time + _START)
+
+
+def time_of(tick: Tick) -> int:
+    return tick // _TICKS
+
+
+def later_by(tick: Tick, duration: int) -> Tick:
+    """Return the tick that many microseconds later."""
+    return Tick(tick + _TICKS * duration)
+
+
+def span(start: int, end: int, status: Status = Status.COMPLETED) -> tuple[Tick, Tick]:
+    """Return the first and the last tick of a run."""
     if status is Status.DECLARED:
-        return BEGINNING, TICKS * start
+        return BEGINNING, first_tick(start)
     if start == end:
-        return TICKS * start + _INSTANT, TICKS * start + _INSTANT
-    return TICKS * start + _START, TICKS * end
+        instant = Tick(_TICKS * start + _INSTANT)
+        return instant, instant
+    return last_tick(start), first_tick(end)
 
 
-def last_tick(time: int) -> int:
-    """The tick by which everything dated `time` has happened."""
-    return TICKS * time + _START
+def past_instant(tick: Tick) -> Tick:
+    """Return the tick after this one if it is that of instant runs, and else the tick itself."""
+    return Tick(tick + 1) if tick % _TICKS == _INSTANT else tick
 
 
-def past_instant(tick: int) -> int:
-    """The tick of instant runs becomes the one after it. Any other stays."""
-    return tick + (tick % TICKS == _INSTANT)
+def _ticks(values: Iterable[Tick]) -> MutableSequence[Tick]:
+    return cast(MutableSequence[Tick], array("q", values))
 
 
 class Timeline:
-    """Spans in order of start. `reach[i]` is the latest end among the first i + 1, so it is sorted too."""
+    """Holds spans in order of start. `reach[i]` is the latest end among the first i + 1, so it is sorted too."""
 
     __slots__ = ("ends", "reach", "starts")
 
-    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+    def __init__(self, spans: Iterable[tuple[Tick, Tick]]) -> None:
         ordered = list(spans)
-        self.starts = array("q", [start for start, _ in ordered])
-        self.ends = array("q", [end for _, end in ordered])
-        self.reach = array("q", accumulate(self.ends, max))
+        self.starts = _ticks([start for start, _ in ordered])
+        self.ends = _ticks([end for _, end in ordered])
+        self.reach = _ticks(accumulate(self.ends, max))
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def position(self, start: int, end: int) -> int:
-        """Where that span is, or would be."""
+    def position(self, start: Tick, end: Tick) -> int:
+        """Return where that span is, or would be."""
         index = bisect_left(self.starts, start)
         while index < len(self.starts) and self.starts[index] == start and self.ends[index] < end:
             index += 1
         return index
 
-    def has(self, start: int, end: int) -> bool:
+    def has(self, start: Tick, end: Tick) -> bool:
         index = self.position(start, end)
         return index < len(self.starts) and (self.starts[index], self.ends[index]) == (start, end)
 
-    def first_to_end(self, first: int, earliest: int = BEGINNING) -> tuple[int, int]:
-        """End and start of the run that ends first, of those from that place on that end at `earliest` or later."""
+    def first_to_end(self, first: int, earliest: Tick = BEGINNING) -> tuple[Tick, Tick]:
+        """Return end and start of the first run to end at `earliest` or later, of those from that place on."""
         best = (FOREVER, FOREVER)
         for index in range(first, len(self.starts)):
             if self.starts[index] > best[0]:
@@ -74,7 +96,7 @@ class Timeline:
     def last_to_end(self) -> int:
         return bisect_left(self.reach, self.reach[-1])
 
-    def add(self, start: int, end: int) -> None:
+    def add(self, start: Tick, end: Tick) -> None:
         if not self.starts or start > self.starts[-1]:  # The usual case, which needs no search.
             self.starts.append(start)
             self.ends.append(end)
@@ -86,7 +108,7 @@ class Timeline:
         self.reach.insert(index, BEGINNING)
         self._mend_reach(index)
 
-    def remove(self, start: int, end: int) -> None:
+    def remove(self, start: Tick, end: Tick) -> None:
         index = self.position(start, end)
         del self.starts[index], self.ends[index], self.reach[index]
         self._mend_reach(index)

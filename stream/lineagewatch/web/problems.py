@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from lineagewatch.common.errors import Unavailable
-from lineagewatch.queries.question import NotFound, complaint
+from lineagewatch.common.errors import NotFound, Unavailable
+from lineagewatch.queries.question import complaint
 from lineagewatch.web.pages.rendering import render
 
 

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lineagewatch.kafka.clients import new_producer
-from lineagewatch.queries.monitor import MonitorStatus
+from lineagewatch.queries.monitor import ServiceStatus
 from lineagewatch.service.delivery import Delivery
 from lineagewatch.service.metrics import Metrics
 from lineagewatch.service.settings import Settings
@@ -24,7 +24,7 @@ class Scene:
         self._producer.init_transactions(60)
 
     def status(self):
-        return MonitorStatus(None, None, False, *[None] * 7)
+        return ServiceStatus(None, None, False, *[None] * 7)
 
     def start(self, *receivers):
         receivers = receivers or [self.webhook("hook")]

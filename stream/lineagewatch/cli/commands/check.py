@@ -17,7 +17,7 @@ from lineagewatch.cli.options import Format, FormatOption, NowOption, PolicyOpti
 from lineagewatch.common.times import format_time
 from lineagewatch.policy.load import load_policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.explain.report import LIMITS
+from lineagewatch.rules.erasure.model import LIMITS
 from lineagewatch.rules.offline import engine_over_files
 from lineagewatch.rules.scope import scope_of
 

@@ -12,7 +12,7 @@ from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOpti
 from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.queries.erasures import ListedErasure
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
-from lineagewatch.rules.erasure.explain.report import LIMITS, ErasureReport
+from lineagewatch.rules.erasure.model import LIMITS, ErasureReport
 
 app = new_app("Erasure requests: see them, and declare what no run reported.")
 

@@ -5,8 +5,8 @@ from lineagewatch.cli.commands.export.source import SnapshotSource
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion, ListedErasure
 from lineagewatch.queries.question import whole
 from lineagewatch.queries.source import Freshness
-from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure, read_summaries
-from lineagewatch.rules.erasure.explain.report import LIMITS
+from lineagewatch.reports.snapshot.erasures import read_erasure, read_summaries
+from lineagewatch.rules.erasure.model import LIMITS
 
 
 def _needs_snapshot(source: SnapshotSource) -> bool:
@@ -19,7 +19,10 @@ def all_erasures(source: SnapshotSource) -> Erasures:
         with asking(source.url, source.paths, source.policy, source.as_of) as ask:
             return whole(ask, ErasuresQuestion(), "erasures")
     with source.snapshot() as snapshot:
-        listed = [ListedErasure(**dict(one), overdue=is_overdue(snapshot, one)) for one in read_summaries(snapshot)]
+        listed = [
+            ListedErasure(**dict(one), overdue=one.is_overdue(snapshot.manifest.as_of))
+            for one in read_summaries(snapshot)
+        ]
         basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
     return Erasures(basis=basis, total=len(listed), next=None, erasures=listed)
 
@@ -31,4 +34,6 @@ def one_erasure(source: SnapshotSource, request_id: str) -> ErasureAnswer:
     with source.snapshot() as snapshot:
         erasure = read_erasure(snapshot, request_id)
         basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
-        return ErasureAnswer(**dict(erasure), basis=basis, overdue=is_overdue(snapshot, erasure), limits=list(LIMITS))
+        return ErasureAnswer(
+            **dict(erasure), basis=basis, overdue=erasure.is_overdue(snapshot.manifest.as_of), limits=list(LIMITS)
+        )

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from faust.exceptions import ProducerSendError
 
 from lineagewatch.events.facts import FACTS_VERSION
-from lineagewatch.events.records import MAX_RECORD_BYTES, FactsRecord, pack
+from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
 from lineagewatch.ingest.orders import REFUSED
 from lineagewatch.ingest.pipeline import Translation, translate
@@ -22,7 +22,7 @@ from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange
 log = logging.getLogger(__name__)
 
 _SMALLEST_RECORD = 8000
-_NO_FACTS = msgspec.json.encode(FactsRecord(FACTS_VERSION, []))
+_NO_FACTS = msgspec.json.encode(Record(FACTS_VERSION, []))
 
 # Topic, key, value, headers.
 Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, bytes]]]

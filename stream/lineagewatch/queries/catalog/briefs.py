@@ -34,7 +34,7 @@ def brief(engine: Engine, dataset: str) -> DatasetBrief:
         dataset=dataset,
         type=type_of(engine, dataset),
         classification=classification_of(engine.profiles[dataset]),
-        owner=owner[0] if owner else None,
+        owner=owner.name if owner else None,
     )
 
 

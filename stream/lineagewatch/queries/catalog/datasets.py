@@ -115,13 +115,13 @@ def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], basis: 
     return DatasetDetail(
         **dict(brief(engine, dataset)),
         basis=basis,
-        owner_origin=owner[1] if owner else None,
+        owner_origin=owner.origin if owner else None,
         aliases=[name for name in graph.aliases.names(dataset) if name != dataset],
         tags=_tags(profile),
         columns=columns_of(engine, dataset),
         hold=profile.settings.hold,
         dropped=engine.profiles.is_dropped(dataset),
-        first_seen=to_datetime(first_seen[0]) if first_seen else None,
+        first_seen=to_datetime(first_seen.time) if first_seen else None,
         last_seen=None if last_seen is None else to_datetime(last_seen),
         writers=[_neighbour(engine, job, writers[job]) for job in nsmallest(MOST_NEIGHBOURS, writers)],
         readers=[

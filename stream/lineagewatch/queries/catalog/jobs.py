@@ -6,17 +6,17 @@ from heapq import nsmallest
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.common.near_names import containing
+from lineagewatch.common.near_names import containing, unknown
 from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.catalog.briefs import DatasetBrief, brief
 from lineagewatch.queries.catalog.runs import LATEST_RUNS, RunBrief, runs_of
-from lineagewatch.queries.lookup import job_names, unknown
+from lineagewatch.queries.lookup import job_names
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
 
 MOST_NEIGHBOURS = 200
 
@@ -52,7 +52,7 @@ class JobDetail(JobBrief, Answer):
 
 def job_brief(engine: Engine, job: str) -> JobBrief:
     owner, last_seen = engine.profiles.job_owner(job), engine.store.jobs[job].last_seen
-    return JobBrief(job=job, owner=owner[0] if owner else None, last_seen=to_datetime(last_seen))
+    return JobBrief(job=job, owner=owner.name if owner else None, last_seen=to_datetime(last_seen))
 
 
 def first_briefs(engine: Engine, datasets: Iterable[str], most: int = MOST_NEIGHBOURS) -> list[DatasetBrief]:
@@ -100,7 +100,7 @@ def _detail(engine: Engine, job: str, basis: Freshness) -> JobDetail:
     return JobDetail(
         **dict(job_brief(engine, job)),
         basis=basis,
-        owner_origin=owner[1] if owner else None,
+        owner_origin=owner.origin if owner else None,
         first_seen=to_datetime(record.first_seen),
         purpose=_stated(purpose, settings.purpose),
         legal_basis=_stated(legal_basis, settings.legal_basis),

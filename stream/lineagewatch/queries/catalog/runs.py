@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from lineagewatch.common.times import to_datetime
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.purpose.rule import stated_purpose
+from lineagewatch.rules.purpose.stated import stated_purpose
 from lineagewatch.state.records import NO_JOB, RunRecord, Status
 
 LATEST_RUNS = 20

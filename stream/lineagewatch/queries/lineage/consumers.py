@@ -74,7 +74,7 @@ class ConsumersQuestion(PagedQuestion[Consumers]):
                 next=cursor,
                 dataset=dataset,
                 columns=columns_of(engine, dataset),
-                schema_from_writer=bool(schema and schema[0]),
+                schema_from_writer=bool(schema and schema.from_writer),
                 consumers=consumers,
             )
 

@@ -13,8 +13,7 @@ from lineagewatch.queries.catalog.datasets import DatasetDetail
 from lineagewatch.queries.catalog.jobs import JobDetail
 from lineagewatch.queries.lineage.question import Lineage, Relative
 from lineagewatch.queries.source import QuerySource
-from lineagewatch.rules.erasure.explain.report import ErasureReport
-from lineagewatch.rules.erasure.solver.states import OPEN_STATES
+from lineagewatch.rules.erasure.model import OPEN_STATES, ErasureReport
 
 # From "dataset" or "job", and a name, to an address.
 Linker = Callable[[str, str], str]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from lineagewatch.common.errors import NotFound
 from lineagewatch.common.near_names import near
 from lineagewatch.queries.lineage.derivations import Hop, overlap, schema_of, steps_into
-from lineagewatch.queries.question import NotFound
 from lineagewatch.queries.source import QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from lineagewatch.alerts.wording import policy_key
+from lineagewatch.policy.patterns import policy_key
 from lineagewatch.queries.policy.gaps import DatasetGap, Gaps, JobGap, find_gaps
 from lineagewatch.queries.policy.reach import Reach
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
-from lineagewatch.rules.purpose.rule import LEGAL_BASES
+from lineagewatch.rules.purpose.stated import LEGAL_BASES
 
 _LONGEST_PLAIN_KEY = 1000  # YAML allows 1,024 characters, unless the key follows a `?`.
 

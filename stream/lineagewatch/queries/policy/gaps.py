@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
-from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.engine import Engine, Subject
+from lineagewatch.rules.erasure.rule import Unpropagated
 from lineagewatch.rules.erasure.solver.modes import Mode, write_mode
-from lineagewatch.rules.findings import PurposeGap, Unpropagated
-from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.rule import PurposeGap
+from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure
         and marks.ERASURE not in feed.marks
         and not engine.policy_index.erasure_jobs.matching([feed.job])
     }
-    if profile.settings.writes or profile.anonymous:
+    if profile.settings.writes or profile.passes_nothing_on:
         writers.clear()
     if not (unclassified or writers) or engine.profiles.is_dropped(name):
         return None
@@ -87,7 +88,7 @@ def _job_gap(engine: Engine, job: str) -> JobGap | None:
     run, _ = judged_run(engine.store, job, engine.now, engine.policy.grace)
     if settings.ignore or (run := run or next(iter(engine.store.runs_of(job)), None)) is None:
         return None
-    finding = engine.findings.get(("dropped_purpose", job))
+    finding = engine.findings.get(Subject("dropped_purpose", job))
     dropped = isinstance(finding, PurposeGap) and finding.reason == "dropped"
     purpose, basis = stated_purpose(engine.store, run)
     lacks_purpose = not (purpose or settings.purpose)

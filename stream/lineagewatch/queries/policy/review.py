@@ -12,7 +12,7 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
-from lineagewatch.rules.purpose.rule import LEGAL_BASES, valid_basis
+from lineagewatch.rules.purpose.stated import LEGAL_BASES, valid_basis
 
 Doubt = tuple[KeyPath, str]
 

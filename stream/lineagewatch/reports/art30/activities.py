@@ -11,7 +11,7 @@ from lineagewatch.reports.scope import Reason, dormant_jobs, reason
 from lineagewatch.reports.snapshot.read import Row, Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose.rule import valid_basis
+from lineagewatch.rules.purpose.stated import valid_basis
 
 _FIELDS_BY_TAG = {
     "subject_type": "subjects",

@@ -23,12 +23,12 @@ from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
-from lineagewatch.rules.purpose.rule import LEGAL_BASES
+from lineagewatch.rules.purpose.stated import LEGAL_BASES
 
 PERIOD_UNITS = {"Y": ("year", "years"), "M": ("month", "months"), "W": ("week", "weeks"), "D": ("day", "days")}
 
 
-class Record(ReportData):
+class Art30Record(ReportData):
     controller: Controller
     activities: list[Activity]
     missing: dict[str, list[str]] = Field(
@@ -48,7 +48,7 @@ _ITEMS: dict[str, Callable[[Activity], object]] = {
 }
 
 
-def read_record(snapshot: Snapshot, say: Words) -> Record:
+def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
     activities = read_activities(snapshot)
     jobs = {one.job for one in activities}
     reasons = [
@@ -71,7 +71,7 @@ def read_record(snapshot: Snapshot, say: Words) -> Record:
         "Controller, recipients, transfers and security measures always come from the policy, since no run reports "
         "them. They are left aside in the answer on emitted evidence."
     )
-    return Record(
+    return Art30Record(
         report="art30",
         scope=read_scope(snapshot, say, reasons, [limit]),
         controller=read_controller(snapshot),
@@ -174,7 +174,7 @@ def _controller(controller: Controller, say: Words) -> Facts:
     )
 
 
-def _completeness(record: Record, say: Words) -> Table:
+def _completeness(record: Art30Record, say: Words) -> Table:
     labels = headings(say)
     items = {
         "b": labels["purpose"],

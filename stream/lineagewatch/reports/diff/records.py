@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from lineagewatch.reports.art30.activities import Activity
-from lineagewatch.reports.art30.record import Record
+from lineagewatch.reports.art30.record import Art30Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, DifferenceKind, owner_of, values_of
 from lineagewatch.reports.model import Stated
 
 
-def emitted_purposes(record: Record) -> set[str]:
+def emitted_purposes(record: Art30Record) -> set[str]:
     """Those that a job which still runs states today."""
     running = (one.purpose for one in record.activities if not one.dormant)
     return {purpose.value for purpose in running if purpose and purpose.origin == "emitted"}
 
 
-def compare(old: Record, new: Record) -> Iterator[Difference]:
+def compare(old: Art30Record, new: Art30Record) -> Iterator[Difference]:
     before, after = ({(one.name, one.job): one for one in record.activities} for record in (old, new))
     for key, activity in after.items():
         if key not in before:
@@ -50,7 +50,7 @@ def _changes(old: Activity, new: Activity, aliases: dict[str, str]) -> Iterator[
         yield Difference(kind="lost_evidence", activity=new.name, field="unclassified", new=names, owner=owner_of(new))
 
 
-def _no_longer_emitted(old: Record, new: Record) -> Iterator[Difference]:
+def _no_longer_emitted(old: Art30Record, new: Art30Record) -> Iterator[Difference]:
     """Purposes that the new record still lists, from the policy or for a job that has stopped."""
     gone = emitted_purposes(old) - emitted_purposes(new)
     for activity in new.activities:

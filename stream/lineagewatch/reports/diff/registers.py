@@ -6,7 +6,7 @@ from functools import partial
 from lineagewatch.common.near_names import near
 from lineagewatch.events.names import canonical, split_name
 from lineagewatch.reports.art30.activities import Activity, all_stated
-from lineagewatch.reports.art30.record import Record
+from lineagewatch.reports.art30.record import Art30Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, owner_of, values_of
 from lineagewatch.reports.diff.records import emitted_purposes
 from lineagewatch.reports.model import Stated
@@ -35,7 +35,7 @@ class _Index:
         return next((matches[0] for matches in found if len(matches) == 1), None)
 
 
-def compare(register: Register, record: Record) -> Iterator[Difference]:
+def compare(register: Register, record: Art30Record) -> Iterator[Difference]:
     index = _Index(record.activities)
     covered: set[str] = set()
     standing = _standing_purposes(record)
@@ -66,7 +66,7 @@ def compare(register: Register, record: Record) -> Iterator[Difference]:
             )
 
 
-def _standing_purposes(record: Record) -> set[str]:
+def _standing_purposes(record: Art30Record) -> set[str]:
     """Those that are emitted, and those that have only ever stood in the policy."""
     current = [one.purpose for one in record.activities if one.purpose and not one.dormant]
     earlier = {purpose.value for one in record.activities for purpose in one.earlier_purposes}
@@ -85,7 +85,7 @@ def _dataset_meaning(known: list[Stated], aliases: dict[str, str]) -> Callable[[
 
 
 def _disagreement(
-    entry: Entry, field: str, activities: list[Activity], record: Record, at_row: Callable[..., Difference]
+    entry: Entry, field: str, activities: list[Activity], record: Art30Record, at_row: Callable[..., Difference]
 ) -> Iterator[Difference]:
     known = list(dict.fromkeys(value for one in activities for value in values_of(one, field)))
     meaning = _dataset_meaning(known, record.aliases) if field in ("reads", "writes") else meaning_of(field)

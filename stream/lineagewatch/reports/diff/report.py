@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 from pydantic import Field
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.reports.art30.record import Record, headings
+from lineagewatch.reports.art30.record import Art30Record, headings
 from lineagewatch.reports.diff import records, registers
 from lineagewatch.reports.diff.model import Difference, DifferenceKind
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Tone, count, plain, stated
@@ -29,7 +29,7 @@ KINDS: dict[DifferenceKind, tuple[str, Tone]] = {
 
 class Side(NamedTuple):
     name: str
-    content: Record | Register
+    content: Art30Record | Register
 
 
 class Diff(ReportData):

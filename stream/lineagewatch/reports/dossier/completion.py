@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from lineagewatch.reports.model import Note
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
-from lineagewatch.rules.erasure.explain.report import ErasureReport
+from lineagewatch.rules.erasure.model import ErasureReport
 from lineagewatch.rules.profiles import Origin
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from dateutil.relativedelta import relativedelta
 from pydantic import Field
 
+from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.reports.art30.record import required
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.dossier.completion import Completion, completion_note, completion_of
@@ -25,12 +25,13 @@ from lineagewatch.reports.model import (
     stated,
 )
 from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope, reason
-from lineagewatch.reports.snapshot.erasures import is_overdue, read_erasure
+from lineagewatch.reports.snapshot.erasures import read_erasure
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, path_of, when
-from lineagewatch.rules.erasure.explain.report import LIMITS, DatasetVerdict, ErasureReport, Evidence
-from lineagewatch.rules.erasure.solver.states import OPEN_STATES
+from lineagewatch.rules.erasure.model import LIMITS, OPEN_STATES, DatasetVerdict, ErasureReport
+from lineagewatch.rules.erasure.standing import deadline_of
+from lineagewatch.rules.evidence import Evidence
 
 OPENED_BY = {
     "facet": "a run that announced the erasure",
@@ -62,7 +63,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         report="erasure",
         scope=scope,
         erasure=erasure,
-        overdue=is_overdue(snapshot, erasure),
+        overdue=erasure.is_overdue(snapshot.manifest.as_of),
         completion=completion_of(erasure),
         controller=read_controller(snapshot),
     )
@@ -128,7 +129,7 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
 
 
 def _first_deadline(erasure: ErasureReport) -> datetime:
-    return (erasure.requested_at or erasure.opened_at) + relativedelta(months=1)
+    return to_datetime(deadline_of(from_datetime(erasure.requested_at or erasure.opened_at), extended=False))
 
 
 def _request(dossier: Dossier, say: Words) -> Facts:

@@ -8,8 +8,7 @@ from lineagewatch.drawing.svg import to_svg
 from lineagewatch.events.names import split_name
 from lineagewatch.reports.model import Figure, Tone, Value
 from lineagewatch.reports.words import Words
-from lineagewatch.rules.erasure.explain.report import ErasureReport
-from lineagewatch.rules.erasure.solver.states import OPEN_STATES, State
+from lineagewatch.rules.erasure.model import OPEN_STATES, ErasureReport, State
 
 # The most urgent first.
 TONES: dict[State, Tone] = {"stale": "bad", "unverified": "warn", "exempt": "quiet", "cleared": "good"}

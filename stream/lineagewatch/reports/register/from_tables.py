@@ -8,7 +8,7 @@ from io import BytesIO, StringIO
 from typing import NamedTuple
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.reports.model import one_line
+from lineagewatch.common.text import one_line
 from lineagewatch.reports.register.model import Entry, Register, field_of, folded
 
 _DELIMITERS = ",;\t|"

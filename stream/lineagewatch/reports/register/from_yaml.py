@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import yaml
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.reports.model import one_line
+from lineagewatch.common.text import one_line
 from lineagewatch.reports.register.model import Entry, Register, field_of, folded
 
 _SECTIONS = ("register", "activities", "verzeichnis")

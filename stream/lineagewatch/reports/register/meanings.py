@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from lineagewatch.reports.register.model import folded
-from lineagewatch.rules.purpose.rule import LEGAL_BASES
+from lineagewatch.rules.purpose.stated import LEGAL_BASES
 
 _ARTICLE_6 = re.compile(
     r"\b(?:art\w*\.?\s*)?6\W*(?:abs\w*\W*)?(?:1|i\b)\W*(?:(?:s|satz|uabs)\W*1\W*)?(?:lit\w*|buchst\w*|point)?\W*([a-f])\b",

@@ -2,15 +2,11 @@
 
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.read import Row, Snapshot
-from lineagewatch.rules.erasure.explain.report import ErasureReport, ErasureSummary
+from lineagewatch.rules.erasure.model import ErasureReport, ErasureSummary
 
 
 def _with_evidence(row: Row, time: str) -> Row:
     return {**row, "evidence": {"job": row["job"], "run": row["run"], "time": row[time]}}
-
-
-def is_overdue(snapshot: Snapshot, erasure: ErasureSummary) -> bool:
-    return erasure.status == "open" and erasure.deadline <= snapshot.manifest.as_of
 
 
 def read_summaries(snapshot: Snapshot) -> list[ErasureSummary]:

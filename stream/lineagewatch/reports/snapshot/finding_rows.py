@@ -7,7 +7,7 @@ from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.reports.snapshot.spool import RowSpool, micros
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.explain.report import ErasureReport
+from lineagewatch.rules.erasure.model import ErasureReport
 
 
 def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
@@ -64,7 +64,7 @@ def add_alerts(spool: RowSpool, engine: Engine) -> None:
             subject=subject,
             reason=finding.reason,
             severity=finding.severity,
-            owner=finding.owner[0] if finding.owner else None,
+            owner=finding.owner.name if finding.owner else None,
         )
 
 

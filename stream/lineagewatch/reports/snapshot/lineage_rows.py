@@ -10,7 +10,7 @@ from lineagewatch.policy.model import JobSettings
 from lineagewatch.reports.snapshot.spool import RowSpool
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin, Profile
-from lineagewatch.rules.purpose.rule import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
 from lineagewatch.state.records import Status
 
 Said = tuple[str | None, Origin | None]
@@ -30,7 +30,7 @@ def add_datasets(spool: RowSpool, engine: Engine) -> None:
             name=name,
             namespace=split_name(name)[0],
             aliases=[alias for alias in graph.aliases.names(name) if alias != name],
-            type=record.type[2] if record.type else None,
+            type=record.type.value if record.type else None,
             classified_by=profile.classified_by,
             personal=True if profile.personal else False if profile.not_personal else None,
             temporary=profile.temporary or profile.dbt_helper,
@@ -40,12 +40,12 @@ def add_datasets(spool: RowSpool, engine: Engine) -> None:
             expires_seconds=None if expires is None else expires // SECOND,
             owner=owner,
             owner_origin=owner_origin,
-            first_seen=seen[0] if seen else None,
+            first_seen=seen.time if seen else None,
             last_seen=record.last_seen,
-            last_written=record.last_write[0] if record.last_write else None,
+            last_written=record.last_write.time if record.last_write else None,
         )
         _add_tags(spool, name, profile)
-        for ordinal, (column, kind) in enumerate(store.blob(record.schema[2]) if record.schema else (), 1):
+        for ordinal, (column, kind) in enumerate(store.blob(record.schema.blob) if record.schema else (), 1):
             spool.add("columns", dataset=name, ordinal=ordinal, name=column, type=kind or None)
         for job, (_, blob) in (record.columns or {}).items():
             for column, source, source_column, direct, masked in store.blob(blob):

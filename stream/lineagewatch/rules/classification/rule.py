@@ -1,18 +1,22 @@
 """The rule behind `unclassified_dataset`."""
 
 from lineagewatch.common.graphs import reachable
+from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
-from lineagewatch.rules.findings import Unclassified
-from lineagewatch.rules.profiles import Profile, Profiles
-from lineagewatch.state.fold import Changes
-from lineagewatch.state.graph import Graph, Rewiring
+from lineagewatch.rules.profiles import Profile
+from lineagewatch.state.graph import Rewiring
+from lineagewatch.state.records import Sighting
 
 
-class ClassificationRule:
-    def __init__(self, graph: Graph, profiles: Profiles, grace: int) -> None:
-        self._graph = graph
-        self._profiles = profiles
-        self._grace = grace
+class Unclassified(Finding, frozen=True, kw_only=True, gc=False):
+    """Its reason is `never_classified` or `classification_lost`."""
+
+
+class ClassificationRule(Rule[Unclassified]):
+    def __init__(self, context: RuleContext) -> None:
+        self._graph = graph = context.graph
+        self._profiles = profiles = context.profiles
+        self._grace = context.policy.policy.grace
         self.dirty = DirtySet(graph.datasets())
         #: The datasets that need a classification, and whether each has one.
         self.coverage: dict[str, bool] = {}
@@ -21,8 +25,8 @@ class ClassificationRule:
         self._below_personal = reachable(self._personal, graph.downstream)
         self._droppable = {feed.dataset for wiring in graph.wirings().values() for feed in wiring.feeds if feed.drops}
 
-    def notice(self, changes: Changes, rewiring: Rewiring, datasets: set[str]) -> None:
-        """`datasets` are those whose records or names changed."""
+    def notice(self, update: Update) -> None:
+        changes, rewiring, datasets = update.changes, update.rewiring, update.restated
         graph, touched = self._graph, self.dirty.touched
         touched |= datasets | rewiring.implied | rewiring.rewired
         for name in rewiring.rewired:
@@ -68,21 +72,20 @@ class ClassificationRule:
         self.coverage[dataset] = profile.classified_by is not None
         if profile.classified_by or (evidence := graph.first_seen(dataset)) is None:
             return None
-        if now < evidence[0] + self._grace:
-            self.dirty.wake(dataset, evidence[0] + self._grace)
+        if now < evidence.time + self._grace:
+            self.dirty.wake(dataset, evidence.time + self._grace)
             return None
         record = graph.record(dataset)
         if profile.once_classified and record.writer_tags:
-            time, _, _, job, run = record.writer_tags
-            evidence = (time, job, run)
+            evidence = Sighting(record.writer_tags.time, record.writer_tags.job, record.writer_tags.run)
         if record.last_write:
-            self._written_by.setdefault(record.last_write[1], set()).add(dataset)
+            self._written_by.setdefault(record.last_write.job, set()).add(dataset)
         return Unclassified(
-            dataset,
-            "classification_lost" if profile.once_classified else "never_classified",
-            "critical" if dataset in self._below_personal else "warning",
-            evidence,
-            self._profiles.owner(dataset),
+            subject=dataset,
+            reason="classification_lost" if profile.once_classified else "never_classified",
+            severity="critical" if dataset in self._below_personal else "warning",
+            evidence=evidence,
+            owner=self._profiles.owner(dataset),
         )
 
     def _left_alone(self, dataset: str, profile: Profile) -> bool:

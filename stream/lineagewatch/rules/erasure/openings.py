@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from lineagewatch.events import marks
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.requests import ErasureRun, OpenedBy, Request, assemble
 from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
 from lineagewatch.state.fold import Changes
 from lineagewatch.state.records import NO_JOB, RunRecord, Status
-from lineagewatch.state.timeline import BEGINNING, TICKS
+from lineagewatch.state.timeline import BEGINNING, Tick, first_tick, time_of
 from lineagewatch.state.wiring import OutputEdge
 
 # What evidence comes from: ("run", job, run id), ("dataset", name, "") or ("operator", request id, "").
@@ -18,17 +17,17 @@ EvidenceKey = tuple[str, str, str]
 RequestEvidence = list[tuple[str, ErasureRun]]
 
 
-def _empties(feed: OutputEdge) -> bool:
-    emptying = marks.TRUNCATE in feed.marks or (feed.drops and marks.DROP in feed.marks)
-    return emptying and feed.whole
+def _empties(edge: OutputEdge) -> bool:
+    emptying = marks.TRUNCATE in edge.marks or (edge.drops and marks.DROP in edge.marks)
+    return emptying and edge.whole
 
 
 class Openings:
-    def __init__(self, flows: Histories, policy: PolicyIndex) -> None:
-        self._flows = flows
-        self._graph = flows.graph
-        self._store = flows.graph.store
-        self._policy = policy
+    def __init__(self, histories: Histories) -> None:
+        self._histories = histories
+        self._graph = histories.graph
+        self._store = histories.graph.store
+        self._policy = histories.policy
         self._evidence: dict[str, dict[EvidenceKey, list[ErasureRun]]] = {}
         self._requests_of: dict[EvidenceKey, set[str]] = {}
         self._sources_naming: dict[str, set[EvidenceKey]] = {}
@@ -37,23 +36,23 @@ class Openings:
         self._changed: set[str] = set()
 
     def find_all(self) -> set[str]:
-        """Returns the ids of all requests."""
-        jobs = filter(self._flows.is_erasure_job, self._store.jobs)
+        """Search the whole store, and return the ids of all requests."""
+        jobs = filter(self._histories.is_erasure_job, self._store.jobs)
         for runs in (self._store.erasing_runs(), *map(self._store.runs_of, jobs)):
             for run in runs:
                 self._set(("run", run.job, run.id), self._of_run(run))
         self._emptied = {
-            feed.dataset for wiring in self._graph.wirings().values() for feed in wiring.feeds if _empties(feed)
+            edge.dataset for wiring in self._graph.wirings().values() for edge in wiring.feeds if _empties(edge)
         }
         return self._review({("dataset", name, "") for name in self._emptied}, self._store.notices.values())
 
     def notice(self, changes: Changes, written: set[str], redefined: set[str]) -> set[str]:
-        """Returns the ids whose evidence changed. `redefined` datasets have another name, wiring or profile."""
+        """Return the ids whose evidence changed. `redefined` datasets have another name, wiring or profile."""
         for _, run in changes.runs:
             if run and not run.declared:
-                if run.erasures or self._flows.is_erasure_job(run.job):
+                if run.erasures or self._histories.is_erasure_job(run.job):
                     self._set(("run", run.job, run.id), self._of_run(run))
-                self._emptied.update(feed.dataset for feed in self._graph.wiring(run.shape).feeds if _empties(feed))
+                self._emptied.update(edge.dataset for edge in self._graph.wiring(run.shape).feeds if _empties(edge))
         self._emptied.update(name for name in redefined if any(map(_empties, self._graph.feeds_into(name))))
         sources = {source for name in redefined for source in self._sources_naming.get(name, ())}
         sources.update(("dataset", name, "") for name in (written | redefined) & self._emptied)
@@ -102,7 +101,7 @@ class Openings:
         self, run: RunRecord, opened_by: OpenedBy, datasets: Iterable[str], times: Iterable[int] = ()
     ) -> ErasureRun:
         erased = tuple(sorted(set(datasets)))
-        opens = any(not self._flows.profiles[name].settings.ignore for name in erased)
+        opens = any(not self._histories.profiles[name].settings.ignore for name in erased)
         requested_at = tuple(sorted(times))
         return ErasureRun(
             run.start, run.end, run.job, run.id, opened_by, erased, run.status, opens, requested_at, run.shape
@@ -112,12 +111,12 @@ class Openings:
         wiring = self._graph.wiring(run.shape)
         self._depends(("run", run.job, run.id), wiring.datasets)
         if not run.erasures:
-            outputs = [feed.dataset for feed in wiring.feeds]
+            outputs = [edge.dataset for edge in wiring.feeds]
             erased = [name for name in outputs if name in wiring.reads] or outputs
-            return [(run.parents[0][1] if run.parents else run.id, self._erasing(run, "erasure_job", erased))]
+            return [(run.parents[0].run if run.parents else run.id, self._erasing(run, "erasure_job", erased))]
         evidence = []
         for request_id in sorted({request_id for request_id, _, _ in run.erasures}):
-            entries = [entry for entry in run.erasures if entry[0] == request_id]
+            entries = [entry for entry in run.erasures if entry.request == request_id]
             datasets = (self._graph.resolve(name) for _, name, _ in entries)
             times = (time for _, _, given in entries for time in given)
             evidence.append((request_id, self._erasing(run, "facet", datasets, times)))
@@ -146,46 +145,46 @@ class Openings:
             )
 
     def _of_dataset(self, dataset: str) -> Iterator[tuple[str, ErasureRun]]:
-        profile = self._flows.profiles[dataset]
+        profile = self._histories.profiles[dataset]
         if dataset not in self._graph or profile.settings.ignore:
             return
         named = bool(self._policy.erasure_datasets.matching(self._graph.aliases.names(dataset)))
         if not named and (profile.temporary or not profile.was_personal or profile.not_personal):
             return
-        flows = self._flows.into(dataset)
-        emptying = [flow for flow in flows if flow.completed and _empties(flow.feed)]
+        histories = self._histories.into(dataset)
+        emptying = [history for history in histories if history.completed and _empties(history.edge)]
         spans = [
-            (start, end, flow)
-            for flow in emptying
-            for start, end in zip(flow.recorded.starts[: None if named else 1], flow.recorded.ends, strict=False)
+            (start, end, history)
+            for history in emptying
+            for start, end in zip(history.recorded.starts[: None if named else 1], history.recorded.ends, strict=False)
         ]
         if not named and spans:
             first = min(one[:2] for one in spans)
-            spans = [one for one in spans if one[:2] == first and self._ends_a_source(one[2], first[1], flows)]
-        for start, end, flow in dict.fromkeys(spans):
+            spans = [one for one in spans if one[:2] == first and self._ends_a_source(one[2], first[1], histories)]
+        for start, end, history in dict.fromkeys(spans):
             # A run that says which erasure it belongs to opens no second one.
-            if flow.feed.job == NO_JOB or self._flows.is_erasure_job(flow.feed.job):
+            if history.edge.job == NO_JOB or self._histories.is_erasure_job(history.edge.job):
                 continue
-            for run in self._store.runs_at(flow.feed.shape, Status.COMPLETED, start, end):
-                if marks.ERASURE not in flow.feed.marks:
+            for run in self._store.runs_at(history.edge.shape, Status.COMPLETED, start, end):
+                if marks.ERASURE not in history.edge.marks:
                     yield (
                         run.id,
                         self._erasing(run, "erasure_dataset" if named else "source_emptied", [dataset]),
                     )
 
-    def _ends_a_source(self, emptying: WriteHistory, end: int, flows: list[WriteHistory]) -> bool:
-        """The run read nothing, nothing was derived into the dataset, and no load soon followed."""
-        dataset = emptying.feed.dataset
-        if set(self._graph.wiring(emptying.feed.shape).reads) - {dataset}:
+    def _ends_a_source(self, emptying: WriteHistory, end: Tick, histories: list[WriteHistory]) -> bool:
+        """Tell whether the run read nothing, nothing was derived into the dataset, and no load soon followed."""
+        dataset = emptying.edge.dataset
+        if set(self._graph.wiring(emptying.edge.shape).reads) - {dataset}:
             return False
         # The last tick of that microsecond, so that a load exactly `warn_after` later still counts.
-        window = (end // TICKS + self._policy.policy.erasure.warn_after + 1) * TICKS
-        for flow in flows:
-            timeline = flow.timeline
-            if timeline.starts[0] <= end and set(flow.feed.inputs) - {dataset}:
+        window = first_tick(time_of(end) + self._policy.policy.erasure.warn_after + 1)
+        for history in histories:
+            timeline = history.timeline
+            if timeline.starts[0] <= end and set(history.edge.inputs) - {dataset}:
                 return False
-            loads = not flow.feed.drops and marks.ALTER not in flow.feed.marks
-            if loads and flow.status not in (Status.FAILED, Status.DECLARED):
+            loads = not history.edge.drops and marks.ALTER not in history.edge.marks
+            if loads and history.status not in (Status.FAILED, Status.DECLARED):
                 following = bisect_left(timeline.reach, end + 1)
                 if following < len(timeline) and timeline.starts[following] < window:
                     return False

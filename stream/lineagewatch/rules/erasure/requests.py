@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lineagewatch.common.times import add_months
 from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.rules.erasure.standing import deadline_of
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.state.records import Status
-from lineagewatch.state.timeline import span
+from lineagewatch.state.records import Sighting, Status
+from lineagewatch.state.timeline import Tick, span
 
 OpenedBy = Literal["facet", "erasure_job", "erasure_dataset", "source_emptied", "operator"]
 
@@ -37,8 +37,16 @@ class ErasureRun(Struct, frozen=True, order=True, gc=False):
     shape: int = -1
 
     @property
-    def ticks(self) -> tuple[int, int]:
+    def ticks(self) -> tuple[Tick, Tick]:
         return span(self.start, self.end)
+
+    @property
+    def opening_evidence(self) -> Sighting:
+        return Sighting(self.start, self.job, self.run)
+
+    @property
+    def closing_evidence(self) -> Sighting:
+        return Sighting(self.end, self.job, self.run)
 
     @property
     def origin(self) -> Origin:
@@ -49,7 +57,7 @@ class Request(Struct, frozen=True):
     id: str
     erasings: tuple[ErasureRun, ...]  # the first opened it
     erased: tuple[str, ...]
-    opening: int  # as a tick
+    opening: Tick
     requested_at: int | None
     deadline: int
     commands: tuple[ErasureCommand, ...]  # in order of time
@@ -79,7 +87,7 @@ def assemble(request_id: str, evidence: Iterable[ErasureRun], commands: Iterable
         erased=tuple(sorted({name for erasing in erasings for name in erasing.datasets})),
         opening=min(erasing.ticks[0] for erasing in erasings),
         requested_at=requested_at,
-        deadline=add_months(erasings[0].start if requested_at is None else requested_at, 3 if extension else 1),
+        deadline=deadline_of(erasings[0].start if requested_at is None else requested_at, extension is not None),
         commands=ordered,
         extension=extension,
         withdrawal=withdrawal,

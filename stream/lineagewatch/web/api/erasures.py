@@ -5,8 +5,8 @@ from threading import Lock
 from fastapi import APIRouter
 
 from lineagewatch.common.times import wall_clock
-from lineagewatch.rules.erasure.explain.report import ErasureReport
-from lineagewatch.web.declarations import ErasureDeclaration, checked
+from lineagewatch.rules.erasure.commands import ErasureDeclaration, checked
+from lineagewatch.rules.erasure.model import ErasureReport
 from lineagewatch.web.dependencies import RunningMonitor
 
 router = APIRouter(prefix="/api/v1", tags=["commands"])
@@ -19,7 +19,7 @@ def declare(monitor: RunningMonitor, declaration: ErasureDeclaration) -> Erasure
     """Open, extend or withdraw a request, or attest a copy or retract that. Answers with the request as it stands."""
     with _declaring:
         with monitor.reading() as engine:
-            command = checked(declaration, engine, wall_clock())
+            command = checked(declaration, engine.erasure_rule, wall_clock())
         monitor.record(command)
     with monitor.reading() as engine:
         return engine.erasure(command.id)

@@ -11,12 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
+from lineagewatch.rules.registry import KINDS
 from lineagewatch.web.settings import WebSettings
 from lineagewatch.web.source import MonitorSource
 
 _KEY_OF_PAGE = {"dataset": "name", "job": "name", "erasure": "id"}
 #: The page of each kind of alert's subject.
-SUBJECT_PAGES = {"unclassified_dataset": "dataset", "dropped_purpose": "job", "unpropagated_erasure": "erasure"}
+SUBJECT_PAGES = {name: kind.subject for name, kind in KINDS.items()}
 
 _templates = Environment(
     loader=PackageLoader("lineagewatch.web.pages"),

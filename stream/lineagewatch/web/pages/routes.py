@@ -80,7 +80,7 @@ def erasure(request: Request, id: str, source: LiveSource, after: str | None = N
         counts={state: counts[state] for state in _STATES if counts[state]},
         verdicts=verdicts,
         next=cursor,
-        alerts=alerts_on(source, "unpropagated_erasure", id),
+        alerts=alerts_on(source, "erasure", id),
         picture=_picture(sketch_erasure(Sketch(Links(request).to), answer, source), f"Where the data of {id} went"),
     )
 
@@ -93,7 +93,7 @@ def dataset(request: Request, question: Annotated[DatasetQuestion, Query()], sou
         "dataset.html",
         basis=answer.basis,
         dataset=answer,
-        alerts=alerts_on(source, "unclassified_dataset", answer.dataset),
+        alerts=alerts_on(source, "dataset", answer.dataset),
         picture=_picture(sketch_dataset(Sketch(Links(request).to), answer), f"Around {answer.dataset}"),
     )
 
@@ -111,7 +111,7 @@ def job(request: Request, question: Annotated[JobQuestion, Query()], source: Liv
         "job.html",
         basis=answer.basis,
         job=answer,
-        alerts=alerts_on(source, "dropped_purpose", answer.job),
+        alerts=alerts_on(source, "job", answer.job),
         picture=_picture(sketch_job(Sketch(Links(request).to), answer), f"Around {answer.job}"),
     )
 

@@ -10,7 +10,7 @@ from lineagewatch.cli.commands.export.source import SnapshotSource
 from lineagewatch.cli.options import DEFAULT_URL
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
-from lineagewatch.reports.art30.record import Record, read_record
+from lineagewatch.reports.art30.record import Art30Record, read_record
 from lineagewatch.reports.diff.report import Side
 from lineagewatch.reports.register.read import is_register, read_register
 from lineagewatch.reports.scope import REPORT_VERSION
@@ -63,7 +63,7 @@ def _read(source: SnapshotSource, say: Words) -> Side:
         return Side(name, read_record(snapshot, say))
 
 
-def _saved_record(path: Path, report: str, version: int) -> Record:
+def _saved_record(path: Path, report: str, version: int) -> Art30Record:
     if report != "art30":
         raise UserError(f"{path} is the report `{report}`, and only `art30` can be compared")
     if version > REPORT_VERSION:
@@ -71,7 +71,7 @@ def _saved_record(path: Path, report: str, version: int) -> Record:
             f"{path} has report format {version}, and this release reads {REPORT_VERSION}: upgrade Lineagewatch"
         )
     try:
-        return Record.model_validate_json(path.read_bytes())
+        return Art30Record.model_validate_json(path.read_bytes())
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{path} is damaged: {'.'.join(map(str, first['loc']))} {first['msg']}") from None

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from lineagewatch.events.facts import ErasureAction
-from lineagewatch.rules.erasure.explain.report import DatasetVerdict
+from lineagewatch.rules.erasure.model import DatasetVerdict
 
 DECLARED: dict[ErasureAction, str] = {
     "open": "opened",

@@ -1,19 +1,44 @@
 """What to do about the datasets that still hold the data, in dependency order."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from lineagewatch.common.graphs import components, reachable
 from lineagewatch.events import marks
+from lineagewatch.rules.erasure.model import OPEN_STATES, Action, NextStep
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.propagation import Propagation
-from lineagewatch.rules.erasure.solver.states import OPEN_STATES
-from lineagewatch.rules.findings import Step
 from lineagewatch.state.records import Status
 
 _IN_PLACE = "Delete the rows in place, or refresh it fully from clear inputs."
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One thing to do about one dataset. `advice` says it in words."""
+
+    action: Action
+    dataset: str
+    job: str | None
+    advice: str
+
+    def published(self) -> NextStep:
+        return NextStep(action=self.action, dataset=self.dataset, job=self.job, advice=self.advice)
+
+
+def jobs_to_rerun(steps: tuple[Step, ...]) -> list[str]:
+    """Return the jobs that need only run again, each after its inputs and before whatever reads its outputs."""
+    jobs = [step.job for step in steps if step.job and step.action in ("rerun", "run_erasure")]
+    return [job for index, job in enumerate(jobs) if not index or jobs[index - 1] != job]
+
+
+class Remedies(NamedTuple):
+    """The open datasets with their states, and the steps. Both come inputs first."""
+
+    datasets: tuple[tuple[str, str], ...]
+    steps: tuple[Step, ...]
 
 
 class Producer(Struct, frozen=True, gc=False):
@@ -25,21 +50,21 @@ class Producer(Struct, frozen=True, gc=False):
     completed: bool
 
 
-def producer_of(flows: Histories, dataset: str) -> Producer | None:
+def producer_of(histories: Histories, dataset: str) -> Producer | None:
     """By its last write that filled it; a completed one if there is any."""
     writes = [
         (
-            flow.completed or flow.mode is Mode.STREAM,
-            flow.timeline.reach[-1],
-            flow.feed.job,
-            flow.mode,
-            flow.inputs,
+            history.completed or history.mode is Mode.STREAM,
+            history.timeline.reach[-1],
+            history.edge.job,
+            history.mode,
+            history.inputs,
         )
-        for flow in flows.into(dataset)
-        if flow.feed.job
-        and not flow.feed.drops
-        and flow.feed.marks.isdisjoint((marks.ALTER, marks.ERASURE))
-        and (flow.inputs or not flows.is_erasure_job(flow.feed.job))
+        for history in histories.into(dataset)
+        if history.edge.job
+        and not history.edge.drops
+        and history.edge.marks.isdisjoint((marks.ALTER, marks.ERASURE))
+        and (history.inputs or not histories.is_erasure_job(history.edge.job))
     ]
     if not writes:
         return None
@@ -47,10 +72,10 @@ def producer_of(flows: Histories, dataset: str) -> Producer | None:
     return Producer(job, mode, inputs, completed)
 
 
-def erased_dataset_steps(walk: Propagation, states: Mapping[str, str]) -> dict[str, Step]:
+def erased_dataset_steps(propagation: Propagation, states: Mapping[str, str]) -> dict[str, Step]:
     """The steps that depend on the request: erased datasets that were never erased, or can be loaded again."""
     steps = {}
-    for name, erased in walk.erased.items():
+    for name, erased in propagation.erased.items():
         if states.get(name) not in OPEN_STATES:
             continue
         if all(erasing.status is not Status.COMPLETED for erasing in erased.erasings):
@@ -71,10 +96,8 @@ def remedies(
     states: Mapping[str, str],
     producers: Mapping[str, Producer | None],
     given: Mapping[str, Step],
-    flows: Histories,
-) -> tuple[tuple[tuple[str, str], ...], tuple[Step, ...]]:
-    """The open datasets with their states, and the steps. Both come inputs first."""
-
+    histories: Histories,
+) -> Remedies:
     def holding_inputs(name: str) -> list[str]:
         producer = producers[name]
         if producer is None or states[name] == "exempt":
@@ -98,8 +121,10 @@ def remedies(
                 steps.append(given[name])
             if states[name] != "exempt" and (name not in given or given[name].action == "erase_source"):
                 waits = name in given or bool(holding_inputs(name))
-                steps += _steps(name, states[name], producers[name], len(members) > 1, held_input(name), waits, flows)
-    return tuple(datasets), tuple(steps)
+                steps += _steps(
+                    name, states[name], producers[name], len(members) > 1, held_input(name), waits, histories
+                )
+    return Remedies(tuple(datasets), tuple(steps))
 
 
 def _steps(
@@ -109,12 +134,14 @@ def _steps(
     in_cycle: bool,
     kept: str | None,
     waits: bool,
-    flows: Histories,
+    histories: Histories,
 ) -> Iterator[Step]:
     job = producer.job if producer else None
 
     def in_place(why: str, advice: str = _IN_PLACE) -> Step:
-        expiring = " The data also leaves by itself when it expires." if flows.profiles[name].settings.expires else ""
+        expiring = (
+            " The data also leaves by itself when it expires." if histories.profiles[name].settings.expires else ""
+        )
         return Step("erase_in_place", name, job, f"A re-run will not help {name}: {why}. {advice}{expiring}")
 
     if state == "temporary":

@@ -4,13 +4,12 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
-from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST
+from lineagewatch.rules.erasure.incremental.caches import CachedHistories
+from lineagewatch.rules.erasure.solver.intervals import BEST, NEVER, READINGS, WORST
 from lineagewatch.rules.erasure.solver.modes import effect
 from lineagewatch.rules.erasure.solver.propagation import Propagation
-from lineagewatch.rules.erasure.solver.run_search import NEVER
 from lineagewatch.state.records import RunRecord
-from lineagewatch.state.timeline import BEGINNING, FOREVER, span
+from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, span
 from lineagewatch.state.wiring import OutputEdge
 
 
@@ -23,58 +22,62 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def _flip(masks: dict[str, int], name: str, mask: int) -> None:
-    """A name stays only while it has a bit."""
+    """Flip the bits of one name. It stays in the dict only while it has any."""
     if flipped := masks.pop(name, 0) ^ mask:
         masks[name] = flipped
 
 
 @dataclass(slots=True)
 class _Entry:
-    last_change: int = BEGINNING
+    last_change: Tick = BEGINNING
     lasting: tuple[set[str], set[str]] = field(default_factory=lambda: (set(), set()))
     reloads: list[tuple[str, str]] = field(default_factory=list)
 
 
 class AffectedErasures:
-    """After its last change, an erasure's data simply stays where it is. A run after that moment changes
+    """Indexes where each erasure's data is, and when it last moved.
+
+    After its last change, an erasure's data simply stays where it is. A run after that moment changes
     something only if it stores data where there is none, or replaces data with none.
     """
 
-    def __init__(self, flows: Histories) -> None:
-        self._flows = flows
+    def __init__(self, histories: CachedHistories) -> None:
+        self._histories = histories
         self._entries: dict[int, _Entry] = {}
-        self._by_last_change: list[tuple[int, int]] = []
+        self._by_last_change: list[tuple[Tick, int]] = []
         # The next two may say too much, which costs time only.
         self._watchers: dict[str, int] = {}
-        self._last_change: dict[str, int] = {}
+        self._last_change: dict[str, Tick] = {}
         self._lasting: tuple[dict[str, int], dict[str, int]] = ({}, {})  # by reading: holds it for good
         self._reloads: dict[str, dict[str, int]] = {}  # by erased dataset and source
 
     def watchers(self, dataset: str) -> int:
-        """The erasures whose data reached the dataset, or whose result rests on it."""
+        """Return the erasures whose data reached the dataset, or whose result rests on it."""
         return self._watchers.get(dataset, 0)
 
     def keeps_data(self, dataset: str) -> bool:
-        """Whether any erasure's data stays in it for good, as far as the runs so far go."""
+        """Tell whether any erasure's data stays in it for good, as far as the runs so far go."""
         return dataset in self._lasting[WORST]
 
-    def record(self, bit: int, walk: Propagation, changed: Set[str] | None = None) -> None:
+    def record(self, bit: int, propagation: Propagation, changed: Set[str] | None = None) -> None:
         """Note what a walk found: everything, or only the datasets that a revision changed."""
         mask = 1 << bit
         if changed is None:
             self.forget(bit)
-            entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in walk.request.erasings))
-            changed = walk.holds[WORST].keys()
-            for name in walk.consulted:
+            entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in propagation.request.erasings))
+            changed = propagation.holds[WORST].keys()
+            for name in propagation.consulted:
                 self._watchers[name] = self._watchers.get(name, 0) | mask
                 self._last_change[name] = max(entry.last_change, self._last_change.get(name, BEGINNING))
-            entry.reloads = [(source, name) for name, one in walk.erased.items() for source in one.reload_sources]
+            entry.reloads = [
+                (source, name) for name, one in propagation.erased.items() for source in one.reload_sources
+            ]
             self._flip_reloads(entry, mask)
         else:
             entry = self._entries[bit]
             self._unlist(bit, entry)
         known = self._last_change
-        for holds, lasting, masks in zip(walk.holds, entry.lasting, self._lasting, strict=True):
+        for holds, lasting, masks in zip(propagation.holds, entry.lasting, self._lasting, strict=True):
             staying = set()
             for name in holds.keys() & changed:
                 if (last := holds[name][-1]) == FOREVER:
@@ -107,57 +110,60 @@ class AffectedErasures:
     def _unlist(self, bit: int, entry: _Entry) -> None:
         del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
 
-    def affected(self, feed: OutputEdge, since: int, completed: bool | None) -> int:
-        """The erasures that a write from the tick `since` on may change.
+    def affected(self, edge: OutputEdge, since: Tick, completed: bool | None) -> int:
+        """Return the erasures that a write from the tick `since` on may change.
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
         """
-        dataset, lasting, reloads = feed.dataset, self._lasting[WORST], self._reloads.get(feed.dataset)
-        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(feed.inputs)
+        dataset, lasting, reloads = edge.dataset, self._lasting[WORST], self._reloads.get(edge.dataset)
+        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(edge.inputs)
         if not near_data and not self.changed_since(since):
             return 0
         known = self._last_change
         present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
         carried_at_worst = carried_at_best = reloaded = 0
-        for name in feed.inputs:
+        for name in edge.inputs:
             changing = changing or known.get(name, NEVER) >= since
-            if lasting.get(name) and (name == dataset or not self._flows.profiles[name].anonymous):
+            if lasting.get(name) and self._histories.passes(name, dataset):
                 carried_at_worst |= lasting[name]
                 carried_at_best |= self._lasting[BEST].get(name, 0)
             if reloads:
                 reloaded |= reloads.get(name, 0)
-        affected = self._changing_since(since, (dataset, *feed.inputs)) if changing else 0
+        affected = self._changing_since(since, (dataset, *edge.inputs)) if changing else 0
         if completed is None or not (present or carried_at_worst or reloaded):
             return affected | present | carried_at_worst | reloaded
         carried = (carried_at_worst, carried_at_best)
-        mode = self._flows.mode(feed)
+        mode = self._histories.mode(edge)
         for reading in READINGS:
             stores, replaces, follows = effect(mode, completed, reading)
             present = self._lasting[reading].get(dataset, 0)
             if stores or follows:
                 affected |= (carried[reading] | (reloaded if reading == WORST else 0)) & ~present
             if replaces and present:
-                affected |= present & ~carried[reading] if self._carried_data_stays(feed, follows) else present
+                affected |= present & ~carried[reading] if self._carried_data_stays(edge, follows) else present
         return affected
 
-    def _carried_data_stays(self, feed: OutputEdge, follows: bool) -> bool:
-        """A view does not keep itself filled, and a table that replaces a view may let the data expire."""
-        if follows and self._flows.shows_itself(feed):
+    def _carried_data_stays(self, edge: OutputEdge, follows: bool) -> bool:
+        """Tell whether data that a replace carries stays for good.
+
+        A view does not keep itself filled, and a table that replaces a view may let the data expire.
+        """
+        if follows and self._histories.shows_itself(edge):
             return False
-        return self._flows.profiles[feed.dataset].settings.expires is None
+        return self._histories.profiles[edge.dataset].settings.expires is None
 
     def swapping(self, instant: RunRecord) -> int:
-        """The erasures for which an instant run may close or break a swap, however far it is from their data."""
+        """Return the erasures for which an instant run may close or break a swap, however far it is from their data."""
         tick, _ = span(instant.start, instant.end)
-        inputs = {name for feed in self._flows.graph.wiring(instant.shape).feeds for name in feed.inputs}
-        above = self._flows.instantly_above(inputs, tick)
+        inputs = {name for edge in self._histories.graph.wiring(instant.shape).feeds for name in edge.inputs}
+        above = self._histories.instantly_above(inputs, tick)
         return self._changing_since(tick, above) if above else 0
 
-    def changed_since(self, tick: int) -> bool:
-        """Whether any erasure's data came or went anywhere, from that tick on."""
+    def changed_since(self, tick: Tick) -> bool:
+        """Tell whether any erasure's data came or went anywhere, from that tick on."""
         return bool(self._by_last_change) and self._by_last_change[-1][0] >= tick
 
-    def _changing_since(self, since: int, datasets: Iterable[str]) -> int:
+    def _changing_since(self, since: Tick, datasets: Iterable[str]) -> int:
         involved = changing = 0
         for name in datasets:
             involved |= self.watchers(name)

@@ -1,11 +1,11 @@
-"""The write mode of a feed, and what that does to the dataset in each reading."""
+"""The write mode of an output, and what that does to the dataset in each reading."""
 
 from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
 from lineagewatch.events import marks
-from lineagewatch.rules.erasure.solver.intervals import WORST
+from lineagewatch.rules.erasure.solver.intervals import WORST, Reading
 from lineagewatch.rules.profiles import Profile
 from lineagewatch.state.wiring import OutputEdge
 
@@ -29,27 +29,27 @@ class Effect(NamedTuple):
     follows: bool  # the dataset shows whatever the inputs hold
 
 
-def write_mode(feed: OutputEdge, profile: Profile, deletes_rows: bool = False) -> Mode:
-    """`deletes_rows` says that the job is an erasure job."""
-    mode = _stated_mode(feed, profile)
-    if mode in VIEWS and not set(feed.inputs) - {feed.dataset}:
+def write_mode(edge: OutputEdge, profile: Profile, deletes_rows: bool = False) -> Mode:
+    """Return how the write counts. `deletes_rows` says that the job is an erasure job."""
+    mode = _stated_mode(edge, profile)
+    if mode in VIEWS and not set(edge.inputs) - {edge.dataset}:
         return Mode.APPEND  # A view over nothing would be clear by lack of evidence.
-    if marks.NO_RUN_ID in feed.marks and mode is Mode.REPLACE:
+    if marks.NO_RUN_ID in edge.marks and mode is Mode.REPLACE:
         return Mode.UNKNOWN
     # Deleting one person's rows keeps everybody else's, whatever the write is called.
-    erasing = deletes_rows or marks.ERASURE in feed.marks
-    if erasing and mode is Mode.REPLACE and not feed.inputs and marks.TRUNCATE not in feed.marks:
+    erasing = deletes_rows or marks.ERASURE in edge.marks
+    if erasing and mode is Mode.REPLACE and not edge.inputs and marks.TRUNCATE not in edge.marks:
         return Mode.UNKNOWN
     return mode
 
 
-def _stated_mode(feed: OutputEdge, profile: Profile) -> Mode:
-    found, asserted = feed.marks, profile.settings.writes
-    if not feed.whole:
-        return Mode.STREAM if feed.streaming else Mode.APPEND
-    if feed.drops:
+def _stated_mode(edge: OutputEdge, profile: Profile) -> Mode:
+    found, asserted = edge.marks, profile.settings.writes
+    if not edge.whole:
+        return Mode.STREAM if edge.streaming else Mode.APPEND
+    if edge.drops:
         return Mode.DROP
-    refreshed = (feed.full_refresh or marks.DBT_ALWAYS_REFRESHED in found) and marks.DBT_NEVER_REFRESHED not in found
+    refreshed = (edge.full_refresh or marks.DBT_ALWAYS_REFRESHED in found) and marks.DBT_NEVER_REFRESHED not in found
     if profile.temporary or marks.TRUNCATE in found or (marks.DBT_INCREMENTAL in found and refreshed):
         return Mode.REPLACE
     if marks.RENAME in found:
@@ -68,7 +68,7 @@ def _stated_mode(feed: OutputEdge, profile: Profile) -> Mode:
 
 
 @cache
-def effect(mode: Mode, completed: bool, reading: int) -> Effect:
+def effect(mode: Mode, completed: bool, reading: Reading) -> Effect:
     worst = reading == WORST
     happened = completed or worst
     match mode:

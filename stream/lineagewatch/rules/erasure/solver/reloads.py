@@ -10,10 +10,10 @@ from lineagewatch.rules.erasure.solver.intervals import Intervals
 
 
 class Reloads:
-    """Looks only at what happened before the opening, so later runs never change the answer."""
+    """Finds the sources of each erased dataset. It looks only before the opening, so later runs change nothing."""
 
-    def __init__(self, flows: Histories, request: Request, worst: Mapping[str, Intervals]) -> None:
-        self._flows = flows
+    def __init__(self, histories: Histories, request: Request, worst: Mapping[str, Intervals]) -> None:
+        self._histories = histories
         self._request = request
         self._worst = worst
         #: The datasets whose earlier writes or profiles the answer rests on.
@@ -29,10 +29,13 @@ class Reloads:
     def _feeders(self, dataset: str, erasing_too: bool = True) -> set[str]:
         feeders = {
             name
-            for flow in self._flows.into(dataset)
-            if flow.timeline.starts[0] < self._request.opening
-            and (erasing_too or not (marks.ERASURE in flow.feed.marks or self._flows.is_erasure_job(flow.feed.job)))
-            for name in flow.feed.inputs
+            for history in self._histories.into(dataset)
+            if history.timeline.starts[0] < self._request.opening
+            and (
+                erasing_too
+                or not (marks.ERASURE in history.edge.marks or self._histories.is_erasure_job(history.edge.job))
+            )
+            for name in history.edge.inputs
         }
         self.consulted |= feeders
         return feeders - {dataset}
@@ -45,11 +48,11 @@ class Reloads:
         return filter(self._tracked, self._feeders(dataset, erasing_too=False))
 
     def _counts(self, dataset: str) -> bool:
-        profile = self._flows.profiles[dataset]
+        profile = self._histories.profiles[dataset]
         return not (dataset in self._request.erased or profile.settings.ignore or profile.not_personal)
 
     def _has_own_origin(self, feeder: str) -> bool:
-        """A backup that only ever held copies of the erased data is followed exactly, and needs no guess."""
+        """Tell whether the feeder has data from elsewhere. A backup of the erased data is followed exactly instead."""
 
         def further(name: str) -> Iterable[str]:
             return self._feeders(name) if self._counts(name) and self._tracked(name) else ()

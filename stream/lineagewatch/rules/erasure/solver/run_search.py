@@ -1,4 +1,4 @@
-"""Searches the runs of one flow for those that carried the data, and those that did not."""
+"""Searches the runs of one history for those that carried the data, and those that did not."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from lineagewatch.rules.erasure.solver.history import WriteHistory
-from lineagewatch.rules.erasure.solver.intervals import Intervals, first_held, last_held
-from lineagewatch.state.timeline import BEGINNING, FOREVER, Timeline
-
-NEVER = BEGINNING - 1
+from lineagewatch.rules.erasure.solver.intervals import NEVER, Intervals, first_held, last_held
+from lineagewatch.state.timeline import FOREVER, Tick, Timeline
 
 
 @dataclass(slots=True)
 class RunSearch:
-    """A batch run puts the data in from the first tick at which an input holds it until its own end.
+    """Finds the runs of one history that put the data in, and those that did not.
+
+    A batch run puts the data in from the first tick at which an input holds it until its own end.
 
     A stream puts it in only at those ticks. The runs at the `skipped` places count for nothing.
     """
@@ -24,8 +24,8 @@ class RunSearch:
     streaming: bool = False
     skipped: Container[int] = ()
 
-    def next_put(self, tick: int) -> int:
-        """The first tick from `tick` on at which data goes in, or FOREVER."""
+    def next_put(self, tick: Tick) -> Tick:
+        """Return the first tick from `tick` on at which data goes in, or FOREVER."""
         starts, ends, reach = self.timeline.starts, self.timeline.ends, self.timeline.reach
         index = bisect_left(reach, tick)
         while index < len(starts):
@@ -38,8 +38,8 @@ class RunSearch:
             index = max(index + 1, bisect_left(reach, carried))
         return FOREVER
 
-    def last_put(self, tick: int) -> tuple[int, int]:
-        """The last tick up to `tick` at which data went in, and the place of that run. NEVER if none did."""
+    def last_put(self, tick: Tick) -> tuple[Tick, int]:
+        """Return the last tick up to `tick` at which data went in, and the place of that run. NEVER if none did."""
         starts, ends, reach = self.timeline.starts, self.timeline.ends, self.timeline.reach
         best, found = NEVER, -1
         index = bisect_right(starts, tick) - 1
@@ -55,8 +55,8 @@ class RunSearch:
             index -= 1
         return best, found
 
-    def clean_runs(self, tick: int) -> Iterator[tuple[int, int, int]]:
-        """Start, end and place of the runs that carried nothing and ended at `tick` or later, by start."""
+    def clean_runs(self, tick: Tick) -> Iterator[tuple[Tick, Tick, int]]:
+        """Yield start, end and place of the runs that carried nothing and ended at `tick` or later, by start."""
         starts, ends, held = self.timeline.starts, self.timeline.ends, self.held
         index = bisect_left(self.timeline.reach, tick)
         while index < len(starts):
@@ -71,12 +71,14 @@ class RunSearch:
 
 
 class HistoriesByTime:
-    """A table that is loaded from a new file each day has a flow for each, and few of them matter at any one time."""
+    """Finds the histories that matter at a tick. A table that is loaded from a new file each day has one for each."""
 
-    def __init__(self, flows: list[tuple[WriteHistory, RunSearch]]) -> None:
-        self._flows = sorted(flows, key=lambda one: one[0].timeline.starts[0]) if len(flows) > 1 else flows
-        self._reach = list(accumulate((flow.timeline.reach[-1] for flow, _ in self._flows), max))
+    def __init__(self, histories: list[tuple[WriteHistory, RunSearch]]) -> None:
+        self._histories = (
+            sorted(histories, key=lambda one: one[0].timeline.starts[0]) if len(histories) > 1 else histories
+        )
+        self._reach = list(accumulate((history.timeline.reach[-1] for history, _ in self._histories), max))
 
-    def still_running(self, tick: int) -> Iterator[tuple[WriteHistory, RunSearch]]:
-        """By first start, leaving out many of those that had ended for good before the tick."""
-        return map(self._flows.__getitem__, range(bisect_left(self._reach, tick), len(self._flows)))
+    def still_running(self, tick: Tick) -> Iterator[tuple[WriteHistory, RunSearch]]:
+        """Yield the histories by first start, leaving out many of those that had ended for good before the tick."""
+        return map(self._histories.__getitem__, range(bisect_left(self._reach, tick), len(self._histories)))

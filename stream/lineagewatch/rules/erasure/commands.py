@@ -5,13 +5,13 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.common.near_names import unknown
 from lineagewatch.common.schema_names import published_as
+from lineagewatch.common.text import one_line
 from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
-from lineagewatch.queries.lookup import unknown
-from lineagewatch.reports.model import one_line
-from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.rule import ErasureRule
 
 _Line = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
 _LONGEST = {"id": 200, "by": 200, "reason": 2000}
@@ -34,33 +34,42 @@ class ErasureDeclaration(BaseModel):
     requested_at: str | None = Field(None, description="For open: when the data subject asked.")
 
 
-def checked(said: ErasureDeclaration, engine: Engine, now: int) -> ErasureCommand:
-    """Raises UserError for what cannot be true, or would change nothing."""
+def checked(said: ErasureDeclaration, rule: ErasureRule, now: int) -> ErasureCommand:
+    """Return the command for the facts log. Raise UserError for what cannot be true, or would change nothing."""
     for field, longest in _LONGEST.items():
         if not getattr(said, field):
             raise UserError(f"`{field}` must not be empty")
         if len(getattr(said, field)) > longest:
             raise UserError(f"`{field}` is longer than {longest:,} characters")
-    request = engine.erasure_rule.request(said.id)
-    _check_standing(said, request, engine)
+    request = rule.request(said.id)
+    _check_standing(said, request, rule)
     if said.requested_at is not None and said.action != "open":
         raise UserError("only `open` takes the time of the request")
     if said.action in ("extend", "withdraw"):
         if said.datasets or said.at is not None:
             raise UserError(f"`{said.action}` takes neither datasets nor a time")
-        return ErasureCommand(now, said.action, said.id, said.by, said.reason)
+        return ErasureCommand(time=now, action=said.action, id=said.id, by=said.by, reason=said.reason)
     if request and said.action == "retract":
-        return _retraction(said, request, engine, now)
+        return _retraction(said, request, rule, now)
     at = now if said.at is None else _past(said.at, "the time of the erasure", now)
     requested_at = None if said.requested_at is None else _past(said.requested_at, "the time of the request", now)
     if requested_at is not None and requested_at > at:
         raise UserError(f"the request ({format_time(requested_at)}) cannot come after the erasure ({format_time(at)})")
     if request and said.action == "attest" and at < request.opened_at:
         raise UserError(f"{format_time(at)} is before {said.id} was opened, at {format_time(request.opened_at)}")
-    return ErasureCommand(now, said.action, said.id, said.by, said.reason, _datasets(said, engine), at, requested_at)
+    return ErasureCommand(
+        time=now,
+        action=said.action,
+        id=said.id,
+        by=said.by,
+        reason=said.reason,
+        datasets=_datasets(said, rule),
+        at=at,
+        requested_at=requested_at,
+    )
 
 
-def _check_standing(said: ErasureDeclaration, request: Request | None, engine: Engine) -> None:
+def _check_standing(said: ErasureDeclaration, request: Request | None, rule: ErasureRule) -> None:
     if said.action == "open":
         if request and request.withdrawal:
             # It would inherit the old opening and deadline, and the datasets that were named in error.
@@ -68,7 +77,7 @@ def _check_standing(said: ErasureDeclaration, request: Request | None, engine: E
         if request:
             raise UserError(f"{said.id} exists already: use `attest` to add a dataset that was erased")
     elif request is None:
-        raise unknown("erasure", said.id, [one.id for one in engine.erasure_rule.requests()])
+        raise unknown("erasure", said.id, [one.id for one in rule.requests()])
     elif withdrawal := request.withdrawal:
         raise UserError(f"{said.id} was withdrawn by {withdrawal.by} at {format_time(withdrawal.time)}")
     elif said.action == "extend" and request.extension:
@@ -78,10 +87,10 @@ def _check_standing(said: ErasureDeclaration, request: Request | None, engine: E
         )
 
 
-def _retraction(said: ErasureDeclaration, request: Request, engine: Engine, now: int) -> ErasureCommand:
+def _retraction(said: ErasureDeclaration, request: Request, rule: ErasureRule, now: int) -> ErasureCommand:
     if said.at is not None:
         raise UserError("`retract` takes no time: it takes back every attestation of its datasets")
-    datasets, standing = _datasets(said, engine), _standing_declarations(request, engine)
+    datasets, standing = _datasets(said, rule), _standing_declarations(request, rule)
     for name in datasets:
         if ("attest", name) in standing:
             now = max(now, standing["attest", name])  # Another replica's clock may be ahead of this one's.
@@ -89,16 +98,16 @@ def _retraction(said: ErasureDeclaration, request: Request, engine: Engine, now:
             raise UserError(f"{said.id} was opened for {name}: if that was a mistake, use `withdraw`")
         else:
             raise UserError(f"no attestation of {name} stands under {said.id}, so there is nothing to retract")
-    return ErasureCommand(now, "retract", said.id, said.by, said.reason, datasets)
+    return ErasureCommand(time=now, action="retract", id=said.id, by=said.by, reason=said.reason, datasets=datasets)
 
 
-def _standing_declarations(request: Request, engine: Engine) -> dict[tuple[ErasureAction, str], int]:
-    """By action and dataset, when it was last declared. What was taken back since is left out."""
+def _standing_declarations(request: Request, rule: ErasureRule) -> dict[tuple[ErasureAction, str], int]:
+    """Return when each action was last declared of each dataset. What was taken back since is left out."""
     standing: dict[tuple[ErasureAction, str], int] = {}
     for command in request.commands:
         if command.action == "withdraw":
             standing.clear()
-        for name in map(engine.graph.resolve, command.datasets):
+        for name in map(rule.graph.resolve, command.datasets):
             if command.action == "retract":
                 standing.pop(("attest", name), None)
             else:
@@ -116,12 +125,12 @@ def _past(text: str, what: str, now: int) -> int:
     return moment
 
 
-def _datasets(said: ErasureDeclaration, engine: Engine) -> tuple[str, ...]:
+def _datasets(said: ErasureDeclaration, rule: ErasureRule) -> tuple[str, ...]:
     if not said.datasets:
         raise UserError(f"`{said.action}` needs at least one dataset")
     found = set()
     for written in said.datasets:
-        if (name := engine.graph.find(written)) is None:
-            raise unknown("dataset", written, engine.graph.datasets())
+        if (name := rule.graph.find(written)) is None:
+            raise unknown("dataset", written, rule.graph.datasets())
         found.add(name)
     return tuple(sorted(found))

@@ -1,0 +1,95 @@
+"""The one read model of an erasure: the API, the pages, the commands and the reports all show these."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.common.times import from_datetime
+from lineagewatch.events.facts import ErasureAction
+from lineagewatch.rules.erasure.requests import OpenedBy
+from lineagewatch.rules.erasure.standing import ErasureStatus, is_overdue
+from lineagewatch.rules.evidence import Evidence
+from lineagewatch.rules.profiles import Origin
+
+State = Literal["stale", "unverified", "cleared", "exempt"]
+OPEN_STATES = ("stale", "unverified")
+Action = Literal["run_erasure", "erase_source", "rerun", "state_write_mode", "erase_in_place"]
+
+LIMITS = (
+    "Verdicts are about datasets, not rows, and cover only what emitted lineage.",
+    "Spark reports a partition overwrite as OVERWRITE, so such tables must be marked as appended to in the policy.",
+    "Nothing is known from before the first event.",
+)
+
+
+class NextStep(BaseModel):
+    action: Action
+    dataset: str
+    job: str | None
+    advice: str
+
+
+class DatasetVerdict(BaseModel):
+    dataset: str
+    state: State
+    reason: str
+    explanation: str
+    evidence: Evidence
+    origin: Origin
+    cleared_at: datetime | None = Field(description="When the data went. Null unless it is cleared.")
+    path: list[str] = Field(description="From an erased dataset to this one. Of a very long path, the end.")
+    path_omitted: int = Field(description="How many datasets are left out after the first of `path`.")
+
+
+class OperatorNote(BaseModel):
+    action: ErasureAction
+    by: str
+    time: datetime
+    reason: str
+    datasets: list[str]
+    at: datetime | None
+
+
+class ErasureSummary(BaseModel):
+    id: str
+    status: ErasureStatus
+    opened_at: datetime
+    requested_at: datetime | None
+    deadline: datetime
+    extended: bool
+    opened_by: OpenedBy
+    origin: Origin
+    evidence: Evidence
+    owner: str | None
+    erased: list[str]
+
+    def is_overdue(self, now: datetime) -> bool:
+        return is_overdue(self.status, from_datetime(self.deadline), from_datetime(now))
+
+
+class ErasureReport(ErasureSummary):
+    datasets: list[DatasetVerdict]
+    steps: list[NextStep] = Field(description="What remains to do, in dependency order.")
+    rerun: list[str] = Field(description="The jobs among the steps that need only run again, in that order.")
+    operator_notes: list[OperatorNote]
+    first_seen_after_opening: list[str] = Field(
+        description="Descendants that may be older than the events: first seen in a write that did not replace them."
+    )
+    sources_not_erased: list[str]
+
+
+class OpenDataset(BaseModel):
+    dataset: str
+    state: str = Field(description="stale or unverified")
+
+
+class ErasureDetail(BaseModel):
+    deadline: datetime
+    overdue: bool
+    stale: int
+    unverified: int
+    datasets: list[OpenDataset] = Field(description="In dependency order. A very long list is cut.")
+    steps: list[NextStep] = Field(description="In dependency order. A very long list is cut.")
+    rerun: list[str] = Field(description="The jobs among the steps that need only run again, in that order.")
+    cut: bool = Field(description="Whether a list was cut. The erasure's own report has all.")

@@ -1,0 +1,53 @@
+"""Finds the erasure requests and follows each one's data, with no shortcut."""
+
+from collections.abc import Iterator
+
+from lineagewatch.rules.base import Update
+from lineagewatch.rules.erasure.explain.steps import Remedies, erased_dataset_steps, producer_of, remedies
+from lineagewatch.rules.erasure.openings import Openings
+from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.propagation import Propagation
+
+
+class Tracker:
+    """Answers for the facts as they were when it was made. `incremental.LiveTracker` also follows new ones."""
+
+    def __init__(self, histories: Histories) -> None:
+        self.histories = histories
+        self._openings = Openings(histories)
+        self._requests: dict[str, Request] = {}
+        self._reassemble(self._openings.find_all())
+
+    def _reassemble(self, request_ids: set[str]) -> None:
+        for request_id in request_ids:
+            if request := self._openings.request(request_id):
+                self._requests[request_id] = request
+            else:
+                self._requests.pop(request_id, None)
+
+    def requests(self) -> Iterator[Request]:
+        return iter(self._requests.values())
+
+    def request(self, request_id: str) -> Request | None:
+        return self._requests.get(request_id)
+
+    def propagation(self, request: Request) -> Propagation:
+        """Return where the request's data is, by all facts so far. Asking changes nothing."""
+        return Propagation(request, self.histories)
+
+    def remedies(self, propagation: Propagation, states: dict[str, str]) -> Remedies:
+        producers = {name: producer_of(self.histories, name) for name in states}
+        return remedies(states, producers, erased_dataset_steps(propagation, states), self.histories)
+
+    def notice(self, update: Update) -> set[str]:
+        """Return the ids of the requests that the batch may have changed."""
+        return set(self._requests)
+
+    def follow(self, request_id: str) -> Propagation | None:
+        """Bring a request up to date, to be judged. Return None if there is none, or it is withdrawn."""
+        request = self.request(request_id)
+        return None if request is None or request.withdrawal else self.propagation(request)
+
+    def keep_open(self, propagation: Propagation) -> None:
+        """Note that the request just followed still has open copies."""

@@ -1,0 +1,22 @@
+"""The kinds of alert. The API, the pages, the metrics and the receivers all learn of them here."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from lineagewatch.rules.base import AlertKind
+from lineagewatch.rules.classification.kind import UNCLASSIFIED_DATASET
+from lineagewatch.rules.erasure.kind import UNPROPAGATED_ERASURE
+from lineagewatch.rules.purpose.kind import DROPPED_PURPOSE
+
+_ALL: tuple[AlertKind[Any], ...] = (
+    UNCLASSIFIED_DATASET,
+    DROPPED_PURPOSE,
+    UNPROPAGATED_ERASURE,
+)
+
+KINDS = {kind.name: kind for kind in _ALL}
+
+# The name of a kind. Pydantic needs the values to check requests and to write schemas; mypy cannot compute them.
+if TYPE_CHECKING:
+    Kind = str
+else:
+    Kind = Literal[tuple(KINDS)]
