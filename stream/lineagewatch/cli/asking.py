@@ -31,7 +31,10 @@ OwnerOption = Annotated[str | None, typer.Option("--owner", metavar="OWNER", hel
 
 @contextmanager
 def asking(url: str | None, paths: list[Path] | None, policy: Path | None, now: str | None) -> Iterator[Asker]:
-    """Files, if any are given; else the monitor. A question that is malformed inside becomes a UserError."""
+    """Yield a function that answers questions, from the files if any are given and else from the monitor.
+
+    A malformed question within the block becomes a UserError.
+    """
     check_one_source(paths, url)
     try:
         if paths:

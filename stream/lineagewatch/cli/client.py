@@ -12,7 +12,7 @@ from lineagewatch.common.errors import UserError
 
 
 class MonitorClient:
-    """Raises UserError, with the monitor's own words where it has some."""
+    """Calls a monitor's HTTP API. A failure raises UserError, in the monitor's own words where it gave any."""
 
     def __init__(self, url: str | None) -> None:
         url = url or DEFAULT_URL

@@ -31,7 +31,7 @@ def evidence_text(evidence: Evidence) -> str:
 
 
 def _details(console: Console, rows: list[tuple[str, str | None]]) -> Iterator[StyledText]:
-    """Labels beside their values, which are wrapped only on a terminal, and never within a name."""
+    """Yield labels beside their values. Values are wrapped only on a terminal, and never within a name."""
     given = [(label, value) for label, value in rows if value]
     width = max((len(label) for label, _ in given), default=0)
     room = max(console.width - width - 4, 20) if console.is_terminal else None
@@ -51,7 +51,7 @@ def _wrapped(line: str, room: int) -> list[str]:
 
 
 def _print(console: Console, pieces: Iterable[StyledText]) -> None:
-    """Without Rich's layout, which takes seconds over some thousand alerts."""
+    """Print styled text without Rich's layout, which takes seconds for a few thousand alerts."""
     segments = [Segment(text, Style.parse(style) if style else None) for text, style in pieces]
     console.print(Segments([*segments, Segment.line()]), soft_wrap=True)
 

@@ -43,7 +43,7 @@ class _LazyGroup(TyperGroup):
         return command
 
     def invoke(self, ctx: Any) -> Any:
-        """Typer would answer a closed pipe with 1, which here means findings."""
+        """Run the subcommand, and exit with 2 on a closed pipe. Typer would exit with 1, which means findings."""
         try:
             try:
                 return super().invoke(ctx)
@@ -57,8 +57,8 @@ class _LazyGroup(TyperGroup):
 app = typer.Typer(cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(given: bool) -> None:
+    if given:
         typer.echo(f"lineagewatch {version('lineagewatch')}")
         raise typer.Exit
 
@@ -71,7 +71,7 @@ def _root(
 
 
 def main() -> None:
-    """Exit code 1 is kept for findings, so anything that stops a command exits with 2."""
+    """Run the command line. Exit code 1 is kept for findings, so anything that stops a command exits with 2."""
     collect_garbage_rarely()
     try:
         app()

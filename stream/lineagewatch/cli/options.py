@@ -43,19 +43,19 @@ NowOption = Annotated[
 
 
 def new_app(help: str | None = None) -> typer.Typer:
-    """With `help`, a group of subcommands; without, for a single command."""
+    """Make a Typer application: a group of subcommands if `help` is given, else a single command."""
     return typer.Typer(help=help, add_completion=False, no_args_is_help=bool(help), pretty_exceptions_enable=False)
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit with 1, which here means findings."""
+        """Leave a closed pipe to our own handler. Rich would exit with 1, which here means findings."""
         self.quiet = True
         raise BrokenPipeError
 
 
 def terminal(stderr: bool = False) -> Console:
-    """Names come from strangers, so nothing printed is read as markup."""
+    """Return a console that reads nothing as markup, since the names that it prints come from strangers."""
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -67,7 +67,7 @@ def moment(text: str | None, flag: str) -> int | None:
 
 
 def check_one_source(paths: list[Path] | None, url: str | None) -> None:
-    """A URL from the environment gives way to --from. One that was typed would be passed over in silence."""
+    """Refuse --from together with a typed --url. A URL from the environment gives way to --from."""
     if paths and url and url != os.environ.get("LINEAGEWATCH_URL"):
         raise UserError("give --from or --url, not both")
 

@@ -11,7 +11,7 @@ from lineagewatch.queries.source import Freshness
 
 
 def write(text: str) -> None:
-    """In UTF-8 whatever the locale, and never wrapped, so that names can be piped and pasted."""
+    """Print the text in UTF-8 whatever the locale, and unwrapped, so that names can be piped and pasted."""
     sys.stdout.buffer.write(text.encode() + b"\n")
 
 
@@ -20,7 +20,7 @@ def write_json(answer: Answer) -> None:
 
 
 def write_rows(rows: Iterable[Sequence[str | None]], indent: str = "") -> None:
-    """In columns. One that is empty throughout is left out."""
+    """Print the rows in aligned columns. A column that is empty throughout is left out."""
     columns = [[cell or "" for cell in column] for column in zip(*rows, strict=True) if any(column)]
     widths = [max(map(cell_len, column)) for column in columns]
     for row in zip(*columns, strict=True):
@@ -29,15 +29,15 @@ def write_rows(rows: Iterable[Sequence[str | None]], indent: str = "") -> None:
 
 
 def remark(text: str, style: str = "") -> None:
-    """On standard error, which keeps the output fit for a pipe."""
+    """Print a remark on standard error, which keeps the output fit for a pipe."""
     sys.stdout.flush()
     terminal(stderr=True).print(text, style=style, soft_wrap=True)
 
 
-def warn_of_holes(basis: Freshness) -> None:
-    if not basis.caught_up:
-        remark(f"The monitor is not caught up ({basis.waiting_for}), so this may be incomplete.", "bold red")
-    if basis.scope and basis.scope.rejected:
-        remark(f"Rejected events: {basis.scope.rejected:,}. Each may hide a dataset or a reader.", "yellow")
-    for gap in basis.scope.gaps if basis.scope else ():
+def warn_of_holes(freshness: Freshness) -> None:
+    if not freshness.caught_up:
+        remark(f"The monitor is not caught up ({freshness.waiting_for}), so this may be incomplete.", "bold red")
+    if freshness.scope and freshness.scope.rejected:
+        remark(f"Rejected events: {freshness.scope.rejected:,}. Each may hide a dataset or a reader.", "yellow")
+    for gap in freshness.scope.gaps if freshness.scope else ():
         remark(f"Gap: {gap}", "bold red")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import hypot
+from typing import NamedTuple
 
 from lineagewatch.drawing.model import INK, PLAIN, Box, Edge, Line, Node, Picture, Point, Text
 from lineagewatch.drawing.placement import Spot, place
@@ -19,8 +20,20 @@ _LAYER_GAP, _NODE_GAP = 44, 18
 _CURVE_STEPS = 12
 
 
+class _Row(NamedTuple):
+    """One line of a box's text, before it has a position."""
+
+    text: str
+    size: int
+    colour: str
+    bold: bool
+
+
 def lay_out(nodes: Sequence[Node], edges: Iterable[Edge], limit: int = MAX_NODES, downward: bool = False) -> Picture:
-    """Left to right, or top to bottom. Only the first `limit` nodes are drawn, so give the important ones first."""
+    """Lay a graph out from left to right, or from top to bottom.
+
+    Only the first `limit` nodes are drawn, so give the important ones first.
+    """
     drawn = nodes[:limit]
     numbers = {node.id: number for number, node in enumerate(drawn)}
     between = {(numbers[e.source], numbers[e.target]): e for e in edges if e.source in numbers and e.target in numbers}
@@ -28,7 +41,7 @@ def lay_out(nodes: Sequence[Node], edges: Iterable[Edge], limit: int = MAX_NODES
     placement = place(len(drawn), [(a, b) for a, b in pairs if a != b])
 
     rows = [_rows(node) for node in drawn]
-    widest = max((len(text) * size for one in rows for text, size, _, _ in one), default=0)
+    widest = max((len(row.text) * row.size for node_rows in rows for row in node_rows), default=0)
     tallest = max(map(len, rows), default=0)
     grid = _Grid(round(widest * _CHARACTER_WIDTH) + 2 * _PADDING, tallest * _LINE_HEIGHT + 2 * _PADDING, downward)
     boxes = tuple(_box(node, rows[number], placement.nodes[number], grid) for number, node in enumerate(drawn))
@@ -42,12 +55,13 @@ def lay_out(nodes: Sequence[Node], edges: Iterable[Edge], limit: int = MAX_NODES
             points = grid.route(placement.nodes[b], placement.bends[b, a], placement.nodes[a], 10)[::-1]
         lines.append(Line(between[a, b], tuple(points), _head(points[-2], points[-1])))
     corners = [(box.x + box.width, box.y + box.height) for box in boxes] + [p for line in lines for p in line.points]
-    width, height = (max((corner[axis] for corner in corners), default=0) + _MARGIN for axis in (0, 1))
+    width = max((x for x, _ in corners), default=0) + _MARGIN
+    height = max((y for _, y in corners), default=0) + _MARGIN
     return Picture(width, height, boxes, tuple(lines), len(nodes) - len(drawn), len(between) - len(pairs))
 
 
 def _thinned(pairs: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:
-    """Of too many edges, each node keeps its first."""
+    """Keep at most `most` edges, preferring each node's first."""
     touched: set[int] = set()
     first, further = [], []
     for pair in pairs:
@@ -61,17 +75,17 @@ def _thinned(pairs: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class _Grid:
-    """All boxes have one size."""
+    """Turns spots into coordinates. All boxes have one size."""
 
     width: float
     height: float
     downward: bool
 
     def point(self, spot: Spot, along: float = 0.5, aside: float = 0) -> Point:
-        """`along` runs from 0 where edges enter the spot's box to 1 where they leave."""
+        """Return a point in the spot's box. `along` runs from 0 where edges enter it to 1 where they leave."""
         length, breadth = (self.height, self.width) if self.downward else (self.width, self.height)
-        main = _MARGIN + spot[0] * (length + _LAYER_GAP) + along * length
-        cross = _MARGIN + spot[1] * (breadth + _NODE_GAP) + breadth / 2 + aside
+        main = _MARGIN + spot.layer * (length + _LAYER_GAP) + along * length
+        cross = _MARGIN + spot.across * (breadth + _NODE_GAP) + breadth / 2 + aside
         return (cross, main) if self.downward else (main, cross)
 
     def route(self, start: Spot, bends: list[Spot], end: Spot, aside: float) -> list[Point]:
@@ -93,14 +107,15 @@ def _loop(box: Box) -> list[Point]:
 
 
 def _head(before: Point, tip: Point) -> tuple[Point, Point, Point]:
-    length = hypot(tip[0] - before[0], tip[1] - before[1])
-    dx, dy = (tip[0] - before[0]) / length, (tip[1] - before[1]) / length
-    x, y = tip[0] - 8 * dx, tip[1] - 8 * dy
+    (before_x, before_y), (tip_x, tip_y) = before, tip
+    length = hypot(tip_x - before_x, tip_y - before_y)
+    dx, dy = (tip_x - before_x) / length, (tip_y - before_y) / length
+    x, y = tip_x - 8 * dx, tip_y - 8 * dy
     return tip, (x - 4 * dy, y + 4 * dx), (x + 4 * dy, y - 4 * dx)
 
 
 def _shortened(text: str, most: int) -> str:
-    """Names differ at their ends."""
+    """Shorten the text from its start, since names differ at their ends."""
     return text if len(text) <= most else "…" + text[1 - most :]
 
 
@@ -109,21 +124,25 @@ def _wrapped(label: str) -> list[str]:
         return [label]
     cuts = [match.end() for match in re.finditer(r"[./_ -]", label[:-1])]
     cuts = [cut for cut in cuts if len(label) - cut <= _MAX_CHARACTERS]
-    cut = max(cuts, key=lambda one: (one <= _MAX_CHARACTERS, label[one - 1] in "./", -one), default=-_MAX_CHARACTERS)
+    cut = max(
+        cuts,
+        key=lambda position: (position <= _MAX_CHARACTERS, label[position - 1] in "./", -position),
+        default=-_MAX_CHARACTERS,
+    )
     return [_shortened(label[:cut], _MAX_CHARACTERS), label[cut:]]
 
 
-def _rows(node: Node) -> list[tuple[str, int, str, bool]]:
+def _rows(node: Node) -> list[_Row]:
     small = _MAX_CHARACTERS * _LABEL_SIZE // _SMALL_SIZE
     rows = [
-        (_shortened(node.caption, small), _SMALL_SIZE, PLAIN.stroke, False),
-        *((line, _LABEL_SIZE, INK, node.strong) for line in _wrapped(node.label)),
-        (_shortened(node.state, small), _SMALL_SIZE, node.colours.stroke, True),
+        _Row(_shortened(node.caption, small), _SMALL_SIZE, PLAIN.stroke, False),
+        *(_Row(line, _LABEL_SIZE, INK, node.strong) for line in _wrapped(node.label)),
+        _Row(_shortened(node.state, small), _SMALL_SIZE, node.colours.stroke, True),
     ]
-    return [row for row in rows if row[0]]
+    return [row for row in rows if row.text]
 
 
-def _box(node: Node, rows: list[tuple[str, int, str, bool]], spot: Spot, grid: _Grid) -> Box:
+def _box(node: Node, rows: list[_Row], spot: Spot, grid: _Grid) -> Box:
     middle_x, middle_y = grid.point(spot)
     x, baseline = middle_x - grid.width / 2, middle_y - (len(rows) - 1) * _LINE_HEIGHT / 2 + 4
     texts = tuple(

@@ -81,7 +81,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Picture:
-    """The origin is the top left corner."""
+    """Holds a graph that is laid out. The origin is the top left corner."""
 
     width: float
     height: float

@@ -3,17 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fast_sugiyama import from_edges
 
 Pair = tuple[int, int]
-# A layer, and a position across it in units of one node with its gap.
-Spot = tuple[int, float]
 
 _STEP = 100
 _BEND_BREADTH = 0.25
 _MOST_IN_SIGHT = 8
+
+
+class Spot(NamedTuple):
+    layer: int
+    across: float  # in units of one node with its gap
+
+
+class _Layering(NamedTuple):
+    spots: dict[int, Spot]  # of nodes and bends
+    segments: list[Pair]
 
 
 @dataclass
@@ -24,20 +32,26 @@ class Placement:
 
 
 def place(count: int, edges: Sequence[Pair]) -> Placement:
-    """Nodes are numbered from 0. Each edge is keyed with its earlier layer first; loops are left to the caller."""
+    """Place the nodes, which are numbered from 0, and the bends of the edges.
+
+    Each edge is keyed with its earlier layer first. Loops are left to the caller.
+    """
     placement = Placement()
     for part in _connected(_acyclic(count, edges)):
         # The library's own best ranking is a network simplex, whose time has no useful bound.
-        _add(placement, *min(_layered(part, "up"), _layered(part, "original"), key=lambda result: len(result[1])))
+        _add(
+            placement,
+            *min(_layered(part, "up"), _layered(part, "original"), key=lambda layering: len(layering.segments)),
+        )
     for node in range(count):
         if node not in placement.nodes:
-            placement.nodes[node] = (0, placement.breadth)
+            placement.nodes[node] = Spot(0, placement.breadth)
             placement.breadth += 1
     return placement
 
 
-def _layered(edges: list[Pair], ranking: Literal["up", "original"]) -> tuple[dict[int, Spot], list[Pair]]:
-    """The spots of nodes and bends, and the segments between them."""
+def _layered(edges: list[Pair], ranking: Literal["up", "original"]) -> _Layering:
+    """Lay out one connected, acyclic graph with the library."""
     # The library numbers the bends from 0 up, so the nodes go in as negative numbers, and `~` turns both round.
     [(positions, _, _, segments)] = from_edges(
         [(~source, ~target) for source, target in edges],
@@ -47,8 +61,8 @@ def _layered(edges: list[Pair], ranking: Literal["up", "original"]) -> tuple[dic
         ranking_type=ranking,
     )
     top = max(y for _, (_, y) in positions)
-    spots = {~int(node): (round((top - y) / _STEP), x / _STEP) for node, (x, y) in positions}
-    return spots, [(~int(source), ~int(target)) for source, target in segments or ()]
+    spots = {~int(node): Spot(round((top - y) / _STEP), x / _STEP) for node, (x, y) in positions}
+    return _Layering(spots, [(~int(source), ~int(target)) for source, target in segments or ()])
 
 
 def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
@@ -62,9 +76,11 @@ def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
         stack = [] if root in seen else [(root, iter(targets[root]))]
         seen.add(root)
         while stack:
-            node = next((one for one in stack[-1][1] if one not in seen), None)
+            current, onward = stack[-1]
+            node = next((target for target in onward if target not in seen), None)
             if node is None:
-                finished[stack.pop()[0]] = len(finished)
+                stack.pop()
+                finished[current] = len(finished)
             else:
                 seen.add(node)
                 stack.append((node, iter(targets[node])))
@@ -72,14 +88,14 @@ def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
 
 
 def _connected(edges: list[Pair]) -> list[list[Pair]]:
-    """The edges of each connected part. Given several parts at once, the library answers differently each time."""
+    """Split the edges by connected part. Given several parts at once, the library answers differently each time."""
     members: dict[int, set[int]] = {}
     for source, target in edges:
         joined = members.get(source, {source}) | members.get(target, {target})
         members.update(dict.fromkeys(joined, joined))
     parts = defaultdict(list)
-    for edge in edges:
-        parts[min(members[edge[0]])].append(edge)
+    for source, target in edges:
+        parts[min(members[source])].append((source, target))
     return [parts[first] for first in sorted(parts)]
 
 
@@ -89,11 +105,11 @@ def _add(placement: Placement, spots: dict[int, Spot], segments: list[Pair]) -> 
     # A part that is too broad for a screen is packed to one side, so that its start is in sight.
     scale = 1 if high - low <= _MOST_IN_SIGHT else 0
     free: dict[int, float] = {}
-    for node, (layer, across) in sorted(spots.items(), key=lambda item: (item[1], item[0])):
+    for (layer, across), node in sorted((spot, node) for node, spot in spots.items()):
         # Now and then the library lets two nodes overlap.
         half = (1 if node >= 0 else _BEND_BREADTH) / 2
         across = max(placement.breadth + (across - low) * scale, free.get(layer, -1) + half)
-        spots[node], free[layer] = (layer, across), across + half
+        spots[node], free[layer] = Spot(layer, across), across + half
     placement.breadth = max(free.values()) + 0.5
     placement.nodes.update({node: spot for node, spot in spots.items() if node >= 0})
     onward = {source: target for source, target in segments if source < 0}

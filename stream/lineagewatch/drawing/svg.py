@@ -11,22 +11,23 @@ _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def left_out(picture: Picture, nodes: str = "datasets") -> str:
-    """What the picture lacks, in English. Empty if nothing."""
+    """Say in English what the picture lacks, or return an empty text."""
     counts = ((picture.nodes_left_out, nodes), (picture.edges_left_out, "arrows"))
     missing = " and ".join(f"{count:,} of the {what}" for count, what in counts if count)
     return missing and f"Not drawn: {missing}."
 
 
 def to_svg(picture: Picture, title: str, note: str | None = None) -> str:
-    """`note` stands above the picture. By default it says what was left out."""
+    """Draw the picture as SVG. `note` stands above it, and by default says what was left out."""
     note = left_out(picture) if note is None else note
-    width, height = max(picture.width, 32 + 7.4 * len(note)), picture.height + 20 * bool(note)
+    note_height = 20 if note else 0
+    width, height = max(picture.width, 32 + 7.4 * len(note)), picture.height + note_height
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{_FONT}" role="group">',
         f"<title>{_text(title)}</title>",
         '<rect width="100%" height="100%" fill="#ffffff"/>',
-        f'<g transform="translate(0 {20 * bool(note)})">',
+        f'<g transform="translate(0 {note_height})">',
         *map(_line, picture.lines),
         *map(_box, picture.boxes),
         "</g>",
@@ -56,9 +57,9 @@ def _line(line: Line) -> str:
 def _box(box: Box) -> str:
     node = box.node
     texts = "".join(
-        f'<text x="{one.x:.1f}" y="{one.y:.1f}" font-size="{one.size}" fill="{one.colour}" '
-        f'font-weight="{700 if one.bold else 400}">{_text(one.text)}</text>'
-        for one in box.texts
+        f'<text x="{text.x:.1f}" y="{text.y:.1f}" font-size="{text.size}" fill="{text.colour}" '
+        f'font-weight="{700 if text.bold else 400}">{_text(text.text)}</text>'
+        for text in box.texts
     )
     title = ", ".join(filter(None, (node.caption, node.label, node.state)))
     group = (

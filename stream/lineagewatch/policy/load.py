@@ -82,7 +82,7 @@ def _compose(text: str) -> yaml.Node | None:
 
 
 def lines_of(text: str, places: list[KeyPath]) -> list[int]:
-    """The lines of some keys of a policy that has loaded."""
+    """Return the line of each of these keys, in a policy that has loaded."""
     root = _compose(text)
     return [line_of(root, place) for place in places]
 
@@ -100,7 +100,7 @@ def line_of(node: yaml.Node | None, place: KeyPath) -> int:
 
 
 def _repeated_keys(node: yaml.Node | None, seen: set[int]) -> Iterator[tuple[int, str]]:
-    """YAML would silently keep only the last."""
+    """Yield a line and a complaint for each repeated key, of which YAML would silently keep only the last."""
     if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
         return
     seen.add(id(node))

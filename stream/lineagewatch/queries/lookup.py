@@ -10,10 +10,10 @@ def dataset_names(source: QuerySource) -> set[str]:
 
 
 def linked_names(source: QuerySource) -> set[str]:
-    """Every name that a symlink joins to another."""
+    """Return every name that a symlink joins to another."""
     with source.reading() as engine:
         links = [(name, record.links) for name, record in engine.store.datasets.items() if record.links]
-    return {one for name, others in links for other, _ in others for one in (name, other)}
+    return {end for name, others in links for other, _ in others for end in (name, other)}
 
 
 def job_names(source: QuerySource) -> list[str]:
@@ -22,7 +22,7 @@ def job_names(source: QuerySource) -> list[str]:
 
 
 def find_dataset(source: QuerySource, written: str) -> str:
-    """Its shown name. Raises NotFound."""
+    """Return the name under which a typed dataset is shown, or raise NotFound."""
     with source.reading() as engine:
         if found := engine.graph.find(written):
             return found

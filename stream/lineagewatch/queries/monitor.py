@@ -42,10 +42,10 @@ class Monitor(Protocol):
     def status(self) -> ServiceStatus: ...
 
     def alerts(self) -> list[Alert]:
-        """What should fire, most urgent first. It does not wait for the engine."""
+        """Return what should fire, most urgent first, without waiting for the engine."""
 
     def reading(self) -> AbstractContextManager[Engine]:
-        """The evaluated engine. The stream waits meanwhile, so be quick."""
+        """Lend out the evaluated engine. The stream waits until the block ends, so be quick."""
 
     def record(self, command: ErasureCommand | AlertCommand) -> None:
         """Append to the facts log, and return once this replica has taken it in."""
@@ -54,10 +54,10 @@ class Monitor(Protocol):
         """Append to the lineage topic, and return once Kafka has it."""
 
     def cut(self, as_of: int | None = None) -> AbstractContextManager[StoreCheckpoint]:
-        """A checkpoint or, with `as_of`, a replay of the facts up to then. Deleted on exit."""
+        """Yield a checkpoint or, with `as_of`, a replay of the facts up to then. It is deleted on exit."""
 
     def history(self) -> Iterator[AlertChange]:
-        """The history topic, from its start to its present end."""
+        """Yield the history topic, from its start to its present end."""
 
     def metrics(self) -> bytes:
-        """In Prometheus's text format."""
+        """Return the metrics in Prometheus's text format."""

@@ -36,11 +36,11 @@ class Question(BaseModel, Generic[A]):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, given: Any) -> Any:
-        """A form sends its empty fields too."""
+        """Drop blank values, since a form sends its empty fields too."""
         if not isinstance(given, dict):
             return given
         return {
-            key: [one for one in value if one != ""] if isinstance(value, list) else value
+            key: [item for item in value if item != ""] if isinstance(value, list) else value
             for key, value in given.items()
             if value not in ("", None)
         }
@@ -50,7 +50,7 @@ class Question(BaseModel, Generic[A]):
         return self.answer(source, source.basis())
 
     @abstractmethod
-    def answer(self, source: QuerySource, basis: Freshness) -> A: ...
+    def answer(self, source: QuerySource, freshness: Freshness, /) -> A: ...
 
     def as_request(self) -> tuple[str, dict[str, Any]]:
         return self.path, self.model_dump(exclude_defaults=True)
@@ -74,7 +74,10 @@ class PagedQuestion(Question[A]):
 def page_of(
     items: Iterable[Item], key: Callable[[Item], str], limit: int, after: str | None
 ) -> tuple[list[Item], str | None]:
-    """A page in order of `key`, and the next one's cursor. It holds a key, so changes skip and repeat nothing."""
+    """Return one page in order of `key`, and the cursor of the next.
+
+    The cursor holds a key, so a change between two pages skips and repeats nothing.
+    """
     if after is not None:
         try:
             last = b64decode(after, altchars=b"-_", validate=True).decode()
@@ -86,7 +89,7 @@ def page_of(
 
 
 def whole(ask: Asker, question: PagedQuestion[A], listed: str) -> A:
-    """The answer with all its pages joined in the list named `listed`."""
+    """Ask for every page, and return one answer with all of them joined in the list named `listed`."""
     question = question.model_copy(update={"limit": MAX_PAGE})
     answer = ask(question)
     page = cast(Page, answer)
@@ -98,7 +101,7 @@ def whole(ask: Asker, question: PagedQuestion[A], listed: str) -> A:
 
 
 def complaint(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's errors as one sentence."""
+    """Put Pydantic's errors into one sentence."""
     return "; ".join(
         f"{next((part for part in reversed(error['loc']) if isinstance(part, str)), 'input')}: "
         + ("is not known here" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, "))

@@ -33,10 +33,10 @@ class QuerySource(Protocol):
     def basis(self) -> Freshness: ...
 
     def alerts(self) -> list[Alert]:
-        """Most urgent first."""
+        """Return the alerts that fire, most urgent first."""
 
     def reading(self) -> AbstractContextManager[Engine]:
-        """A monitor's stream waits meanwhile."""
+        """Lend out the evaluated engine. A monitor's stream waits until the block ends."""
 
 
 class FileSource:
@@ -60,7 +60,7 @@ class FileSource:
 
 
 def in_turns(source: QuerySource, items: Iterable[Item], work: Callable[[Engine, Item], Result | None]) -> list[Result]:
-    """What `work` makes of each item, None left out. The stream gets its turn in between.
+    """Apply `work` to each item, and return the results other than None. The stream gets turns in between.
 
     So the graph may change between two items. `items` may be a list that `work` appends to.
     """

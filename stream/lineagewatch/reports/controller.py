@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from lineagewatch.reports.art30.activities import all_stated, one_stated
+from lineagewatch.reports.art30.activities import all_stated, stated_or_none
 from lineagewatch.reports.model import Stated
 from lineagewatch.reports.snapshot.read import Snapshot
 
@@ -18,6 +18,6 @@ class Controller(BaseModel):
 def read_controller(snapshot: Snapshot) -> Controller:
     controller = snapshot.policy.controller
     return Controller(
-        **{key: one_stated(value, "asserted") for key, value in controller if isinstance(value, str)},
+        **{key: stated_or_none(value, "asserted") for key, value in controller if isinstance(value, str)},
         joint_controllers=all_stated(controller.joint_controllers, "asserted"),
     )

@@ -56,16 +56,16 @@ class DeployerView(ReportData):
 
 
 def build(snapshot: Snapshot, say: Words) -> Report:
-    jobs = [one for one in read_activities(snapshot, with_orchestrators=True) if one.job]
-    deploying = [one for one in jobs if one.model_versions]
+    jobs = [activity for activity in read_activities(snapshot, with_orchestrators=True) if activity.job]
+    deploying = [activity for activity in jobs if activity.model_versions]
     deployments = _deployments(snapshot, deploying)
-    uses = [(one.job, use) for one in deployments for use in one.models]
+    uses = [(deployment.job, use) for deployment in deployments for use in deployment.models]
     reasons = [
         *purpose_reasons(deploying, say),
         reason(
             "runs_without_model_version",
             say("Jobs with runs that reported no model version"),
-            (one.job for one in deployments if one.runs_without_model_version),
+            (deployment.job for deployment in deployments if deployment.runs_without_model_version),
         ),
         reason("no_inputs", say("Jobs that report no inputs"), (job for job, use in uses if not use.reads)),
         reason(
@@ -75,7 +75,8 @@ def build(snapshot: Snapshot, say: Words) -> Report:
                 job
                 for job, use in uses
                 if any(
-                    one.origin != "emitted" for one in (*use.subjects, *use.data_categories, *use.special_categories)
+                    value.origin != "emitted"
+                    for value in (*use.subjects, *use.data_categories, *use.special_categories)
                 )
             ),
         ),
@@ -85,9 +86,13 @@ def build(snapshot: Snapshot, say: Words) -> Report:
         report="deployer",
         scope=read_scope(snapshot, say, reasons, [limit]),
         deployments=deployments,
-        jobs_without_model=[one.name for one in jobs if not one.model_versions],
+        jobs_without_model=[activity.name for activity in jobs if not activity.model_versions],
     )
-    rows = [_row(job, one, use, say) for job, one in zip(deploying, deployments, strict=True) for use in one.models]
+    rows = [
+        _row(job, deployment, use, say)
+        for job, deployment in zip(deploying, deployments, strict=True)
+        for use in deployment.models
+    ]
     columns = [
         *(say("Job"), say("Model version"), say("Purpose"), say("Legal basis"), say("Reads"), say("Data subjects")),
         *(say("Categories of data"), say("Special categories"), say("Runs"), say("First run"), say("Last run")),
@@ -110,7 +115,7 @@ def _deployments(snapshot: Snapshot, jobs: list[Activity]) -> list[Deployment]:
             if (version := row.pop("version")) is None:
                 unversioned = row["runs"]
                 continue
-            reads = [one["dataset"] for one in inputs.get(job.name, ()) if one["version"] == version]
+            reads = [read["dataset"] for read in inputs.get(job.name, ()) if read["version"] == version]
             model = Stated(value=version, origin="emitted")
             uses.append(ModelUse(version=model, reads=all_stated(reads, "emitted"), **row, **categories(reads, tags)))
         deployments.append(Deployment(**dict(job), models=uses, runs_without_model_version=unversioned))

@@ -24,7 +24,7 @@ class Stated(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Value:
-    """Always text, never markup."""
+    """Holds one value of a cell. Renderers always treat it as text, never as markup."""
 
     text: str
     origin: Origin | None = None
@@ -64,7 +64,7 @@ class Table:
 
     def as_cards(self) -> Iterator[tuple[Value, Facts]]:
         for first, *rest in self.rows:
-            yield first[0], Facts([pair for pair in zip(self.columns[1:], rest, strict=True) if pair[1]])
+            yield first[0], Facts([(label, cell) for label, cell in zip(self.columns[1:], rest, strict=True) if cell])
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,12 @@ class Report:
         return (block for section in self.sections for block in section.blocks if isinstance(block, Table))
 
     def size(self) -> int:
-        """How many values its tables hold."""
+        """Count the values in the report's tables."""
         return sum(len(cell) for table in self.tables() for row in table.rows for cell in row)
 
 
 def plain(*texts: str | None, origin: Origin | None = None, tone: Tone = "") -> list[Value]:
-    """A cell of those that are not empty."""
+    """Make a cell of the texts that are not empty."""
     return [Value(text, origin, tone) for text in texts if text]
 
 
@@ -117,4 +117,4 @@ def dated(time: datetime | None, origin: Origin | None = None) -> list[Value]:
 
 def stated(values: Iterable[Stated] | Stated | None) -> list[Value]:
     listed = [values] if isinstance(values, Stated) else values or ()
-    return [Value(one.value, one.origin) for one in listed]
+    return [Value(value.value, value.origin) for value in listed]

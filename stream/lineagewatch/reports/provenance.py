@@ -82,16 +82,16 @@ def build(snapshot: Snapshot, say: Words, written: str) -> Report:
     _annotate(snapshot, chain)
     sources = [_source(name, readers) for name, readers in sorted(ends.items())]
     reasons = [
-        reason("no_commit", say("Jobs whose run reported no commit"), (one.job for one in chain if not one.commits)),
+        reason("no_commit", say("Jobs whose run reported no commit"), (link.job for link in chain if not link.commits)),
         reason(
             "unfinished",
             say("Jobs whose run did not report its end"),
-            (one.job for one in chain if one.status != "completed"),
+            (link.job for link in chain if link.status != "completed"),
         ),
         reason(
             "no_release",
             say("Sources with neither release nor version"),
-            (one.dataset for one in sources if not one.releases and not one.versions),
+            (source.dataset for source in sources if not source.releases and not source.versions),
         ),
     ]
     limit = say("For each job that writes a dataset, the chain follows its last write before the data was read.")
@@ -100,11 +100,11 @@ def build(snapshot: Snapshot, say: Words, written: str) -> Report:
     missing = plain(say("not reported"), tone="warn")
     rows = [
         [
-            plain(one.dataset),
-            plain(*one.releases, origin=one.origin) or missing,
-            plain(*one.versions, origin=one.origin),
+            plain(source.dataset),
+            plain(*source.releases, origin=source.origin) or missing,
+            plain(*source.versions, origin=source.origin),
         ]
-        for one in sources
+        for source in sources
     ]
     sections = [
         Section(say("Chain of runs"), [_table(chain, say)]),
@@ -114,7 +114,7 @@ def build(snapshot: Snapshot, say: Words, written: str) -> Report:
 
 
 def _walk(snapshot: Snapshot, dataset: str) -> tuple[list[Link], dict[str, list[Link]]]:
-    """The links, nearest first, and the datasets where it ends, each with its readers."""
+    """Walk upstream. Return the links, nearest first, and the datasets where the chain ends, with their readers."""
     writers = snapshot.grouped("dataset", "SELECT dataset, job FROM job_datasets WHERE role = 'write' ORDER BY job")
     feeding = {(row["source"], row["target"], row["job"]) for row in snapshot.rows("FROM edges")}
 
@@ -132,17 +132,17 @@ def _walk(snapshot: Snapshot, dataset: str) -> tuple[list[Link], dict[str, list[
         if not found:
             ends.setdefault(name, []).extend([reader] if reader else [])
         for run in found:
-            key = (name, run["job"], run["run"])
-            if key not in links and key[:2] not in path:
-                inputs = [Versioned(dataset=one) for one in run["reads"] if (one, name, run["job"]) in feeding]
+            key, write = (name, run["job"], run["run"]), (name, run["job"])
+            if key not in links and write not in path:
+                inputs = [Versioned(dataset=read) for read in run["reads"] if (read, name, run["job"]) in feeding]
                 link = links[key] = Link(depth=len(path) + 1, dataset=name, inputs=inputs, **run)
-                onward = path | {key[:2]}
-                queue += ((one.dataset, link, onward) for one in inputs)
+                onward = path | {write}
+                queue += ((read.dataset, link, onward) for read in inputs)
     return list(links.values()), ends
 
 
 def _last_write(runs: list[Row], reader: Link | None) -> Row | None:
-    """The last that completed before the reader started. Failing that, one that was under way while it read."""
+    """Return the last run that completed before the reader started, or else one under way while it read."""
     before = len(runs) if reader is None else bisect_right(runs, reader.started_at, key=lambda run: run["ended_at"])
     for index in reversed(range(before)):
         if runs[index]["status"] == "completed" and not _is(runs[index], reader):
@@ -171,8 +171,8 @@ def _annotate(snapshot: Snapshot, chain: list[Link]) -> None:
             if row["job"] == link.job:
                 known.setdefault((row["role"], row["dataset"]), []).append(row["version"])
         link.versions = known.get(("write", link.dataset), [])
-        for one in link.inputs:
-            one.versions = known.get(("read", one.dataset), [])
+        for read in link.inputs:
+            read.versions = known.get(("read", read.dataset), [])
 
 
 def _releases(link: Link) -> list[str]:
@@ -180,13 +180,18 @@ def _releases(link: Link) -> list[str]:
 
 
 def _source(name: str, readers: list[Link]) -> OriginalSource:
-    """A run's source release belongs to the table that it names or, with no name, to its only input."""
+    """Describe a dataset at which the chain ends.
+
+    A run's source release belongs to the table that it names or, if it names none, to its only input.
+    """
 
     def is_meant(link: Link) -> bool:
         tables = [f"{mark}{table.lower()}" for table in link.source_tables for mark in "/."]
         return name.lower().endswith(tuple(tables)) if tables else len(link.inputs) == 1
 
-    versions = {version for link in readers for one in link.inputs if one.dataset == name for version in one.versions}
+    versions = {
+        version for link in readers for read in link.inputs if read.dataset == name for version in read.versions
+    }
     releases = {release for link in readers if is_meant(link) for release in _releases(link)}
     return OriginalSource(dataset=name, versions=sorted(versions), releases=sorted(releases))
 
@@ -196,7 +201,7 @@ def _table(chain: list[Link], say: Words) -> Table:
         def emitted(*texts: str) -> Cell:
             return plain(*texts, origin=link.origin)
 
-        inputs = (one.dataset + "".join(f" @ {version}" for version in one.versions) for one in link.inputs)
+        inputs = (read.dataset + "".join(f" @ {version}" for version in read.versions) for read in link.inputs)
         return {
             say("Dataset"): plain(link.dataset),
             say("Steps back"): count(link.depth),
@@ -217,4 +222,4 @@ def _table(chain: list[Link], say: Words) -> Table:
     rows = [row(link) for link in chain]
     columns = list(rows[0]) if rows else [say("Dataset")]
     empty = say("No run is known to have written it.")
-    return Table(columns, [list(one.values()) for one in rows], empty, cards=True, main=True)
+    return Table(columns, [list(cells.values()) for cells in rows], empty, cards=True, main=True)

@@ -83,7 +83,7 @@ def build(snapshot: Snapshot, say: Words) -> Report:
         failures=snapshot.rows(_FAILURES, _FAILURES_LISTED),
         never_checked=snapshot.rows(_NEVER_CHECKED),
     )
-    failing = sum(not all(one.passing for one in checked.assertions) for checked in data.datasets)
+    failing = sum(not all(assertion.passing for assertion in checked.assertions) for checked in data.datasets)
     summary = [
         (say("Datasets checked"), count(len(data.datasets))),
         (say("Datasets whose last check failed"), count(failing, "bad" if failing else "")),
@@ -98,26 +98,26 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     return assemble(say("Data quality"), say("Assertions that runs reported"), sections, data, say)
 
 
-def _named(one: Assertion | Failure) -> Cell:
-    return plain(f"{one.assertion} ({one.column})" if one.column else one.assertion)
+def _named(check: Assertion | Failure) -> Cell:
+    return plain(f"{check.assertion} ({check.column})" if check.column else check.assertion)
 
 
 def _assertions(data: Quality, say: Words) -> Table:
     rows = [
         [
             plain(checked.dataset),
-            _named(one),
+            _named(assertion),
             plain(
-                say("passed") if one.passing else say("failed"),
-                origin=one.origin,
-                tone="good" if one.passing else "bad",
+                say("passed") if assertion.passing else say("failed"),
+                origin=assertion.origin,
+                tone="good" if assertion.passing else "bad",
             ),
-            dated(one.last_checked),
-            count(one.checks),
-            count(one.failures, "bad" if one.failures else ""),
+            dated(assertion.last_checked),
+            count(assertion.checks),
+            count(assertion.failures, "bad" if assertion.failures else ""),
         ]
         for checked in data.datasets
-        for one in checked.assertions
+        for assertion in checked.assertions
     ]
     columns = [
         say("Dataset"),
@@ -132,15 +132,20 @@ def _assertions(data: Quality, say: Words) -> Table:
 
 def _failures(data: Quality, say: Words) -> Table:
     rows = [
-        [plain(one.dataset), _named(one), dated(one.time, one.origin), plain(one.job, say("run {id}", id=one.run))]
-        for one in data.failures
+        [
+            plain(failure.dataset),
+            _named(failure),
+            dated(failure.time, failure.origin),
+            plain(failure.job, say("run {id}", id=failure.run)),
+        ]
+        for failure in data.failures
     ]
     return Table([say("Dataset"), say("Assertion"), say("Time"), say("Job")], rows, say("none"))
 
 
 def _never_checked(data: Quality, say: Words) -> Table:
     rows = [
-        [plain(one.dataset), personal_cell(one.personal, say), dated(one.last_written, "emitted")]
-        for one in data.never_checked
+        [plain(unchecked.dataset), personal_cell(unchecked.personal, say), dated(unchecked.last_written, "emitted")]
+        for unchecked in data.never_checked
     ]
     return Table([say("Dataset"), say("Personal data"), say("Last written")], rows, say("none"))

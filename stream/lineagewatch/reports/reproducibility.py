@@ -96,13 +96,13 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     rows = [
         [
             plain(job.job),
-            plain(one.dataset),
-            plain(one.code_version, origin=one.origin),
-            plain(*(f"{read.dataset} @ {read.version}" for read in one.inputs), origin=one.origin),
-            plain(*(_outcome(outcome, say) for outcome in one.outputs), origin=one.origin),
+            plain(difference.dataset),
+            plain(difference.code_version, origin=difference.origin),
+            plain(*(f"{read.dataset} @ {read.version}" for read in difference.inputs), origin=difference.origin),
+            plain(*(_outcome(outcome, say) for outcome in difference.outputs), origin=difference.origin),
         ]
         for job in data.jobs
-        for one in job.differences
+        for difference in job.differences
     ]
     columns = [say("Job"), say("Dataset"), say("Code version"), say("Reads"), say("Output versions")]
     empty = say("none") if data.jobs_repeated else say("Nothing to compare: no job ran twice on the same versions.")
@@ -113,8 +113,8 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     return assemble(say("Reproducibility"), say("The same inputs and code, and what came out"), sections, data, say)
 
 
-def _outcome(one: Outcome, say: Words) -> str:
-    return say("{version} (runs: {runs}; last {last_run}, {at})", at=when(one.time), **dict(one))
+def _outcome(outcome: Outcome, say: Words) -> str:
+    return say("{version} (runs: {runs}; last {last_run}, {at})", at=when(outcome.time), **dict(outcome))
 
 
 def _differing(snapshot: Snapshot) -> list[Irreproducible]:
@@ -122,9 +122,13 @@ def _differing(snapshot: Snapshot) -> list[Irreproducible]:
     versions = snapshot.grouped("run", _VERSIONS, [row["job"] for row in outcomes], [row["run"] for row in outcomes])
     jobs: dict[str, dict[object, OutputDifference]] = {}
     for row in outcomes:
-        reported = [one for one in versions[row["run"]] if one["job"] == row["job"]]
-        written = (one["version"] for one in reported if (one["role"], one["dataset"]) == ("write", row["dataset"]))
-        inputs = [Input(**one) for one in reported if one["role"] == "read"]
+        reported = [version for version in versions[row["run"]] if version["job"] == row["job"]]
+        written = (
+            version["version"]
+            for version in reported
+            if (version["role"], version["dataset"]) == ("write", row["dataset"])
+        )
+        inputs = [Input(**version) for version in reported if version["role"] == "read"]
         difference = jobs.setdefault(row["job"], {}).setdefault(
             (row["dataset"], row["code"], row["inputs"]),
             OutputDifference(dataset=row["dataset"], code_version=row["code"], inputs=inputs, outputs=[]),

@@ -65,7 +65,10 @@ def reason(code: str, text: str, subjects: Iterable[str]) -> Reason:
 
 
 def dormant_jobs(snapshot: Snapshot) -> set[str]:
-    """The log forgets no job, so this tells which have stopped: silent for long, by the calendar and for them."""
+    """Return the jobs that seem to have stopped, since the log itself forgets none.
+
+    Such a job has been silent for over 30 days, and for over twice its longest pause.
+    """
     return set(snapshot.values(_DORMANT, _DORMANT_AFTER))
 
 
@@ -82,7 +85,7 @@ def _silent_domains(snapshot: Snapshot) -> list[str]:
 
 
 def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits: Sequence[str] = ()) -> ReportScope:
-    """`reasons` and `limits` are the report's own. A reason with nothing to count is none."""
+    """Return a report's scope, with its own `reasons` and `limits`. Reasons that count nothing are dropped."""
     manifest, silent = snapshot.manifest, _silent_domains(snapshot)
     evidence = snapshot.evidence()
     gaps, skipped = evidence.gaps, evidence.skipped_facets
@@ -95,7 +98,7 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
         reason("silent_domains", say("Silent domains"), silent),
         Reason(code="future_clock", text=say("It is judged at a time that had not yet come"), count=ahead),
     ]
-    found = [one for one in (*reasons, *holes) if one.count]
+    found = [cause for cause in (*reasons, *holes) if cause.count]
     unseen = say(
         "Lineage shows only what pipelines report. It cannot see work done by hand, systems that emit nothing, "
         "or anything before the first event."
@@ -111,9 +114,9 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
     )
 
 
-def _reason_line(one: Reason) -> str:
-    examples = ", ".join(one.subjects[:_EXAMPLES]) + (", …" if len(one.subjects) > _EXAMPLES else "")
-    return f"{one.text}: {one.count}" + (f" ({examples})" if examples else "")
+def _reason_line(cause: Reason) -> str:
+    examples = ", ".join(cause.subjects[:_EXAMPLES]) + (", …" if len(cause.subjects) > _EXAMPLES else "")
+    return f"{cause.text}: {cause.count}" + (f" ({examples})" if examples else "")
 
 
 def _window(scope: ReportScope, say: Words) -> str:
@@ -144,7 +147,7 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
         (say("Content hash"), plain(scope.content_hash)),
         (say("Policy hash"), plain(scope.policy_hash)),
     ]
-    return Facts([row for row in rows if row[1]])
+    return Facts([(label, cell) for label, cell in rows if cell])
 
 
 def assemble(
@@ -156,7 +159,7 @@ def assemble(
     if_emitted: Note | None = None,
     findings: Sequence[Note] = (),
 ) -> Report:
-    """The report, opened by its `findings` and a word on its evidence, and closed by its scope.
+    """Put a report together: its `findings` and a word on its evidence, then its sections, then its scope.
 
     A report with values that can only come from the policy says in `if_emitted` what that word covers.
     """
@@ -169,7 +172,7 @@ def assemble(
         "and a declared one is a person's word."
     )
     footer = say("As of {time}, content hash {hash}", time=when(scope.as_of), hash=scope.content_hash[:16])
-    reasons = "; ".join(f"{one.text}: {one.count}" for one in scope.reasons)
+    reasons = "; ".join(f"{cause.text}: {cause.count}" for cause in scope.reasons)
     alone = say("yes") if scope.emitted_only else f"{say('no')} ({reasons})"
     return Report(
         title=title,

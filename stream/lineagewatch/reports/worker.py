@@ -39,12 +39,12 @@ class ExportJob(BaseModel):
     out: Path
 
 
-def run_export(order: ExportJob) -> None:
-    """Returns once `order.out` is whole."""
+def run_export(job: ExportJob) -> None:
+    """Make the export in a child process, and return once `job.out` is whole."""
     command = [sys.executable, "-P", "-m", __name__]
-    # Whatever a killed child leaves behind then goes with the order's folder.
-    environment = {**os.environ, "TMPDIR": str(order.out.parent)}
-    text = order.model_dump_json(exclude_defaults=True).encode()
+    # Whatever a killed child leaves behind then goes with the job's folder.
+    environment = {**os.environ, "TMPDIR": str(job.out.parent)}
+    text = job.model_dump_json(exclude_defaults=True).encode()
     child = subprocess.run(command, input=text, stdout=subprocess.PIPE, env=environment, check=False)
     if child.returncode == _REFUSED:
         raise UserError(child.stdout.decode())
@@ -53,26 +53,26 @@ def run_export(order: ExportJob) -> None:
 
 
 @contextmanager
-def _engine(order: ExportJob) -> Iterator[Engine]:
-    with Store(order.store, durable=False) as store:
-        engine = Engine(store, order.policy)
-        engine.evaluate(order.now)
+def _engine(job: ExportJob) -> Iterator[Engine]:
+    with Store(job.store, durable=False) as store:
+        engine = Engine(store, job.policy)
+        engine.evaluate(job.now)
         yield engine
 
 
-def _make(order: ExportJob) -> None:
+def _make(job: ExportJob) -> None:
     from lineagewatch.reports.snapshot.read import open_snapshot  # The monitor itself never loads DuckDB.
     from lineagewatch.reports.snapshot.write import MonitorTrail, write_snapshot
 
-    path = order.out.with_name("state.duckdb") if order.report else order.out
-    with order.history.open("rb") as lines:
-        write_snapshot(_engine(order), path, MonitorTrail(map(AlertChange.model_validate_json, lines), order.gaps))
-    if wanted := order.report:
+    path = job.out.with_name("state.duckdb") if job.report else job.out
+    with job.history.open("rb") as lines:
+        write_snapshot(_engine(job), path, MonitorTrail(map(AlertChange.model_validate_json, lines), job.gaps))
+    if request := job.report:
         with open_snapshot(path) as snapshot:
-            report = build_report(wanted.name, snapshot, wanted.language, wanted.subject)
-        if wanted.form is ReportFormat.PDF and report.size() > _LARGEST_PDF:
+            report = build_report(request.name, snapshot, request.language, request.subject)
+        if request.form is ReportFormat.PDF and report.size() > _LARGEST_PDF:
             raise UserError("this PDF would take too much of the monitor's memory: make it with `lineagewatch export`")
-        order.out.write_bytes(render(report, wanted.form))
+        job.out.write_bytes(render(report, request.form))
 
 
 if __name__ == "__main__":

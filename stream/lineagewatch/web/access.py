@@ -26,9 +26,11 @@ _ON_EVERY_RESPONSE = {
 class Access:
     def __init__(self, app: ASGIApp, settings: WebSettings) -> None:
         self._app, self._settings = app, settings
-        self._on_loopback = is_loopback(split_address(settings.listen)[0])
+        self._on_loopback = is_loopback(split_address(settings.listen).host)
         self._public_host = urlsplit(settings.base_url).hostname
-        self._open_paths = {*_HEALTH_CHECKS, *["/metrics"] * settings.open_metrics}
+        self._open_paths = set(_HEALTH_CHECKS)
+        if settings.open_metrics:
+            self._open_paths.add("/metrics")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -53,7 +55,10 @@ class Access:
         return await app(scope, receive, send_protected)
 
     def _check_host(self, headers: Headers) -> None:
-        """A foreign page can point its own name at loopback, but cannot change the name that it sends."""
+        """Refuse a request that is addressed to a foreign host name.
+
+        A foreign page can point its own name at loopback, but cannot change the name that it sends.
+        """
         try:
             host = urlsplit(f"//{headers.get('host', '')}").hostname or ""
         except ValueError:
@@ -65,8 +70,9 @@ class Access:
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign and headers.get("sec-fetch-dest") != "document":
             raise HTTPException(403, "another site's page may link to a monitor, and nothing more")
-        tokens = self._settings.token, self._settings.write_token
-        if tokens[0] is None or path in self._open_paths or _is_one_of(_bearer(headers) or _password(headers), *tokens):
+        if self._settings.token is None or path in self._open_paths:
+            return
+        if _is_one_of(_bearer(headers) or _password(headers), self._settings.token, self._settings.write_token):
             return
         # Basic makes a browser ask, and then remember.
         scheme = "Basic" if "text/html" in headers.get("accept", "") else "Bearer"

@@ -22,7 +22,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """FastAPI cannot see the tokens, which middleware checks."""
+        """Return the OpenAPI document with the tokens added. Middleware checks them, so FastAPI cannot see them."""
         document = super().openapi()
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]

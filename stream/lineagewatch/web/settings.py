@@ -2,7 +2,7 @@
 
 import re
 from ipaddress import ip_address
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, SecretStr, field_validator, model_validator
@@ -17,11 +17,16 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def split_address(listen: str) -> tuple[str, int]:
-    """Host (without brackets) and port. Raises ValueError."""
+class ListenAddress(NamedTuple):
+    host: str  # without brackets
+    port: int
+
+
+def split_address(listen: str) -> ListenAddress:
+    """Split an address into host and port, or raise ValueError."""
     if not (match := _ADDRESS.fullmatch(listen)) or int(match[3]) > 65535:
         raise ValueError(f"{listen!r} is not an address such as 127.0.0.1:9480 or [::1]:9480")
-    return match[1] or match[2], int(match[3])
+    return ListenAddress(match[1] or match[2], int(match[3]))
 
 
 class WebSettings(BaseModel):
@@ -49,7 +54,7 @@ class WebSettings(BaseModel):
     @field_validator("token", "write_token")
     @classmethod
     def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
-        """An empty variable is an unset one, and a secret file's last newline is no part of the token."""
+        """Check that the token fits in a header. An empty one is unset, and a file's last newline is dropped."""
         text = token.get_secret_value().strip() if token else ""
         if not re.fullmatch(r"[!-~]*", text):
             raise ValueError("a token is printable ASCII without spaces")
@@ -57,7 +62,7 @@ class WebSettings(BaseModel):
 
     @model_validator(mode="after")
     def _is_protected(self) -> Self:
-        if self.token is None and not is_loopback(split_address(self.listen)[0]):
+        if self.token is None and not is_loopback(split_address(self.listen).host):
             raise ValueError(
                 f"listening on {self.listen} needs a token: set LINEAGEWATCH_TOKEN, and LINEAGEWATCH_WRITE_TOKEN "
                 "if anybody is to write (`openssl rand -hex 24` makes one)"
@@ -68,5 +73,5 @@ class WebSettings(BaseModel):
 
     @property
     def base_url(self) -> str:
-        """Where links in notifications point."""
+        """Return the URL to which links in notifications point."""
         return (self.external_url or f"http://{self.listen}").rstrip("/")

@@ -65,15 +65,17 @@ def _print_json(answer: Alerts) -> None:
 
 
 def _show_footing(console: Console, answer: Alerts) -> None:
-    basis = answer.basis
-    if basis.scope:
-        show_scope(console, basis.scope)
-    if not basis.caught_up:
-        warning = f"The monitor is not caught up, so alerts may be missing or out of date: {basis.waiting_for}"
+    freshness = answer.basis
+    if freshness.scope:
+        show_scope(console, freshness.scope)
+    if not freshness.caught_up:
+        warning = f"The monitor is not caught up, so alerts may be missing or out of date: {freshness.waiting_for}"
         console.print(warning, style="bold red", soft_wrap=True)
     critical = sum(alert.severity == "critical" for alert in answer.alerts)
     handled = sum(alert.handling is not None for alert in answer.alerts)
-    counts = f"{critical:,} critical" + f", {handled:,} acknowledged or silenced" * bool(handled)
+    counts = f"{critical:,} critical"
+    if handled:
+        counts += f", {handled:,} acknowledged or silenced"
     console.print(f"Alerts: {len(answer.alerts):,} ({counts}).", style="bold", soft_wrap=True)
 
 
@@ -83,7 +85,7 @@ def _holes(answer: Alerts) -> object:
 
 
 def _follow(url: str | None, last: Alerts, output: Format) -> None:
-    """An outage is reported and waited out: no answer never reads as no alerts."""
+    """Print the alerts' changes as they come. An outage is reported and waited out, never shown as no alerts."""
     console, lost = terminal(stderr=output is Format.JSON), False
     while True:
         time.sleep(_POLL_SECONDS)
@@ -153,6 +155,6 @@ def handle(
 
 
 def _monitor(context: typer.Context, url: str | None) -> MonitorClient:
-    """--url may stand before the subcommand or after it, and either beats the variable."""
+    """Return a client for --url, which may stand before or after the subcommand and overrides the variable."""
     source = context.get_parameter_source("url")
     return MonitorClient(url if source and source.name == "COMMANDLINE" else context.obj)

@@ -23,7 +23,7 @@ from lineagewatch.rules.scope import scope_of
 
 app = new_app()
 
-_PLACE = re.compile(r"(.*), line (\d+)(?: \(\d+\))?")
+_PLACE = re.compile(r"(?P<file>.*), line (?P<line>\d+)(?: \(\d+\))?")
 _REJECTS_IN_TEXT = 100
 
 
@@ -53,7 +53,7 @@ def check(
 
 def _rejects(engine: Engine) -> list[RejectedLine]:
     rejects = [
-        RejectedLine(file=place[1], line=int(place[2]), field=rejection.field, reason=rejection.reason)
+        RejectedLine(file=place["file"], line=int(place["line"]), field=rejection.field, reason=rejection.reason)
         for rejection in engine.store.rejections()
         if (place := _PLACE.fullmatch(rejection.place))
     ]
@@ -61,7 +61,7 @@ def _rejects(engine: Engine) -> list[RejectedLine]:
 
 
 def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]) -> None:
-    """One entry a line, written as it is made: the verdicts of a large estate need not fit in memory."""
+    """Print the result as JSON, one entry at a time, so that the verdicts need not all fit in memory."""
 
     def write(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
@@ -75,7 +75,8 @@ def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]
     for name, entries in lists.items():
         write(f'"{name}": [')
         for index, entry in enumerate(entries):
-            write(f"{',' * bool(index)}\n  {entry.model_dump_json()}")
+            separator = "," if index else ""
+            write(f"{separator}\n  {entry.model_dump_json()}")
         write("],\n")
     write(f'"limits": {json.dumps(LIMITS)}}}\n')
 

@@ -36,7 +36,7 @@ def find(
     if output is Format.JSON:
         write_json(found)
     elif found.datasets:
-        write_rows((one.dataset, one.classification.replace("_", " "), one.owner) for one in found.datasets)
+        write_rows((brief.dataset, brief.classification.replace("_", " "), brief.owner) for brief in found.datasets)
     else:
         remark("No dataset matches.")
     warn_of_holes(found.basis)
@@ -74,13 +74,17 @@ def _describe(detail: DatasetDetail) -> None:
     _section(
         "Tags",
         [
-            (f"{tag.key}={tag.value}", tag.field and f"on {tag.field}", tag.origin + ", overruled" * tag.overruled)
+            (
+                f"{tag.key}={tag.value}",
+                tag.field and f"on {tag.field}",
+                f"{tag.origin}, overruled" if tag.overruled else tag.origin,
+            )
             for tag in detail.tags
         ],
     )
     _section("Schema", [(column.name, column.type) for column in detail.columns])
-    _section("Writers", [(one.job, one.owner) for one in detail.writers], detail.writer_count)
-    _section("Readers", [(one.job, one.owner) for one in detail.readers], detail.reader_count)
+    _section("Writers", [(writer.job, writer.owner) for writer in detail.writers], detail.writer_count)
+    _section("Readers", [(reader.job, reader.owner) for reader in detail.readers], detail.reader_count)
 
 
 def _section(heading: str, rows: list[tuple[str | None, ...]], total: int = 0) -> None:

@@ -43,10 +43,17 @@ def list_erasures(
     warn_of_holes(answer.basis)
 
 
-def _row(one: ListedErasure) -> tuple[str, ...]:
-    status, deadline = "overdue" if one.overdue else one.status, f"{one.deadline:%Y-%m-%d}"
-    extended = " (extended)" if one.extended else ""
-    return one.id, status, deadline + extended, f"{one.opened_at:%Y-%m-%d}", one.origin, ", ".join(one.erased)
+def _row(erasure: ListedErasure) -> tuple[str, ...]:
+    status, deadline = "overdue" if erasure.overdue else erasure.status, f"{erasure.deadline:%Y-%m-%d}"
+    extended = " (extended)" if erasure.extended else ""
+    return (
+        erasure.id,
+        status,
+        deadline + extended,
+        f"{erasure.opened_at:%Y-%m-%d}",
+        erasure.origin,
+        ", ".join(erasure.erased),
+    )
 
 
 @app.command()

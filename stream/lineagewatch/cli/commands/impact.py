@@ -51,7 +51,9 @@ def _describe(result: Impact) -> None:
     if not result.schema_known:
         write("  No writer has stated its present schema, so this goes by what its readers showed.")
     write("\nReaders" + ("" if result.readers else ": none reported"))
-    write_rows(((one.verdict, one.job, one.owner or "no owner", _why(one)) for one in result.readers), "  ")
+    write_rows(
+        ((reader.verdict, reader.job, reader.owner or "no owner", _why(reader)) for reader in result.readers), "  "
+    )
     verdicts = [reader.verdict for reader in result.readers]
     write(f"\nBroken: {verdicts.count('breaks'):,}. Columns unknown: {verdicts.count('unknown'):,}.")
 

@@ -58,7 +58,7 @@ def follow(
         lineage = whole(ask, question, "datasets")
     _show(lineage, view)
     if not lineage.datasets and view is View.TEXT:
-        match = " that matches" * question.narrows
+        match = " that matches" if question.narrows else ""
         remark(f"No event shows anything{match} {lineage.direction} of {_start(lineage)}.")
     warn_of_holes(lineage.basis)
 
@@ -71,7 +71,7 @@ def _show(lineage: Lineage, view: View) -> None:
     if view is View.JSON:
         write_json(lineage)
     elif view is View.TEXT:
-        write_rows((one.dataset, "; ".join(one.trail())) for one in lineage.datasets)
+        write_rows((relative.dataset, "; ".join(relative.trail())) for relative in lineage.datasets)
     elif view is View.TREE:
         write("\n".join(_tree(lineage)))
     else:
@@ -81,23 +81,27 @@ def _show(lineage: Lineage, view: View) -> None:
 
 
 def _tree(lineage: Lineage) -> Iterator[str]:
-    """Each dataset once, on a shortest way. Its other ways are named beside it."""
+    """Yield the lines of a tree that shows each dataset once, on a shortest path, and names its other paths."""
     start = lineage.start.dataset
-    depths = {start: 0} | {one.dataset: one.depth for one in lineage.datasets}
+    depths = {start: 0} | {relative.dataset: relative.depth for relative in lineage.datasets}
     children: dict[str, list[Relative]] = {}
-    for one in lineage.datasets:
-        parent = one.indirectly_via or min(one.via, key=lambda name: depths.get(name, one.depth), default=start)
-        children.setdefault(parent, []).append(one)
+    for relative in lineage.datasets:
+        parent = relative.indirectly_via or min(
+            relative.via, key=lambda name: depths.get(name, relative.depth), default=start
+        )
+        children.setdefault(parent, []).append(relative)
     yield _start(lineage) + (f"  (on a cycle, via {', '.join(lineage.returns_via)})" if lineage.returns_via else "")
     # Not recursive, as a chain may be thousands long.
-    stack = [(start, one, "") for one in reversed(children.get(start, ()))]
+    stack = [(start, relative, "") for relative in reversed(children.get(start, ()))]
     while stack:
-        parent, one, indent = stack.pop()
-        last, others = one is children[parent][-1], [name for name in one.via if name != parent]
-        notes = [*one.trail(), *[f"also via {', '.join(others)}"] * bool(others)]
+        parent, relative, indent = stack.pop()
+        last, others = relative is children[parent][-1], [name for name in relative.via if name != parent]
+        notes = relative.trail()
+        if others:
+            notes.append(f"also via {', '.join(others)}")
         if too_deep := len(indent) >= 4 * _DEEPEST_INDENT:
-            notes.append(f"step {one.depth:,}, via {parent}")
-        branch = ("└" if last else "├") + ("┄┄ " if one.indirectly_via else "── ")
-        yield indent + branch + one.dataset + (f"  [{'; '.join(notes)}]" if notes else "")
+            notes.append(f"step {relative.depth:,}, via {parent}")
+        branch = ("└" if last else "├") + ("┄┄ " if relative.indirectly_via else "── ")
+        yield indent + branch + relative.dataset + (f"  [{'; '.join(notes)}]" if notes else "")
         indent += "" if too_deep else "    " if last else "│   "
-        stack += ((one.dataset, child, indent) for child in reversed(children.get(one.dataset, ())))
+        stack += ((relative.dataset, child, indent) for child in reversed(children.get(relative.dataset, ())))

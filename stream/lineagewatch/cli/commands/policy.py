@@ -73,8 +73,8 @@ def check(
             known = ask(NamesQuestion())
         warn_of_holes(known.basis)
     remarks, console = review(text, loaded, known), terminal()
-    for one in remarks:
-        console.print(f"{path}, line {one.line}: {one.problem}", style="yellow", soft_wrap=True)
+    for doubt in remarks:
+        console.print(f"{path}, line {doubt.line}: {doubt.problem}", style="yellow", soft_wrap=True)
     patterns = (
         f"Patterns were tried on {len(known.datasets):,} dataset names and {len(known.jobs):,} jobs."
         if known

@@ -27,7 +27,7 @@ class RawEvent(NamedTuple):
 
 
 def event_files(path: Path) -> list[Path]:
-    """The file itself, or whatever may hold events in the folder and below it."""
+    """Return the file itself or, for a folder, every file in and below it that may hold events."""
     if not path.is_dir():
         if path != STANDARD_INPUT and not path.exists():
             raise UserError(f"{path} does not exist")
@@ -42,7 +42,10 @@ def event_files(path: Path) -> list[Path]:
 
 
 def read_events(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[RawEvent]:
-    """Everything under the path that is meant to be an event. `progress` is told each further count of file bytes."""
+    """Yield everything under the path that is meant to be an event.
+
+    `progress` is called with each further count of bytes read.
+    """
     for file in event_files(path):
         name = "standard input" if file == STANDARD_INPUT else printable(str(file))
         may_be_anything = file != path and _JSON_SUFFIXES.isdisjoint(map(str.lower, file.suffixes))
@@ -75,7 +78,7 @@ def _lines(source: BinaryIO) -> Iterator[bytes]:
 
 
 def _without_closing(text: io.TextIOWrapper) -> Iterator[str]:
-    """A wrapper closes its file when it is collected, and the file is not ours to close."""
+    """Yield the wrapper's lines and then detach it. Otherwise it would close a file that is not ours."""
     try:
         yield from iter(text.readline, "")
     finally:

@@ -13,7 +13,11 @@ _MAX_WITHHELD_BYTES = 64 * 1024 * 1024
 
 
 def _close(line: bytes, start: int, depth: int) -> tuple[int, int]:
-    """Where the value closes, and 0. Else the line's end and the depth there, or -1 within a string."""
+    """Scan for the end of a JSON value, and return a position and the depth there.
+
+    The depth is 0 if the value closes on this line. Otherwise the position is the line's end, and the depth is -1 if
+    that is within a string.
+    """
     for token in _TOKEN.finditer(line, start):
         if token.end() - token.start() == 1:
             if token[0] == b'"':
@@ -63,10 +67,10 @@ class Splitter:
 
     def _release(self) -> list[tuple[int, bytes]]:
         withheld, self._other_text, self._withheld = self._other_text, [], 0
-        return [] if self._is_log else [one for one in withheld if one[0] not in self._reported]
+        return [] if self._is_log else [(number, text) for number, text in withheld if number not in self._reported]
 
     def _starts_anew(self, line: bytes) -> bool:
-        """An event that was cut short must not swallow the next."""
+        """Tell whether the line begins a new event, so that one that was cut short does not swallow it."""
         if line[:1] == b"{" and self._open[-1][-1:] not in b"[,:":
             return True
         start = _OBJECT_START.search(line) if b'"eventTime"' in line and line[:1] != b'"' else None

@@ -52,7 +52,10 @@ def type_of(engine: Engine, dataset: str) -> str | None:
 
 
 def overruled(profile: Profile, asserted: Tag) -> bool:
-    """Where events classify a dataset, the policy can only add that it is personal."""
+    """Tell whether events overrule a tag of the policy.
+
+    Where events classify a dataset, the policy can only add that it is personal.
+    """
     return profile.classified_by == "emitted" and classifies((asserted,)) and not says_personal((asserted,))
 
 
@@ -75,11 +78,11 @@ class DatasetFilter(PagedQuestion[A]):
         return bool(self.tag or self.type or self.classification or self.owner)
 
     def passing(self, engine: Engine, dataset: str) -> str | None:
-        """The dataset, if it matches."""
+        """Return the dataset if it matches the filters, else None."""
         profile = engine.profiles[dataset]
         if self.classification and self.classification != classification_of(profile):
             return None
-        if not all(_has_tag(profile, wanted) for wanted in self.tag):
+        if not all(_has_tag(profile, tag_filter) for tag_filter in self.tag):
             return None
         if self.owner and self.owner.lower() != (engine.profiles.owner(dataset) or ("",))[0].lower():
             return None
@@ -89,8 +92,8 @@ class DatasetFilter(PagedQuestion[A]):
         return dataset
 
 
-def _has_tag(profile: Profile, wanted: str) -> bool:
-    key, _, value = wanted.lower().partition("=")
+def _has_tag(profile: Profile, tag_filter: str) -> bool:
+    key, _, value = tag_filter.lower().partition("=")
     key, value = key.strip(), value.strip()
     asserted = (tag for tag in profile.asserted_tags if not overruled(profile, tag))
     return any(tag[0] == key and value in ("", tag[1].lower()) for tag in (*profile.emitted_tags, *asserted))

@@ -61,7 +61,7 @@ class DatasetsQuestion(DatasetFilter[Datasets]):
 
     q: str | None = Field(None, description="Words that the name, or an alias, holds.")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> Datasets:
+    def answer(self, source: QuerySource, freshness: Freshness) -> Datasets:
         found = containing(dataset_names(source), self.q)
         if self.q:
             aliases = containing(linked_names(source), self.q)
@@ -70,7 +70,7 @@ class DatasetsQuestion(DatasetFilter[Datasets]):
         if self.narrows:
             found = in_turns(source, found, self.passing)
         names, cursor = self.page(found, str)
-        return Datasets(basis=basis, total=len(found), next=cursor, datasets=in_turns(source, names, brief))
+        return Datasets(basis=freshness, total=len(found), next=cursor, datasets=in_turns(source, names, brief))
 
 
 class DatasetQuestion(Question[DatasetDetail]):
@@ -78,11 +78,11 @@ class DatasetQuestion(Question[DatasetDetail]):
 
     name: str = Field(description="`namespace/name`, in any of its spellings.")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> DatasetDetail:
+    def answer(self, source: QuerySource, freshness: Freshness) -> DatasetDetail:
         dataset = find_dataset(source, self.name)
         readers = readers_of(source, dataset)
         with source.reading() as engine:
-            return _detail(engine, dataset, readers, basis)
+            return _detail(engine, dataset, readers, freshness)
 
 
 def _tags(profile: Profile) -> list[DatasetTag]:
@@ -105,7 +105,7 @@ def _neighbour(engine: Engine, job: str, beyond: set[str]) -> Neighbour:
     return Neighbour(**dict(job_brief(engine, job)), datasets=datasets, dataset_count=len(beyond))
 
 
-def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], basis: Freshness) -> DatasetDetail:
+def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], freshness: Freshness) -> DatasetDetail:
     graph, profile, owner = engine.graph, engine.profiles[dataset], engine.profiles.owner(dataset)
     writers: dict[str, set[str]] = {}
     for feed in graph.feeds_into(dataset):
@@ -114,7 +114,7 @@ def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], basis: 
     first_seen, last_seen = graph.first_seen(dataset), graph.record(dataset).last_seen
     return DatasetDetail(
         **dict(brief(engine, dataset)),
-        basis=basis,
+        basis=freshness,
         owner_origin=owner.origin if owner else None,
         aliases=[name for name in graph.aliases.names(dataset) if name != dataset],
         tags=_tags(profile),

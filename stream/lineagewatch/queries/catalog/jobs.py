@@ -64,10 +64,10 @@ class JobsQuestion(PagedQuestion[Jobs]):
 
     q: str | None = Field(None, description="Words that the name holds.")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> Jobs:
+    def answer(self, source: QuerySource, freshness: Freshness) -> Jobs:
         found = containing(job_names(source), self.q)
         names, cursor = self.page(found, str)
-        return Jobs(basis=basis, total=len(found), next=cursor, jobs=in_turns(source, names, job_brief))
+        return Jobs(basis=freshness, total=len(found), next=cursor, jobs=in_turns(source, names, job_brief))
 
 
 class JobQuestion(Question[JobDetail]):
@@ -75,10 +75,10 @@ class JobQuestion(Question[JobDetail]):
 
     name: str = Field(description="`namespace/name`")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> JobDetail:
+    def answer(self, source: QuerySource, freshness: Freshness) -> JobDetail:
         with source.reading() as engine:
             if self.name in engine.store.jobs:
-                return _detail(engine, self.name, basis)
+                return _detail(engine, self.name, freshness)
         raise unknown("job", self.name, job_names(source))
 
 
@@ -88,7 +88,7 @@ def _stated(emitted: str | None, asserted: str | None) -> StatedValue | None:
     return StatedValue(value=asserted, origin="asserted") if asserted else None
 
 
-def _detail(engine: Engine, job: str, basis: Freshness) -> JobDetail:
+def _detail(engine: Engine, job: str, freshness: Freshness) -> JobDetail:
     record, settings, owner = engine.store.jobs[job], engine.policy_index.job(job), engine.profiles.job_owner(job)
     wirings = [engine.graph.wiring(shape) for shape in engine.graph.shapes_of(job)]
     reads = {name for wiring in wirings for name in wiring.reads}
@@ -99,7 +99,7 @@ def _detail(engine: Engine, job: str, basis: Freshness) -> JobDetail:
         legal_basis = ""
     return JobDetail(
         **dict(job_brief(engine, job)),
-        basis=basis,
+        basis=freshness,
         owner_origin=owner.origin if owner else None,
         first_seen=to_datetime(record.first_seen),
         purpose=_stated(purpose, settings.purpose),

@@ -38,7 +38,7 @@ def columns_of(engine: Engine, dataset: str) -> list[Column]:
 
 
 def readers_of(source: QuerySource, dataset: str) -> dict[str, list[int]]:
-    """The jobs that read it, each with the shapes of the runs that did."""
+    """Return the jobs that read the dataset, each with the shapes of the runs that did."""
     readers: dict[str, list[int]] = {}
 
     def note(engine: Engine, shape: int) -> None:
@@ -61,7 +61,7 @@ class ConsumersQuestion(PagedQuestion[Consumers]):
 
     dataset: str = Field(description="`namespace/name`, in any of its spellings.")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> Consumers:
+    def answer(self, source: QuerySource, freshness: Freshness) -> Consumers:
         dataset = find_dataset(source, self.dataset)
         readers = readers_of(source, dataset)
         jobs, cursor = self.page(readers, str)
@@ -69,7 +69,7 @@ class ConsumersQuestion(PagedQuestion[Consumers]):
         with source.reading() as engine:
             schema = engine.graph.record(dataset).schema
             return Consumers(
-                basis=basis,
+                basis=freshness,
                 total=len(readers),
                 next=cursor,
                 dataset=dataset,
@@ -90,7 +90,7 @@ def _consumer(engine: Engine, dataset: str, job: str, shapes: list[int]) -> Cons
     return Consumer(
         **dict(job_brief(engine, job)),
         writes=writes,
-        columns=sorted({one.input for step in steps for one in step.derivations} - {"", "*"}),
+        columns=sorted({derivation.input for step in steps for derivation in step.derivations} - {"", "*"}),
         columns_known=bool(steps) and all(step.traced for step in steps),
         in_last_run=in_last_run,
     )

@@ -23,20 +23,20 @@ class Hop:
     traced: bool = False  # whether they are known, and name columns and not `*`
 
 
-def overlap(one: str, other: str) -> bool:
-    """The same column in any letter case, or a struct and one of its fields."""
-    one, other = f"{one.lower()}.", f"{other.lower()}."
-    return one.startswith(other) or other.startswith(one)
+def overlap(first: str, second: str) -> bool:
+    """Tell whether two names are the same column in any letter case, or a struct and one of its fields."""
+    first, second = f"{first.lower()}.", f"{second.lower()}."
+    return first.startswith(second) or second.startswith(first)
 
 
 def schema_of(engine: Engine, dataset: str) -> list[tuple[str, str]]:
-    """Columns and their types."""
+    """Return the dataset's columns, each with its type."""
     stated = engine.graph.record(dataset).schema
     return [(name, kind) for name, kind in engine.store.blob(stated[2])] if stated else []
 
 
 def steps_into(engine: Engine, dataset: str) -> dict[str, list[Hop]]:
-    """By input. Each job's latest column lineage for the dataset counts."""
+    """Return the hops into a dataset, by input. Each job's latest column lineage for the dataset counts."""
     graph, store = engine.graph, engine.store
     inputs: dict[str, set[str]] = {}
     listed: dict[str, set[str]] = {}
@@ -54,14 +54,14 @@ def steps_into(engine: Engine, dataset: str) -> dict[str, list[Hop]]:
             for source in meant[name] & steps.keys():
                 steps[source].derivations.append(Derivation(output, column, direct, masked))
         for source, step in steps.items():
-            vague = any(one.input in ("", "*") or one.output == "*" for one in step.derivations)
+            vague = any(derivation.input in ("", "*") or derivation.output == "*" for derivation in step.derivations)
             step.traced = bool(step.derivations) and not vague
             found.setdefault(source, []).append(step)
     return found
 
 
 def _meant(engine: Engine, name: str, listed: set[str], output: str) -> set[str]:
-    """Column lineage may name a dataset without its database or folders."""
+    """Return the datasets that a name in column lineage may mean. It may lack its database or folders."""
     resolve = engine.graph.resolve
     if resolve(name) in map(resolve, listed):
         return {resolve(name)}

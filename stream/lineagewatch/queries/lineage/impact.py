@@ -40,14 +40,14 @@ class Impact(Answer):
 
     @property
     def in_doubt(self) -> bool:
-        """Something may go that a reader may use."""
+        """Tell whether the change may take away a column that some reader may use."""
         risky = not self.schema_known or any(change.breaking for change in self.changes)
         return risky and any(reader.verdict == "unknown" for reader in self.readers)
 
 
 def impact_of(proposed: list[Column], usage: Consumers) -> Impact:
     changes = list(_changes(_current(usage), proposed))
-    readers = [_reader(consumer, [one for one in changes if one.breaking]) for consumer in usage.consumers]
+    readers = [_reader(consumer, [change for change in changes if change.breaking]) for consumer in usage.consumers]
     return Impact(
         basis=usage.basis,
         dataset=usage.dataset,
@@ -59,7 +59,7 @@ def impact_of(proposed: list[Column], usage: Consumers) -> Impact:
 
 
 def _current(usage: Consumers) -> list[Column]:
-    """Unless a writer has stated the schema, it also has whatever readers were seen to use."""
+    """Return the present columns. Unless a writer stated the schema, those that readers use are added."""
     columns = {column.name.lower(): column for column in usage.columns}
     if not usage.schema_from_writer:
         for name in sorted({name for consumer in usage.consumers for name in consumer.columns}):

@@ -32,16 +32,16 @@ class Sketch:
         return list(self._nodes.values())
 
     def add(self, kind: str, name: str, state: str = "", tone: str = "", strong: bool = False) -> str:
-        """Returns the node's id. What was said of it first stands."""
+        """Add a node and return its id. A node that is already there stays as it was."""
         key, (namespace, short) = f"{kind} {name}", split_name(name)
         if key not in self._nodes:
             caption, link = namespace if short else "", self._link(kind, name)
             self._nodes[key] = Node(key, short or namespace, caption, state, tone, link, strong, round=kind == "job")
         return key
 
-    def dataset(self, one: DatasetBrief, state: str = "", strong: bool = False) -> str:
-        words = state or one.classification.replace("_", " ")
-        return self.add("dataset", one.dataset, words, "" if state else one.classification, strong)
+    def dataset(self, brief: DatasetBrief, state: str = "", strong: bool = False) -> str:
+        words = state or brief.classification.replace("_", " ")
+        return self.add("dataset", brief.dataset, words, "" if state else brief.classification, strong)
 
     def job(self, name: str, strong: bool = False) -> str:
         return self.add("job", name, "job", strong=strong)
@@ -52,16 +52,18 @@ class Sketch:
 
 def _column_state(relative: Relative) -> str:
     words = [
-        f"{one.column or 'rows'}{' masked' if one.masked else '' if one.direct else ' (filter)'}"
-        for one in relative.columns or ()
+        f"{traced.column or 'rows'}{' masked' if traced.masked else '' if traced.direct else ' (filter)'}"
+        for traced in relative.columns or ()
     ]
-    return ", ".join(words + ["dataset level"] * bool(relative.dataset_level))
+    if relative.dataset_level:
+        words.append("dataset level")
+    return ", ".join(words)
 
 
 def sketch_lineage(sketch: Sketch, lineage: Lineage) -> Sketch:
     outward = lineage.direction == "downstream"
     start = sketch.dataset(lineage.start, lineage.column or "", strong=True)
-    for relative in sorted(lineage.datasets, key=lambda one: one.depth):
+    for relative in sorted(lineage.datasets, key=lambda relative: relative.depth):
         node = sketch.dataset(relative, _column_state(relative))
         if relative.indirectly_via:
             sketch.connect(f"dataset {relative.indirectly_via}", node, outward, dashed=True)
@@ -75,13 +77,13 @@ def sketch_lineage(sketch: Sketch, lineage: Lineage) -> Sketch:
 
 def sketch_dataset(sketch: Sketch, detail: DatasetDetail) -> Sketch:
     centre = sketch.dataset(detail, strong=True)
-    sides = ([(one, False) for one in detail.writers], [(one, True) for one in detail.readers])
+    sides = ([(writer, False) for writer in detail.writers], [(reader, True) for reader in detail.readers])
     for neighbour, outward in filter(None, chain(*zip_longest(*sides))):
         job = sketch.job(neighbour.job)
         sketch.connect(centre, job, outward)
         for beyond in neighbour.datasets:
             sketch.connect(job, sketch.dataset(beyond), outward)
-    if all(one.dataset_count == len(one.datasets) for one in detail.writers + detail.readers) and (
+    if all(neighbour.dataset_count == len(neighbour.datasets) for neighbour in detail.writers + detail.readers) and (
         detail.writer_count + detail.reader_count == len(detail.writers + detail.readers)
     ):
         sketch.whole = len(sketch.nodes)
@@ -90,15 +92,15 @@ def sketch_dataset(sketch: Sketch, detail: DatasetDetail) -> Sketch:
 
 def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
     centre = sketch.job(detail.job, strong=True)
-    sides = ([(one, False) for one in detail.reads], [(one, True) for one in detail.writes])
+    sides = ([(read, False) for read in detail.reads], [(written, True) for written in detail.writes])
     for dataset, outward in filter(None, chain(*zip_longest(*sides))):
         sketch.connect(centre, sketch.dataset(dataset), outward)
     sketch.whole = len(sketch.nodes) + detail.read_count + detail.write_count - len(detail.reads + detail.writes)
     return sketch
 
 
-def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: QuerySource) -> Sketch:
-    """Datasets that still hold the data come first, each with the way on which it came."""
+def sketch_erasure(sketch: Sketch, erasure: ErasureReport, query_source: QuerySource) -> Sketch:
+    """Sketch an erasure. Datasets that still hold the data come first, each with the path that it took."""
     states: dict[str, str] = {verdict.dataset: verdict.state for verdict in erasure.datasets}
     drawn: dict[str, str] = {}
 
@@ -108,13 +110,13 @@ def sketch_erasure(sketch: Sketch, erasure: ErasureReport, estate: QuerySource) 
             words = f"{state} (the erased dataset)" if erased else state
             drawn[name] = sketch.add("dataset", name, words, state, strong=erased)
 
-    for verdict in sorted(erasure.datasets, key=lambda one: (one.state not in OPEN_STATES, len(one.path))):
+    for verdict in sorted(erasure.datasets, key=lambda verdict: (verdict.state not in OPEN_STATES, len(verdict.path))):
         if len(drawn) >= MAX_NODES:
             break
         draw(verdict.path)
         if not verdict.path_omitted:
             sketch.edges += (Edge(drawn[before], drawn[after]) for before, after in pairwise(verdict.path))
-    with estate.reading() as engine:
+    with query_source.reading() as engine:
         inputs = {name: sorted(drawn.keys() & engine.graph.upstream(name)) for name in drawn}
     sketch.edges += (Edge(drawn[source], drawn[name]) for name in drawn for source in inputs[name] if source != name)
     sketch.whole = len(drawn.keys() | states.keys())

@@ -12,7 +12,10 @@ from lineagewatch.queries.lineage.consumers import Column
 
 
 def read_proposal(path: Path) -> list[Column]:
-    """JSON or YAML: a list of columns, alone or under `fields` or `columns`, or a mapping of names to types."""
+    """Read a proposed schema from JSON or YAML.
+
+    It is a list of columns, alone or under `fields` or `columns`, or a mapping of names to types.
+    """
     try:
         text = path.read_text("utf-8-sig")
         try:

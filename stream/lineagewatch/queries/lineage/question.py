@@ -38,8 +38,9 @@ class Relative(DatasetBrief):
 
     def trail(self) -> list[str]:
         known = [column.in_words() for column in self.columns or ()]
-        vague = "another way is known only at dataset level" if known else "known only at dataset level"
-        return known + [vague] * bool(self.dataset_level)
+        if not self.dataset_level:
+            return known
+        return [*known, "another way is known only at dataset level" if known else "known only at dataset level"]
 
 
 class Lineage(Page):
@@ -58,13 +59,13 @@ class _LineageQuestion(DatasetFilter[Lineage]):
     depth: int | None = Field(None, ge=1, description="The most steps to take.")
     nearest_first: bool = Field(False, description="Sort by depth before name.")
 
-    def answer(self, source: QuerySource, basis: Freshness) -> Lineage:
+    def answer(self, source: QuerySource, freshness: Freshness) -> Lineage:
         start = find_dataset(source, self.dataset)
         course = (start, self.direction, self.depth)
         walk = ColumnWalk(*course, self.column) if self.column else GraphWalk(*course)
         walk.run(source)
         listed = set(in_turns(source, walk.parents, self.passing) if self.narrows else walk.parents)
-        names, cursor = self.page(listed, (lambda n: f"{walk.depths[n]:09}{n}") if self.nearest_first else str)
+        names, cursor = self.page(listed, (lambda name: f"{walk.depths[name]:09}{name}") if self.nearest_first else str)
         shown = listed | {start}
         anchors: dict[str, str] = {}
         for name, parent in walk.parents.items():
@@ -74,7 +75,7 @@ class _LineageQuestion(DatasetFilter[Lineage]):
             return Relative(
                 **dict(brief(engine, name)),
                 depth=walk.depths[name],
-                via=[one for one in walk.via(engine, name) if one in shown],
+                via=[neighbour for neighbour in walk.via(engine, name) if neighbour in shown],
                 indirectly_via=None if anchors[name] == walk.parents[name] else anchors[name],
                 **_trail(walk, name),
             )
@@ -82,13 +83,13 @@ class _LineageQuestion(DatasetFilter[Lineage]):
         datasets = in_turns(source, names, relative)
         with source.reading() as engine:
             return Lineage(
-                basis=basis,
+                basis=freshness,
                 total=len(listed),
                 next=cursor,
                 start=brief(engine, start),
                 direction=self.direction,
                 column=self.column,
-                returns_via=[one for one in walk.via(engine, start) if one in shown],
+                returns_via=[neighbour for neighbour in walk.via(engine, start) if neighbour in shown],
                 datasets=datasets,
             )
 

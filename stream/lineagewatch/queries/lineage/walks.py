@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lineagewatch.common.errors import NotFound
 from lineagewatch.common.near_names import near
@@ -14,24 +14,24 @@ Direction = Literal["upstream", "downstream"]
 
 
 class GraphWalk:
-    """Each dataset's depth and parent on a shortest way. `parents` is in the order of arrival."""
+    """Finds each dataset's depth and parent on a shortest path. `parents` is in the order of arrival."""
 
     def __init__(self, start: str, direction: Direction, max_depth: int | None) -> None:
         self.start, self.downstream, self.max_depth = start, direction == "downstream", max_depth
         self.depths = {start: 0}
         self.parents: dict[str, str] = {}
 
-    def run(self, estate: QuerySource) -> None:
+    def run(self, source: QuerySource) -> None:
         queue = [self.start]
 
         def visit(engine: Engine, dataset: str) -> None:
             if self.depths[dataset] != self.max_depth:
                 queue.extend(name for name in self._onward(engine, dataset) if self._arrive(name, dataset))
 
-        in_turns(estate, queue, visit)
+        in_turns(source, queue, visit)
 
     def via(self, engine: Engine, dataset: str) -> list[str]:
-        """The datasets of the walk that lead straight to this one."""
+        """Return the datasets of the walk that lead straight to this one."""
         back = engine.graph.upstream if self.downstream else engine.graph.downstream
         return sorted(name for name in back(dataset) if name in self.depths)
 
@@ -53,12 +53,20 @@ class Arrivals:
     masked_by: set[str] = field(default_factory=set)
 
 
-# A dataset; its column, or None once only the dataset is known; whether the values are masked by then.
-_Place = tuple[str, str | None, bool]
+class _Place(NamedTuple):
+    dataset: str
+    column: str | None  # None once only the dataset is known
+    masked: bool  # whether the values are masked by then
+
+
+class _Move(NamedTuple):
+    start: _Place
+    neighbour: str
+    depth: int
 
 
 class ColumnWalk(GraphWalk):
-    """Where column lineage is missing, it goes on by dataset: nobody said is not no."""
+    """Follows one column. Where column lineage is missing it goes on by dataset, since the column may flow there."""
 
     def __init__(self, start: str, direction: Direction, max_depth: int | None, column: str) -> None:
         super().__init__(start, direction, max_depth)
@@ -69,30 +77,31 @@ class ColumnWalk(GraphWalk):
         self._via: dict[str, set[str]] = {}
         self._steps: dict[str, dict[str, list[Hop]]] = {}
 
-    def run(self, estate: QuerySource) -> None:
-        hops: list[tuple[_Place, str, int]] = []  # from where, to which neighbour, at what depth
-        seen: set[_Place] = {(self.start, self.column, False)}
+    def run(self, source: QuerySource) -> None:
+        start = _Place(self.start, self.column, masked=False)
+        moves: list[_Move] = []
+        seen = {start}
 
         def fan_out(engine: Engine, place: _Place, depth: int) -> None:
             if depth != self.max_depth:
-                hops.extend((place, name, depth + 1) for name in self._onward(engine, place[0]))
+                moves.extend(_Move(place, name, depth + 1) for name in self._onward(engine, place.dataset))
 
-        def visit(engine: Engine, hop: tuple[_Place, str, int]) -> None:
-            for place in self._follow(engine, hop[0], hop[1]):
+        def visit(engine: Engine, move: _Move) -> None:
+            for place in self._follow(engine, move.start, move.neighbour):
                 if place not in seen:
                     seen.add(place)
-                    fan_out(engine, place, hop[2])
+                    fan_out(engine, place, move.depth)
 
-        with estate.reading() as engine:
-            fan_out(engine, (self.start, self.column, False), 0)
-        in_turns(estate, hops, visit)
-        self._check_column(estate)
+        with source.reading() as engine:
+            fan_out(engine, start, 0)
+        in_turns(source, moves, visit)
+        self._check_column(source)
 
     def via(self, engine: Engine, dataset: str) -> list[str]:
         return sorted(self._via.get(dataset, ()))
 
-    def _check_column(self, estate: QuerySource) -> None:
-        with estate.reading() as engine:
+    def _check_column(self, source: QuerySource) -> None:
+        with source.reading() as engine:
             names = [name for name, _ in schema_of(engine, self.start)]
         if names and not self._named and not any(overlap(name, self.column) for name in names):
             raise NotFound(f"{self.start} has no column {self.column!r}", near(self.column, names))
@@ -103,22 +112,24 @@ class ColumnWalk(GraphWalk):
         if column is None or self._is_untraced(engine, source, target, column):
             self._reach(neighbour, dataset)
             self.untraced.add(neighbour)
-            yield neighbour, None, False
+            yield _Place(neighbour, None, masked=False)
         if column is None:
             return
         for step in self._steps_into(engine, target).get(source, ()):
-            for one in step.derivations:
-                here, there = (one.input, one.output) if self.downstream else (one.output, one.input)
-                named, shapes_all_rows = overlap(here, column), not self.downstream and not one.output
+            for derivation in step.derivations:
+                here, there = (
+                    (derivation.input, derivation.output) if self.downstream else (derivation.output, derivation.input)
+                )
+                named, shapes_all_rows = overlap(here, column), not self.downstream and not derivation.output
                 self._named |= named
                 if there == "*" or not (named or shapes_all_rows):
                     continue
                 self._reach(neighbour, dataset)
                 arrivals = self.columns.setdefault(neighbour, {}).setdefault(there, Arrivals())
-                if one.direct:
-                    arrivals.masked.append(masked or one.masked)
-                    arrivals.masked_by.update([step.job] if one.masked else [])
-                    yield neighbour, there or None, masked or one.masked
+                if derivation.direct:
+                    arrivals.masked.append(masked or derivation.masked)
+                    arrivals.masked_by.update([step.job] if derivation.masked else [])
+                    yield _Place(neighbour, there or None, masked or derivation.masked)
 
     def _reach(self, dataset: str, parent: str) -> None:
         self._arrive(dataset, parent)
@@ -130,7 +141,7 @@ class ColumnWalk(GraphWalk):
         return self._steps[dataset]
 
     def _is_untraced(self, engine: Engine, source: str, target: str, column: str) -> bool:
-        """Some job's lineage is silent on this input, or on the target's column of this name."""
+        """Tell whether some job's column lineage omits this input, or the target's column of this name."""
         into = self._steps_into(engine, target)
         steps = into.get(source, ())
         if not steps or not all(step.traced for step in steps):
@@ -141,6 +152,6 @@ class ColumnWalk(GraphWalk):
             step.job
             for others in into.values()
             for step in others
-            if any(overlap(one.output, column) for one in step.derivations)
+            if any(overlap(derivation.output, column) for derivation in step.derivations)
         }
         return any(step.job not in explained for step in steps)

@@ -47,15 +47,19 @@ class Draft(Answer):
 class DraftQuestion(Question[Draft]):
     path = "/api/v1/policy/draft"
 
-    def answer(self, source: QuerySource, basis: Freshness) -> Draft:
+    def answer(self, source: QuerySource, freshness: Freshness) -> Draft:
         with source.reading() as engine:
             gaps = find_gaps(engine)
-        return Draft(basis=basis, draft=_draft(gaps))
+        return Draft(basis=freshness, draft=_draft(gaps))
 
 
 def _one_line(text: str) -> str:
-    """YAML knows more line breaks than the newline, and a name must not end its comment or its key."""
-    return text if text.isprintable() else "".join(one if one.isprintable() else f"\\U{ord(one):08x}" for one in text)
+    """Escape what is not printable. YAML knows several line breaks, and a name must not end a comment or key."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(character if character.isprintable() else f"\\U{ord(character):08x}" for character in text)
+    )
 
 
 def _entry(name: str, notes: list[str | None], settings: list[str]) -> Iterator[str]:
@@ -68,7 +72,8 @@ def _entry(name: str, notes: list[str | None], settings: list[str]) -> Iterator[
 
 def _downstream(reach: int, exact: bool) -> str:
     amount = f"{reach:,}" if exact else f"About {reach:,}"
-    return f"{amount} dataset{'s' * (reach != 1)} downstream." if reach else "Nothing downstream."
+    noun = "dataset" if reach == 1 else "datasets"
+    return f"{amount} {noun} downstream." if reach else "Nothing downstream."
 
 
 def _dataset(gap: DatasetGap, downstream: str) -> Iterator[str]:
@@ -80,7 +85,12 @@ def _dataset(gap: DatasetGap, downstream: str) -> Iterator[str]:
         writers and f"Written by {writers}.",
         gap.owner and f"Owner: {gap.owner}.",
     ]
-    return _entry(gap.name, notes, ["tags: {subject_type: }"] * gap.unclassified + ["writes:"] * bool(writers))
+    settings = []
+    if gap.unclassified:
+        settings.append("tags: {subject_type: }")
+    if writers:
+        settings.append("writes:")
+    return _entry(gap.name, notes, settings)
 
 
 def _job(gap: JobGap, downstream: str) -> Iterator[str]:
@@ -90,31 +100,36 @@ def _job(gap: JobGap, downstream: str) -> Iterator[str]:
         downstream,
         gap.owner and f"Owner: {gap.owner}.",
     ]
-    settings = ["purpose:"] * gap.lacks_purpose + ["legal_basis:"] * gap.lacks_basis
+    settings = []
+    if gap.lacks_purpose:
+        settings.append("purpose:")
+    if gap.lacks_basis:
+        settings.append("legal_basis:")
     return _entry(gap.name, notes, [] if gap.dropped else settings)
 
 
 def _draft(gaps: Gaps) -> str:
     below = Reach(gaps.downstream)
+    dataset_reach = {gap.name: below.count([gap.name]) for gap in gaps.datasets}
+    job_reach = {gap.name: below.count(gap.datasets) for gap in gaps.jobs}
     datasets = sorted(
-        ((gap, below.count([gap.name])) for gap in gaps.datasets),
-        key=lambda one: (
-            not one[0].blocks_erasure,
-            not (one[0].personal or one[0].below_personal),
-            -one[1],
-            one[0].name,
+        gaps.datasets,
+        key=lambda gap: (
+            not gap.blocks_erasure,
+            not (gap.personal or gap.below_personal),
+            -dataset_reach[gap.name],
+            gap.name,
         ),
     )
     jobs = sorted(
-        ((gap, below.count(gap.datasets)) for gap in gaps.jobs),
-        key=lambda one: (not one[0].personal_dataset, -one[1], -len(one[0].datasets), one[0].name),
+        gaps.jobs, key=lambda gap: (not gap.personal_dataset, -job_reach[gap.name], -len(gap.datasets), gap.name)
     )
-    unclassified = sum(gap.unclassified for gap, _ in datasets)
-    unknown = sum(bool(gap.silent_writers) for gap, _ in datasets)
+    unclassified = sum(gap.unclassified for gap in datasets)
+    unknown = sum(bool(gap.silent_writers) for gap in datasets)
     lines = [_HEAD, _ABOUT_DATASETS.format(unclassified=unclassified, unknown=unknown)]
-    for dataset, reach in datasets:
-        lines += _dataset(dataset, _downstream(reach, below.exact))
+    for dataset in datasets:
+        lines += _dataset(dataset, _downstream(dataset_reach[dataset.name], below.exact))
     lines += ("", _ABOUT_JOBS.format(count=len(jobs), bases=", ".join(LEGAL_BASES)))
-    for job, reach in jobs:
-        lines += _job(job, _downstream(reach, below.exact))
+    for job in jobs:
+        lines += _job(job, _downstream(job_reach[job.name], below.exact))
     return "\n".join(lines) + "\n"

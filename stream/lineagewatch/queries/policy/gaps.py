@@ -36,7 +36,7 @@ class JobGap:
 
 @dataclass(frozen=True)
 class Gaps:
-    """It shares nothing with the engine, so the slow ranking need not hold up the stream."""
+    """Holds the gaps as a copy that shares nothing with the engine, so ranking them does not hold up the stream."""
 
     datasets: list[DatasetGap]
     jobs: list[JobGap]
@@ -44,7 +44,10 @@ class Gaps:
 
 
 def find_gaps(engine: Engine) -> Gaps:
-    """Unlike the alerts, it allows no grace, and lists a job before its data is known to be personal."""
+    """Find the datasets and jobs that lack something that a policy could state.
+
+    Unlike the alerts, it allows no grace, and lists a job before its data is known to be personal.
+    """
     graph = engine.graph
     names = graph.datasets()
     below_personal = reachable((name for name in names if engine.profiles[name].personal), graph.downstream)

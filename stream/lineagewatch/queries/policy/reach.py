@@ -12,15 +12,17 @@ def _leaves_first(downstream: Mapping[str, Collection[str]]) -> Iterator[str]:
         stack = [] if root in seen else [(root, iter(downstream[root]))]
         seen.add(root)
         while stack:
-            if (child := next((one for one in stack[-1][1] if one not in seen), None)) is None:
-                yield stack.pop()[0]
+            name, children = stack[-1]
+            if (child := next((below for below in children if below not in seen), None)) is None:
+                stack.pop()
+                yield name
             else:
                 seen.add(child)
                 stack.append((child, iter(downstream[child])))
 
 
 class Reach:
-    """`downstream` has every dataset as a key."""
+    """Counts the datasets downstream of any dataset. `downstream` must have every dataset as a key."""
 
     def __init__(self, downstream: Mapping[str, Collection[str]], most_bits: int = _MOST_BITS) -> None:
         self._downstream = downstream
@@ -49,7 +51,7 @@ class Reach:
         return bits
 
     def count(self, starts: Collection[str]) -> int:
-        """The other datasets below any of these. It is zero only if there are none."""
+        """Count the other datasets downstream of any of these. The result is zero only if there are none."""
         sampled = self._union(starts).bit_count() - sum(name in self._positions for name in starts)
         direct = {child for name in starts for child in self._downstream[name]}.difference(starts)
         return max(sampled * self._one_in, len(direct))

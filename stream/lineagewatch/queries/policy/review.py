@@ -28,12 +28,12 @@ class KnownNames(Answer):
 class NamesQuestion(Question[KnownNames]):
     path = "/api/v1/policy/names"
 
-    def answer(self, source: QuerySource, basis: Freshness) -> KnownNames:
+    def answer(self, source: QuerySource, freshness: Freshness) -> KnownNames:
         with source.reading() as engine:
             graph = engine.graph
             datasets = [alias for name in graph.datasets() for alias in graph.aliases.names(name)]
             jobs = list(engine.store.jobs)
-        return KnownNames(basis=basis, datasets=sorted(datasets), jobs=sorted(jobs))
+        return KnownNames(basis=freshness, datasets=sorted(datasets), jobs=sorted(jobs))
 
 
 class Remark(BaseModel):
@@ -42,7 +42,7 @@ class Remark(BaseModel):
 
 
 def review(text: str, policy: Policy, known: KnownNames | None) -> list[Remark]:
-    """`policy` is what `text` loaded as. Without `known`, patterns are not looked at."""
+    """Return remarks on a policy, which `text` loaded as. Without `known`, its patterns are not checked."""
     doubts = [*_bases(policy), *_tags(policy), *(_unmatched(policy, known) if known else ())]
     lines = lines_of(text, [place for place, _ in doubts])
     remarks = (Remark(line=line, problem=printable(problem)) for line, (_, problem) in zip(lines, doubts, strict=True))
@@ -57,7 +57,10 @@ def _suggestion(word: str, choices: Iterable[str], cutoff: float) -> str:
 def _bases(policy: Policy) -> Iterator[Doubt]:
     entries: list[tuple[KeyPath, str | None, str | None]] = [
         *((("jobs", pattern), job.purpose, job.legal_basis) for pattern, job in policy.jobs.items()),
-        *((("activities", index), one.purpose, one.legal_basis) for index, one in enumerate(policy.activities)),
+        *(
+            (("activities", index), activity.purpose, activity.legal_basis)
+            for index, activity in enumerate(policy.activities)
+        ),
     ]
     for place, purpose, basis in entries:
         if purpose in _PLACEHOLDERS:
@@ -73,7 +76,9 @@ def _tags(policy: Policy) -> Iterator[Doubt]:
             place = ("datasets", pattern, "tags", key)
             if key.lower() not in CLASSIFYING_KEYS and (hint := _suggestion(key.lower(), CLASSIFYING_KEYS, 0.8)):
                 yield place, f"the tag {key!r} classifies nothing{hint}"
-            yield from ((place, f"{one} is a placeholder; give the value") for one in values if one in _PLACEHOLDERS)
+            yield from (
+                (place, f"{value} is a placeholder; give the value") for value in values if value in _PLACEHOLDERS
+            )
 
 
 def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:

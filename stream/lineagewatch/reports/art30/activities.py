@@ -20,6 +20,7 @@ _FIELDS_BY_TAG = {
     "residency": "residency",
     "retention": "retention",
 }
+_SECONDS_IN = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _DISCLOSURE = ("recipients", "transfers", "security_measures")
 _RUNS = """
     SELECT job, count(*) AS total, count(*) FILTER (status = 'completed') AS completed,
@@ -93,7 +94,7 @@ def all_stated(values: Iterable[str], origin: Origin) -> list[Stated]:
     return [Stated(value=value, origin=origin) for value in values]
 
 
-def one_stated(value: str | None, origin: Origin | None) -> Stated | None:
+def stated_or_none(value: str | None, origin: Origin | None) -> Stated | None:
     return Stated(value=value, origin=origin) if value and origin else None
 
 
@@ -110,7 +111,7 @@ def read_activities(snapshot: Snapshot, with_orchestrators: bool = False) -> lis
             activity.runs, activity.dormant = Runs(**runs.get(name, [{}])[0]), name in dormant
             activity.model_versions = all_stated((row["value"] for row in models.get(name, ())), "emitted")
             earlier = all_stated((row["purpose"] for row in purposes.get(name, ())), "emitted")
-            activity.earlier_purposes = [one for one in earlier if one != activity.purpose]
+            activity.earlier_purposes = [purpose for purpose in earlier if purpose != activity.purpose]
             activities.append(activity)
     return activities + [_of_policy(listed, snapshot.policy) for listed in snapshot.policy.activities]
 
@@ -120,7 +121,7 @@ def standing_tags(snapshot: Snapshot) -> dict[str, list[Row]]:
 
 
 def categories(datasets: Iterable[str], tags: dict[str, list[Row]]) -> dict[str, list[Stated]]:
-    """What the datasets' tags say together, by field of Activity. `none` gives way to anything else."""
+    """Merge the datasets' tags, by field of Activity. The value `none` gives way to any other."""
     found: dict[str, dict[str, Origin]] = {field: {} for field in _FIELDS_BY_TAG.values()}
     for dataset in datasets:
         for tag in tags.get(dataset, ()):
@@ -143,11 +144,13 @@ def _of_job(job: Row, uses: list[Row], tags: dict[str, list[Row]]) -> Activity:
     said["retention"] += all_stated(map(_duration, expiries), "asserted")
     personal = {use["personal"] for use in uses}
     if personal != {False}:  # One dataset that is about nobody says nothing of the others.
-        said["subjects"] = [one for one in said["subjects"] if one.value.lower() != "none"]
+        said["subjects"] = [value for value in said["subjects"] if value.value.lower() != "none"]
     return Activity(
         name=job["name"],
         job=job["name"],
-        **{key: one_stated(job[key], job[f"{key}_origin"]) for key in ("domain", "owner", "purpose", "legal_basis")},
+        **{
+            key: stated_or_none(job[key], job[f"{key}_origin"]) for key in ("domain", "owner", "purpose", "legal_basis")
+        },
         legal_basis_valid=job["legal_basis_valid"],
         personal=True if True in personal else False if personal == {False} else None,
         **said,
@@ -168,7 +171,7 @@ def _periods(uses: list[Row], tags: dict[str, list[Row]]) -> list[StatedPeriod]:
     for dataset, seconds in {use["dataset"]: use["expires_seconds"] for use in uses}.items():
         said = categories([dataset], tags)["retention"]
         said += all_stated([] if seconds is None else [_duration(seconds)], "asserted")
-        periods += [StatedPeriod(dataset=dataset, **dict(one)) for one in said]
+        periods += [StatedPeriod(dataset=dataset, **dict(value)) for value in said]
     return periods
 
 
@@ -178,7 +181,7 @@ def _of_policy(listed: policy_model.ActivitySettings, policy: policy_model.Polic
     return Activity(
         name=listed.name,
         job=None,
-        **{key: one_stated(own[key], "asserted") for key in ("domain", "owner", "purpose", "legal_basis")},
+        **{key: stated_or_none(own[key], "asserted") for key in ("domain", "owner", "purpose", "legal_basis")},
         legal_basis_valid=valid_basis(listed.legal_basis) is not None,
         personal=True,
         **{key: all_stated(own[key], "asserted") for key in (*_FIELDS_BY_TAG.values(), "reads", "writes")},
@@ -192,33 +195,39 @@ def _disclosure(row: Row) -> Row:
         if row[key] is not None:
             said[key] = all_stated(row[key], "asserted")
     if row["transfers"] is not None:
-        said["transfers"] = [StatedTransfer(value=one["country"], origin="asserted", **one) for one in row["transfers"]]
+        said["transfers"] = [
+            StatedTransfer(value=transfer["country"], origin="asserted", **transfer) for transfer in row["transfers"]
+        ]
     return said
 
 
 def _duration(seconds: int) -> str:
-    size, unit = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if seconds % pair[0] == 0)
+    size, unit = next((size, unit) for size, unit in _SECONDS_IN if seconds % size == 0)
     return f"{seconds // size}{unit}"
 
 
 def purpose_reasons(activities: list[Activity], say: Words) -> list[Reason]:
-    """Where purposes and bases are not backed by a run. An activity on no personal data needs neither."""
-    jobs = [one for one in activities if one.job]
-    needing = [one for one in activities if one.personal is not False]
+    """List the purposes and legal bases that no run backs. An activity on no personal data needs neither."""
+    jobs = [activity for activity in activities if activity.job]
+    needing = [activity for activity in activities if activity.personal is not False]
     return [
-        reason("no_purpose", say("Activities without a purpose"), (one.name for one in needing if not one.purpose)),
+        reason(
+            "no_purpose",
+            say("Activities without a purpose"),
+            (activity.name for activity in needing if not activity.purpose),
+        ),
         reason(
             "no_legal_basis",
             say("Activities without a valid legal basis"),
-            (one.name for one in needing if not one.legal_basis_valid),
+            (activity.name for activity in needing if not activity.legal_basis_valid),
         ),
         reason(
             "asserted_purpose",
             say("Activities whose purpose or legal basis only the policy gives"),
             (
-                one.name
-                for one in jobs
-                if any(said and said.origin != "emitted" for said in (one.purpose, one.legal_basis))
+                activity.name
+                for activity in jobs
+                if any(said and said.origin != "emitted" for said in (activity.purpose, activity.legal_basis))
             ),
         ),
     ]

@@ -39,33 +39,45 @@ class Art30Record(ReportData):
 
 
 _ITEMS: dict[str, Callable[[Activity], object]] = {
-    "b": lambda one: one.purpose,
-    "c": lambda one: one.subjects and (one.data_categories or one.special_categories),
-    "d": lambda one: one.recipients is not None,
-    "e": lambda one: one.transfers is not None,
-    "f": lambda one: one.retention,
-    "g": lambda one: one.security_measures is not None,
+    "b": lambda activity: activity.purpose,
+    "c": lambda activity: activity.subjects and (activity.data_categories or activity.special_categories),
+    "d": lambda activity: activity.recipients is not None,
+    "e": lambda activity: activity.transfers is not None,
+    "f": lambda activity: activity.retention,
+    "g": lambda activity: activity.security_measures is not None,
 }
 
 
 def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
     activities = read_activities(snapshot)
-    jobs = {one.job for one in activities}
+    jobs = {activity.job for activity in activities}
     reasons = [
         *purpose_reasons(activities, say),
-        reason("unclassified", say("Unclassified datasets"), (name for one in activities for name in one.unclassified)),
+        reason(
+            "unclassified",
+            say("Unclassified datasets"),
+            (name for activity in activities for name in activity.unclassified),
+        ),
         reason(
             "asserted_classification",
             say("Activities with categories, residency or retention from the policy"),
-            (one.name for one in activities if one.job and _classified_by_policy(one)),
+            (activity.name for activity in activities if activity.job and _classified_by_policy(activity)),
         ),
-        reason("no_lineage", say("Activities without lineage"), (one.name for one in activities if not one.job)),
+        reason(
+            "no_lineage",
+            say("Activities without lineage"),
+            (activity.name for activity in activities if not activity.job),
+        ),
         reason(
             "no_datasets",
             say("Jobs that report no datasets"),
-            (one.name for one in activities if one.job and not one.reads and not one.writes),
+            (activity.name for activity in activities if activity.job and not activity.reads and not activity.writes),
         ),
-        reason("no_runs", say("Jobs with no run"), (one.name for one in activities if one.job and not one.runs.total)),
+        reason(
+            "no_runs",
+            say("Jobs with no run"),
+            (activity.name for activity in activities if activity.job and not activity.runs.total),
+        ),
     ]
     limit = say(
         "Controller, recipients, transfers and security measures always come from the policy, since no run reports "
@@ -77,7 +89,7 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
         controller=read_controller(snapshot),
         activities=activities,
         missing={
-            letter: [one.name for one in activities if one.personal is not False and not given(one)]
+            letter: [activity.name for activity in activities if activity.personal is not False and not given(activity)]
             for letter, given in _ITEMS.items()
         },
         orchestrators=[job for job in snapshot.values("SELECT name FROM jobs ORDER BY name") if job not in jobs],
@@ -87,14 +99,20 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
     )
 
 
-def _classified_by_policy(one: Activity) -> bool:
-    said = (*one.subjects, *one.data_categories, *one.special_categories, *one.residency, *one.retention)
+def _classified_by_policy(activity: Activity) -> bool:
+    said = (
+        *activity.subjects,
+        *activity.data_categories,
+        *activity.special_categories,
+        *activity.residency,
+        *activity.retention,
+    )
     return any(value.origin != "emitted" for value in said)
 
 
 def build(snapshot: Snapshot, say: Words) -> Report:
     record = read_record(snapshot, say)
-    rows = [_row(one, say) for one in record.activities]
+    rows = [_row(activity, say) for activity in record.activities]
     columns = [say("Activity"), *headings(say).values()]
     blocks: list[Table | Note] = [Table(columns, rows, say("No activity is known."), cards=True, main=True)]
     if record.orchestrators:
@@ -118,7 +136,7 @@ def build(snapshot: Snapshot, say: Words) -> Report:
 
 
 def headings(say: Words) -> dict[str, str]:
-    """By field of Activity, in the record's order."""
+    """Return the column headings by field of Activity, in the record's order."""
     return {
         "purpose": say("(b) Purpose"),
         "legal_basis": say("Legal basis"),
@@ -184,7 +202,7 @@ def _completeness(record: Art30Record, say: Words) -> Table:
         "f": labels["retention"],
         "g": labels["security_measures"],
     }
-    total = sum(one.personal is not False for one in record.activities)
+    total = sum(activity.personal is not False for activity in record.activities)
     rows = [
         [plain(items[letter]), count(total - len(lacking)), count(len(lacking), "warn" if lacking else "")]
         for letter, lacking in record.missing.items()
@@ -192,24 +210,24 @@ def _completeness(record: Art30Record, say: Words) -> Table:
     return Table([say("Item of Art. 30(1)"), say("Activities that state it"), say("Activities that lack it")], rows)
 
 
-def _row(one: Activity, say: Words) -> list[Cell]:
+def _row(activity: Activity, say: Words) -> list[Cell]:
     cells: dict[str, Cell] = {
-        "legal_basis": basis_cell(one, say),
-        "personal": personal_cell(one.personal, say),
-        "transfers": [Value(transfer.in_full, transfer.origin) for transfer in one.transfers or ()],
+        "legal_basis": basis_cell(activity, say),
+        "personal": personal_cell(activity.personal, say),
+        "transfers": [Value(transfer.in_full, transfer.origin) for transfer in activity.transfers or ()],
         "retention_by_dataset": [
             Value(f"{period.dataset}: {_in_words(period.value, say)}", period.origin)
-            for period in one.retention_by_dataset
+            for period in activity.retention_by_dataset
         ],
-        "unclassified": plain(*one.unclassified, tone="warn"),
-        "runs": _runs(one, say),
+        "unclassified": plain(*activity.unclassified, tone="warn"),
+        "runs": _runs(activity, say),
     }
     for field in headings(say).keys() - cells.keys():
-        cells[field] = stated(getattr(one, field))
+        cells[field] = stated(getattr(activity, field))
     for field in ("recipients", "transfers", "security_measures"):
-        if getattr(one, field) == []:
+        if getattr(activity, field) == []:
             cells[field] = plain(say("none"), origin="asserted")
-    if one.personal is not False:
+    if activity.personal is not False:
         for field in (
             "purpose",
             "legal_basis",
@@ -220,26 +238,28 @@ def _row(one: Activity, say: Words) -> list[Cell]:
             "security_measures",
         ):
             cells[field] = required(cells[field], say)
-        if not one.special_categories:
+        if not activity.special_categories:
             cells["data_categories"] = required(cells["data_categories"], say)
-    return [plain(one.name), *(cells[field] for field in headings(say))]
+    return [plain(activity.name), *(cells[field] for field in headings(say))]
 
 
 def _in_words(period: str, say: Words) -> str:
-    """`P14D` is `14 days (P14D)`. Other spellings stay as they are."""
+    """Spell out a period: `P14D` becomes `14 days (P14D)`. Other spellings stay as they are."""
     if not (match := re.fullmatch(r"P([0-9]+)([YMWD])", period)):
         return period
-    number, (one, several) = match[1], PERIOD_UNITS[match[2]]
-    return f"{number} {say(one if number == '1' else several)} ({period})"
+    number, (singular, plural) = match[1], PERIOD_UNITS[match[2]]
+    return f"{number} {say(singular if number == '1' else plural)} ({period})"
 
 
-def _runs(one: Activity, say: Words) -> Cell:
-    runs = one.runs
+def _runs(activity: Activity, say: Words) -> Cell:
+    runs = activity.runs
     if not runs.first or not runs.last:
-        return plain(say("no run was reported") if one.job else say("no lineage: listed in the policy"), tone="warn")
+        return plain(
+            say("no run was reported") if activity.job else say("no lineage: listed in the policy"), tone="warn"
+        )
     counts = say("{completed} completed, {failed} failed, {unfinished} unfinished", **dict(runs))
     span = (
         when(runs.first) if runs.total == 1 else say("{first} to {last}", first=when(runs.first), last=when(runs.last))
     )
-    stopped = say("It seems to have stopped running.") if one.dormant else None
+    stopped = say("It seems to have stopped running.") if activity.dormant else None
     return [*plain(counts, say("started {time}", time=span), origin="emitted"), *plain(stopped, tone="warn")]

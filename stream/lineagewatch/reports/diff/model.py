@@ -39,12 +39,12 @@ class Difference(BaseModel):
 
 
 def values_of(activity: Activity, field: str) -> list[Stated]:
-    """Empty where nobody said. Where the policy says that there are none, that is a value."""
+    """Return a field's values, or an empty list if nobody stated any. A stated "none" is a value."""
     said = getattr(activity, field)
     if said == [] and field in ("recipients", "transfers", "security_measures"):
         return [Stated(value="none", origin="asserted")]
     if field == "transfers":
-        return [Stated(value=one.in_full, origin=one.origin) for one in said or ()]
+        return [Stated(value=transfer.in_full, origin=transfer.origin) for transfer in said or ()]
     return [said] if isinstance(said, Stated) else list(said or ())
 
 

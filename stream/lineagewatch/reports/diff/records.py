@@ -9,13 +9,15 @@ from lineagewatch.reports.model import Stated
 
 
 def emitted_purposes(record: Art30Record) -> set[str]:
-    """Those that a job which still runs states today."""
-    running = (one.purpose for one in record.activities if not one.dormant)
+    """Return the purposes that are emitted by jobs that still run."""
+    running = (activity.purpose for activity in record.activities if not activity.dormant)
     return {purpose.value for purpose in running if purpose and purpose.origin == "emitted"}
 
 
 def compare(old: Art30Record, new: Art30Record) -> Iterator[Difference]:
-    before, after = ({(one.name, one.job): one for one in record.activities} for record in (old, new))
+    before, after = (
+        {(activity.name, activity.job): activity for activity in record.activities} for record in (old, new)
+    )
     for key, activity in after.items():
         if key not in before:
             yield _whole("new_activity", activity, [], values_of(activity, "purpose"))
@@ -37,21 +39,26 @@ def _changes(old: Activity, new: Activity, aliases: dict[str, str]) -> Iterator[
     for field in FIELDS:
         was, now = values_of(old, field), values_of(new, field)
         if field in ("reads", "writes"):  # A link that arrived since may have changed the name that is shown.
-            was = [Stated(value=aliases.get(one.value, one.value), origin=one.origin) for one in was]
-        lost = any(one.origin == "emitted" for one in was) and not any(one.origin == "emitted" for one in now)
-        if lost or {one.value for one in was} != {one.value for one in now}:
-            gone, come = [one for one in was if one not in now], [one for one in now if one not in was]
+            was = [Stated(value=aliases.get(stated.value, stated.value), origin=stated.origin) for stated in was]
+        lost = any(stated.origin == "emitted" for stated in was) and not any(
+            stated.origin == "emitted" for stated in now
+        )
+        if lost or {stated.value for stated in was} != {stated.value for stated in now}:
+            gone, come = (
+                [stated for stated in was if stated not in now],
+                [stated for stated in now if stated not in was],
+            )
             kind: DifferenceKind = "lost_evidence" if lost else "changed"
             yield Difference(kind=kind, activity=new.name, field=field, old=gone, new=come, owner=owner_of(new))
     if unclassified := sorted(
-        {one.value for one in (*old.reads, *old.writes)} & {*new.unclassified} - {*old.unclassified}
+        {stated.value for stated in (*old.reads, *old.writes)} & {*new.unclassified} - {*old.unclassified}
     ):
         names = [Stated(value=name, origin="emitted") for name in unclassified]
         yield Difference(kind="lost_evidence", activity=new.name, field="unclassified", new=names, owner=owner_of(new))
 
 
 def _no_longer_emitted(old: Art30Record, new: Art30Record) -> Iterator[Difference]:
-    """Purposes that the new record still lists, from the policy or for a job that has stopped."""
+    """Yield the purposes that no running job emits any more, but that the new record still lists."""
     gone = emitted_purposes(old) - emitted_purposes(new)
     for activity in new.activities:
         if activity.purpose and activity.purpose.value in gone:

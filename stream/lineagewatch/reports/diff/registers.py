@@ -22,11 +22,13 @@ class _Index:
     """Finds an activity by its name: in full, in any spelling, or without its namespace if only one has it."""
 
     def __init__(self, activities: list[Activity]) -> None:
-        self.names = [one.name for one in activities]
+        self.names = [activity.name for activity in activities]
         self._ways: list[dict[str, list[Activity]]] = [{}, {}, {}]
-        for one in activities:
-            for way, key in zip(self._ways, (one.name, folded(one.name), folded(split_name(one.name)[1])), strict=True):
-                way.setdefault(key, []).append(one)
+        for activity in activities:
+            for way, key in zip(
+                self._ways, (activity.name, folded(activity.name), folded(split_name(activity.name)[1])), strict=True
+            ):
+                way.setdefault(key, []).append(activity)
 
     def find(self, name: str) -> Activity | None:
         found = (
@@ -49,33 +51,33 @@ def compare(register: Register, record: Art30Record) -> Iterator[Difference]:
                 found.append(activity)
             elif name not in record.orchestrators:
                 yield at_row(kind="unknown_activity", activity=name, near=near(name, index.names))
-        covered.update(one.name for one in found)
-        yield from (at_row(kind="stopped_activity", activity=one.name) for one in found if one.dormant)
+        covered.update(activity.name for activity in found)
+        yield from (at_row(kind="stopped_activity", activity=activity.name) for activity in found if activity.dormant)
         for field in FIELDS:
             if field in entry.said and found:
                 # A row that stands for several jobs gives each its purpose, and all together their lists.
-                for group in [[one] for one in found] if field in _SINGLE else [found]:
+                for group in [[activity] for activity in found] if field in _SINGLE else [found]:
                     yield from _disagreement(entry, field, group, record, at_row)
         if purpose and folded(purpose[0].value) not in standing:
             yield at_row(kind="purpose_not_emitted", activity=", ".join(names), field="purpose", old=purpose)
-    for one in record.activities:
-        if one.name not in covered and one.personal is not False and not one.dormant:
-            said = values_of(one, "purpose")
+    for matched in record.activities:
+        if matched.name not in covered and matched.personal is not False and not matched.dormant:
+            said = values_of(matched, "purpose")
             yield Difference(
-                kind="unlisted_activity", activity=one.name, field="purpose", new=said, owner=owner_of(one)
+                kind="unlisted_activity", activity=matched.name, field="purpose", new=said, owner=owner_of(matched)
             )
 
 
 def _standing_purposes(record: Art30Record) -> set[str]:
-    """Those that are emitted, and those that have only ever stood in the policy."""
-    current = [one.purpose for one in record.activities if one.purpose and not one.dormant]
-    earlier = {purpose.value for one in record.activities for purpose in one.earlier_purposes}
+    """Return the purposes that are emitted, and those that have only ever stood in the policy."""
+    current = [activity.purpose for activity in record.activities if activity.purpose and not activity.dormant]
+    earlier = {purpose.value for activity in record.activities for purpose in activity.earlier_purposes}
     return set(map(folded, emitted_purposes(record) | ({purpose.value for purpose in current} - earlier)))
 
 
 def _dataset_meaning(known: list[Stated], aliases: dict[str, str]) -> Callable[[str], str]:
-    """People leave out the namespace."""
-    short = {split_name(one.value)[1].casefold(): one.value for one in known}
+    """Return a function from a typed dataset name to the full one. People leave out the namespace."""
+    short = {split_name(stated.value)[1].casefold(): stated.value for stated in known}
 
     def meaning(text: str) -> str:
         name = canonical(text)
@@ -87,19 +89,21 @@ def _dataset_meaning(known: list[Stated], aliases: dict[str, str]) -> Callable[[
 def _disagreement(
     entry: Entry, field: str, activities: list[Activity], record: Art30Record, at_row: Callable[..., Difference]
 ) -> Iterator[Difference]:
-    known = list(dict.fromkeys(value for one in activities for value in values_of(one, field)))
+    known = list(dict.fromkeys(value for activity in activities for value in values_of(activity, field)))
     meaning = _dataset_meaning(known, record.aliases) if field in ("reads", "writes") else meaning_of(field)
     claimed = (
-        [entry.text(field)] if field in _SINGLE else listed(entry.said[field], (one.value for one in known), meaning)
+        [entry.text(field)]
+        if field in _SINGLE
+        else listed(entry.said[field], (stated.value for stated in known), meaning)
     )
     claimed = [text for text in claimed if text] or ["none"]
-    ours, theirs = {meaning(one.value) for one in known}, set(map(meaning, claimed))
+    ours, theirs = {meaning(stated.value) for stated in known}, set(map(meaning, claimed))
     surplus = all_stated((text for text in claimed if meaning(text) not in ours), "declared")
-    lacking = [one for one in known if meaning(one.value) not in theirs]
+    lacking = [stated for stated in known if meaning(stated.value) not in theirs]
     if not known and theirs == {"none"}:
         return
     if surplus or (lacking and field not in _MAY_OMIT):
-        name = ", ".join(one.name for one in activities)
+        name = ", ".join(activity.name for activity in activities)
         yield at_row(
             kind="contradiction" if known else "unconfirmed", activity=name, field=field, old=surplus, new=lacking
         )

@@ -43,7 +43,7 @@ class Diff(ReportData):
 
 
 def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:
-    """The report, and how many differences it lists."""
+    """Return the report, and how many differences it lists."""
     if isinstance(new.content, Register):
         old, new = new, old
     if isinstance(new.content, Register):
@@ -51,16 +51,16 @@ def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:
     if isinstance(old.content, Register):
         found, old_scope, unread = registers.compare(old.content, new.content), None, old.content.unread
         more = Reason(code="register", text=say("Rows of a register kept by hand"), count=len(old.content.entries))
-        sides = [say("Register"), say("Record")]
+        old_label, new_label = say("Register"), say("Record")
     else:
         found, old_scope, unread = records.compare(old.content, new.content), old.content.scope, []
         text = say("Reasons why the old record does not stand on emitted evidence alone")
         more = Reason(code="old_record", text=text, count=len(old_scope.reasons))
-        sides = [say("Old"), say("New")]
+        old_label, new_label = say("Old"), say("New")
     scope = new.content.scope
     if more.count:
         scope = scope.model_copy(update={"emitted_only": False, "reasons": [more, *scope.reasons]})
-    differences = sorted(found, key=lambda one: get_args(DifferenceKind).index(one.kind))
+    differences = sorted(found, key=lambda difference: get_args(DifferenceKind).index(difference.kind))
     data = Diff(
         report="diff",
         scope=scope,
@@ -70,12 +70,12 @@ def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:
         differences=differences,
         not_compared=unread,
     )
-    summary: list[tuple[str, Cell]] = [(sides[0], plain(old.name)), (sides[1], plain(new.name))]
+    summary: list[tuple[str, Cell]] = [(old_label, plain(old.name)), (new_label, plain(new.name))]
     summary.append((say("Differences"), count(len(differences), "warn" if differences else "good")))
     if unread:
         summary.append((say("Not compared"), plain(", ".join(unread))))
-    columns = [say("Activity"), say("Finding"), say("Item"), *sides, say("Owner")]
-    table = Table(columns, [_row(one, say) for one in differences], say("No differences."), main=True)
+    columns = [say("Activity"), say("Finding"), say("Item"), old_label, new_label, say("Owner")]
+    table = Table(columns, [_row(difference, say) for difference in differences], say("No differences."), main=True)
     hint = Note(say("Of a list, only the values that differ are shown."), "quiet")
     sections = [
         Section(say("Summary"), [Facts(summary)]),
@@ -86,14 +86,14 @@ def build(old: Side, new: Side, say: Words) -> tuple[Report, int]:
     return assemble(say("Differences"), say("Record of processing activities"), sections, data, say), len(differences)
 
 
-def _row(one: Difference, say: Words) -> list[Cell]:
-    finding, tone = KINDS[one.kind]
-    near = say("similar: {names}", names=", ".join(one.near)) if one.near else None
+def _row(difference: Difference, say: Words) -> list[Cell]:
+    finding, tone = KINDS[difference.kind]
+    near = say("similar: {names}", names=", ".join(difference.near)) if difference.near else None
     return [
-        plain(one.activity),
+        plain(difference.activity),
         plain(say(finding), tone=tone),
-        plain(one.field and headings(say)[one.field]),
-        stated(one.old),
-        stated(one.new) or plain(near, tone="quiet"),
-        [*(plain(one.owner) or plain(say("not stated"), tone="quiet")), *plain(one.place, tone="quiet")],
+        plain(difference.field and headings(say)[difference.field]),
+        stated(difference.old),
+        stated(difference.new) or plain(near, tone="quiet"),
+        [*(plain(difference.owner) or plain(say("not stated"), tone="quiet")), *plain(difference.place, tone="quiet")],
     ]

@@ -68,7 +68,9 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         controller=read_controller(snapshot),
     )
     exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
-    exemptions = [[plain(one.dataset), plain(_explanation(one, say), origin=one.origin)] for one in exempt]
+    exemptions = [
+        [plain(verdict.dataset), plain(_explanation(verdict, say), origin=verdict.origin)] for verdict in exempt
+    ]
     legend = say(
         "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
         "An exempt one is under a legal hold or is not personal."
@@ -154,7 +156,10 @@ def _request(dossier: Dossier, say: Words) -> Facts:
                 [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],
             ),
             (say("Erased datasets"), plain(*erasure.erased)),
-            (say("Copies"), [Value(f"{states[one]} {say(one)}", tone=TONES[one]) for one in TONES if states[one]]),
+            (
+                say("Copies"),
+                [Value(f"{states[state]} {say(state)}", tone=TONES[state]) for state in TONES if states[state]],
+            ),
             (say("Owner"), plain(erasure.owner) or plain(say("not stated"), tone="quiet")),
         ]
     )
@@ -171,16 +176,16 @@ def _explanation(verdict: DatasetVerdict, say: Words) -> str:
 
 def _copies(erasure: ErasureReport, say: Words) -> Table:
     rows: list[list[Cell]] = []
-    for one in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
+    for verdict in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
         rows.append(
             [
-                plain(one.dataset),
-                [Value(say(one.state), one.origin, TONES[one.state])],
-                plain(_explanation(one, say)),
-                plain(one.evidence.job),
-                plain(one.evidence.run),
-                dated(one.evidence.time),
-                plain(path_of(one, " → ", "…")),
+                plain(verdict.dataset),
+                [Value(say(verdict.state), verdict.origin, TONES[verdict.state])],
+                plain(_explanation(verdict, say)),
+                plain(verdict.evidence.job),
+                plain(verdict.evidence.run),
+                dated(verdict.evidence.time),
+                plain(path_of(verdict, " → ", "…")),
             ]
         )
     columns = [say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")]

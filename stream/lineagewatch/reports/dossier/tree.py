@@ -22,23 +22,23 @@ def draw_tree(erasure: ErasureReport, say: Words) -> Figure:
     states = {verdict.dataset: verdict.state for verdict in erasure.datasets}
     names = dict.fromkeys(erasure.erased)
     sources: dict[str, str] = {}
-    for verdict in sorted(erasure.datasets, key=lambda one: (list(TONES).index(one.state), len(one.path))):
+    for verdict in sorted(erasure.datasets, key=lambda verdict: (list(TONES).index(verdict.state), len(verdict.path))):
         names.update(dict.fromkeys(verdict.path))
-        steps = pairwise(verdict.path[bool(verdict.path_omitted) :])
+        steps = pairwise(verdict.path[1:] if verdict.path_omitted else verdict.path)
         sources.update((target, source) for source, target in steps)
 
     def state(name: str) -> str:
         return say(states[name]) if name in states else say("passed it on")
 
-    nodes = [
-        Node(name, split_name(name)[1] or name, split_name(name)[0], state(name), states.get(name, ""), strong=erased)
-        for name in names
-        for erased in [name in erasure.erased]
-    ]
+    def node_of(name: str) -> Node:
+        namespace, short = split_name(name)
+        return Node(name, short or name, namespace, state(name), states.get(name, ""), strong=name in erasure.erased)
+
+    nodes = [node_of(name) for name in names]
     edges = [Edge(source, target) for target, source in sources.items()]
     picture = max(
         (lay_out(nodes, edges, _MOST_DRAWN, downward) for downward in (False, True)),
-        key=lambda one: min(1, _PAGE_WIDTH / one.width, _PAGE_HEIGHT / one.height),
+        key=lambda layout: min(1, _PAGE_WIDTH / layout.width, _PAGE_HEIGHT / layout.height),
     )
     caption = say("A thick border marks an erased dataset. Each arrow shows where a copy got the data.")
     if picture.nodes_left_out:

@@ -23,26 +23,31 @@ class Sheet(NamedTuple):
     rows: list[list[str]]
 
 
+class _Heading(NamedTuple):
+    field_count: int  # 0 if the sheet has no heading
+    row_index: int
+
+
 def _fields(row: Sequence[str]) -> set[str]:
     return {field for cell in row if len(cell) < 200 and (field := field_of(cell))}
 
 
-def _heading(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
-    """How many fields the likeliest heading row names, and its index."""
+def _heading(rows: Sequence[Sequence[str]]) -> _Heading:
+    """Find the likeliest heading row, which is the one that names the most fields."""
     found = [(_fields(row), index) for index, row in enumerate(rows[:_HEADING_WITHIN])]
-    usable = [(len(fields), index) for fields, index in found if len(fields) > 1 and fields & {"name", "job"}]
-    return max(usable, key=lambda pair: pair[0], default=(0, 0))
+    usable = [_Heading(len(fields), index) for fields, index in found if len(fields) > 1 and fields & {"name", "job"}]
+    return max(usable, key=lambda heading: heading.field_count, default=_Heading(0, 0))
 
 
 def csv_sheet(text: str, register: Register) -> Sheet:
-    """The delimiter is the one that gives the best heading."""
+    """Read CSV text as a sheet, with the delimiter that gives the best heading."""
 
     def rows(delimiter: str, strict: bool) -> Iterator[list[str]]:
         lines = StringIO(text.rstrip("\x1a"), newline="")
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     try:
-        delimiter = max(_DELIMITERS, key=lambda one: _heading(list(rows(one, False)))[0])
+        delimiter = max(_DELIMITERS, key=lambda candidate: _heading(list(rows(candidate, False))).field_count)
     except csv.Error as error:
         raise UserError(f"{register.file} is no readable CSV file: {error}") from None
     whole = 0
@@ -69,8 +74,10 @@ def workbook_sheets(content: bytes, register: Register) -> list[Sheet]:
             register.pass_over(one_line(sheet.title))
             continue
         # Formatting can reach to the sheet's last row, far below its last value.
+        # The public ways to iterate would create every cell down to there, so this reads the private `_cells`.
         filled = [place for place, cell in sheet._cells.items() if cell.value is not None]
-        height, width = (max((place[axis] for place in filled), default=1) for axis in (0, 1))
+        height = max((row for row, _ in filled), default=1)
+        width = max((column for _, column in filled), default=1)
         values = sheet.iter_rows(max_row=height, max_col=width, values_only=True)
         rows = [["" if value is None else str(value) for value in row] for row in values]
         for merged in sheet.merged_cells.ranges:  # A value that spans rows holds for each of them.
@@ -82,14 +89,14 @@ def workbook_sheets(content: bytes, register: Register) -> list[Sheet]:
 
 def read_sheets(sheets: Sequence[Sheet], register: Register) -> None:
     headings = [_heading(sheet.rows) for sheet in sheets]
-    if not any(fields for fields, _ in headings):
+    if not any(heading.field_count for heading in headings):
         raise UserError(
             f"{register.file} has no heading row: it needs a column `job` or `activity`, and another such as "
             "`purpose`, `legal basis` or `owner`"
         )
-    for sheet, (fields, index) in zip(sheets, headings, strict=True):
-        if fields:
-            _read_rows(sheet, index, register)
+    for sheet, heading in zip(sheets, headings, strict=True):
+        if heading.field_count:
+            _read_rows(sheet, heading.row_index, register)
         elif any(map(any, sheet.rows)):
             register.pass_over(sheet.name)
 
@@ -129,6 +136,6 @@ def _read_rows(sheet: Sheet, index: int, register: Register) -> None:
 
 
 def _is_remark(row: Sequence[str]) -> bool:
-    """A subtitle, a footnote or a total: one text by itself that is no job's name."""
+    """Tell whether the row is a total, or a lone text that is no job's name, such as a subtitle or footnote."""
     cells = [cell.strip() for cell in row if cell.strip()]
     return folded(cells[0]) in _TOTALS or (len(cells) == 1 and not re.fullmatch(r"\S+/\S+", cells[0]))

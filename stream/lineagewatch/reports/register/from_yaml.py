@@ -13,7 +13,10 @@ _NULL = "tag:yaml.org,2002:null"
 
 
 def read_yaml(text: str, register: Register) -> None:
-    """It reads nodes, not values, so that each entry has its line and `1.10` or `no` stays as it was typed."""
+    """Add the entries of a YAML text to the register.
+
+    It reads nodes, not values, so that each entry has its line and `1.10` or `no` stays as it was typed.
+    """
     try:
         for root in yaml.compose_all(text.rstrip("\x1a"), yaml.SafeLoader):
             if _is_policy(root):
@@ -44,12 +47,12 @@ def _entries(node: yaml.Node) -> Iterator[tuple[yaml.Node | None, yaml.Node]]:
 
 
 def _pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.Node, bool]]:
-    """Each key and value, and whether it is the entry's own. What `<<` brings in comes last."""
+    """Yield each key and value, and whether it is the entry's own. What `<<` brings in comes last."""
     yield from ((key, value, True) for key, value in node.value if key.value != "<<")
     for merged in (value for key, value in node.value if key.value == "<<"):
-        for one in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
-            if isinstance(one, yaml.MappingNode):
-                yield from ((key, value, False) for key, value, _ in _pairs(one))
+        for mapping in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+            if isinstance(mapping, yaml.MappingNode):
+                yield from ((key, value, False) for key, value, _ in _pairs(mapping))
 
 
 def _entry(name: yaml.Node | None, node: yaml.Node, register: Register) -> Entry:

@@ -25,7 +25,7 @@ _NONE = {"none", "keine", "kein", "no", "nein"}
 
 
 def _basis(text: str) -> str:
-    """A text that names two bases, or none, is left as it is."""
+    """Return the legal basis that the text names. A text that names two, or none, is only folded."""
     named = {"abcdef".index(letter.lower()) for letter in _ARTICLE_6.findall(text)}
     named.update(index for index, words in enumerate(_BASIS_WORDS) if re.search(words, folded(text)))
     negated = re.search(r"\b(no|not|without|ohne|keine?)\b", text, re.IGNORECASE)
@@ -51,7 +51,7 @@ def _singular(text: str) -> str:
 
 
 def meaning_of(field: str) -> Callable[[str], str]:
-    """What gives the same result for the spellings of one value of the field."""
+    """Return a function that gives the same result for all spellings of one value of the field."""
     special: dict[str, Callable[[str], str]] = {
         "legal_basis": _basis,
         "retention": _period,
@@ -63,7 +63,7 @@ def meaning_of(field: str) -> Callable[[str], str]:
 
 
 def listed(texts: Iterable[str], known: Iterable[str], meaning: Callable[[str], str]) -> list[str]:
-    """The values in cells that may each hold several. A separator within a `known` value separates nothing."""
+    """Split cells that may each hold several values. A separator within a `known` value separates nothing."""
     meanings, values = set(map(meaning, known)), []
     for text in texts:
         pieces = re.split(r"([;,|])", text)

@@ -38,7 +38,7 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 
 
 def folded(text: str) -> str:
-    """Without what people vary freely: letter case, umlauts, spaces and punctuation."""
+    """Strip the text of what people vary freely: letter case, umlauts, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold().translate(_UMLAUTS)))
 
 
@@ -47,7 +47,7 @@ _FIELDS = {folded(heading): name for name, headings in _HEADINGS.items() for hea
 
 @lru_cache(maxsize=1024)
 def field_of(heading: str) -> str | None:
-    """The field of Activity that a column or key stands for."""
+    """Return the field of Activity that a column or key stands for."""
     return _FIELDS.get(folded(_BRACKETED.sub("", heading)))
 
 

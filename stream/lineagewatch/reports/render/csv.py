@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"(^|[;,])(?=\s*[=+\-@])", re.MULTILINE)
 
 
 def render(report: Report) -> bytes:
-    """With a byte order mark and, in German, with semicolons: that is how Excel opens it by a double click."""
+    """Write CSV that Excel opens on a double click: with a byte order mark and, in German, with semicolons."""
     table = next(table for table in report.tables() if table.main)
     head, rows = flattened(table, report.say)
     text = StringIO()

@@ -29,7 +29,7 @@ def _escaped(text: str) -> str:
 
 
 def _cell(cell: Cell, say: Words) -> str:
-    return "<br>".join(_escaped(one.text) + (f" *({say(one.origin)})*" if one.origin else "") for one in cell)
+    return "<br>".join(_escaped(value.text) + (f" *({say(value.origin)})*" if value.origin else "") for value in cell)
 
 
 def _table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:

@@ -26,14 +26,16 @@ def page_data(report: Report) -> Part:
 
 
 def _cell(cell: Cell, say: Words) -> list[Part]:
-    return [{"text": one.text, "tone": one.tone, "origin": say(one.origin) if one.origin else ""} for one in cell]
+    return [
+        {"text": value.text, "tone": value.tone, "origin": say(value.origin) if value.origin else ""} for value in cell
+    ]
 
 
 def _widths(table: Table) -> list[float]:
-    """Each column's share of the page. A long text wraps, so it gets less than its length would ask for."""
+    """Return each column's share of the page. A long text wraps, so it gets less than its length asks for."""
     wishes = []
     for index, column in enumerate(table.columns):
-        longest = max((len(one.text) for row in table.rows for one in row[index]), default=0)
+        longest = max((len(value.text) for row in table.rows for value in row[index]), default=0)
         wishes.append((min(max(longest, *map(len, column.split())), 80) + 4) ** 0.7)
     return [round(100 * wish / sum(wishes), 1) for wish in wishes]
 

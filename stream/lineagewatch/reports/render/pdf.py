@@ -16,17 +16,17 @@ _LAST_LATIN_LETTER = "\u017f"
 def render(report: Report) -> bytes:
     fonts = typst.Fonts()
     data = json.dumps(page_data(report), ensure_ascii=False)
-    data = data.translate({ord(one): f"[U+{ord(one):04X}]" for one in _without_glyph(data, fonts)})
+    data = data.translate({ord(character): f"[U+{ord(character):04X}]" for character in _without_glyph(data, fonts)})
     with as_file(files(__package__).joinpath("report.typ")) as template:
         return typst.compile(template, font_paths=fonts, sys_inputs={"report": data})
 
 
 def _without_glyph(text: str, fonts: typst.Fonts) -> list[str]:
-    """What no font on this machine has would be an empty box. Only under PDF/A does Typst say which those are."""
-    unusual = sorted(one for one in set(text) if one > _LAST_LATIN_LETTER)
+    """Return the characters that no font on this machine has. Typst names them only under PDF/A."""
+    unusual = sorted(character for character in set(text) if character > _LAST_LATIN_LETTER)
     try:
         typst.compile(_PROBE, font_paths=fonts, sys_inputs={"text": "".join(unusual)}, pdf_standards="a-2b")
     except typst.TypstError as error:
         named = "".join(re.findall(r"the text (.+?) could not be displayed", error.diagnostic))
-        return [one for one in unusual if one in named or f"\\u{{{ord(one):x}}}" in named]
+        return [character for character in unusual if character in named or f"\\u{{{ord(character):x}}}" in named]
     return []

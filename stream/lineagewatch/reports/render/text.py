@@ -34,8 +34,8 @@ def show(report: Report, console: Console) -> None:
 
 def _cell(cell: Cell, say: Words) -> Text:
     return Text("\n").join(
-        Text.assemble((one.text, _STYLES[one.tone]), (f" [{say(one.origin)}]" if one.origin else "", "dim"))
-        for one in cell
+        Text.assemble((value.text, _STYLES[value.tone]), (f" [{say(value.origin)}]" if value.origin else "", "dim"))
+        for value in cell
     )
 
 

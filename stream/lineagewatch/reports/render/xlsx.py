@@ -52,7 +52,7 @@ def render(report: Report) -> bytes:
 
 def _add_table(book: Workbook, name: str, table: Table, report: Report) -> None:
     head, rows = flattened(table, report.say)
-    longest = (max((len(one.text) for row in rows for one in row[index]), default=0) for index in range(len(head)))
+    longest = (max((len(value.text) for row in rows for value in row[index]), default=0) for index in range(len(head)))
     widths = [
         min(max(length, *(len(word) + 3 for word in column.split())) + 2, _MAX_WIDTH)
         for length, column in zip(longest, head, strict=True)
@@ -81,7 +81,7 @@ class _Sheet:
     def add(self, row: Sequence[Cell], head: bool = False) -> None:
         self._rows += 1
         heights = (
-            sum(ceil((len(one.text) + 1) / width * 1.05) for one in cell)
+            sum(ceil((len(value.text) + 1) / width * 1.05) for value in cell)
             for cell, width in zip(row, self._widths, strict=False)
         )
         self.cells.row_dimensions[self._rows].height = min(_LINE * max((1, *heights)) + 2, _MAX_HEIGHT)
@@ -94,7 +94,7 @@ class _Sheet:
         made = WriteOnlyCell(self.cells, (text or None) if first.number is None else first.number)
         if isinstance(made.value, str):
             made.data_type = "s"  # openpyxl takes `=...` for a formula, and `#N/A` for an error.
-        tones = {one.tone for one in cell}
+        tones = {value.tone for value in cell}
         made.style = "head" if head else f"value {first.tone if len(tones) == 1 else ''}"
         if text.startswith(("=", "+", "-", "@")):
             made.quotePrefix = True  # It stays text when somebody edits the cell.

@@ -9,7 +9,7 @@ import duckdb
 
 
 def literal(text: object) -> str:
-    """For the statements that take no parameters."""
+    """Quote the text as an SQL literal, for the statements that take no parameters."""
     return "'" + str(text).replace("'", "''") + "'"
 
 

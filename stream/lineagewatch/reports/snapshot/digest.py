@@ -22,7 +22,7 @@ def content_hash(database: DuckDBPyConnection) -> str:
 
 
 def trail_hash(database: DuckDBPyConnection) -> str:
-    """It covers the content hash too, and so the whole snapshot."""
+    """Return the trail's hash. It covers the content hash too, and so the whole snapshot."""
     return _hash(database, (*TRAIL, _TRAIL_OF_MANIFEST))
 
 
@@ -31,7 +31,7 @@ def _hash(database: DuckDBPyConnection, tables: Iterable[SnapshotTable]) -> str:
 
 
 def _of_rows(database: DuckDBPyConnection, table: SnapshotTable) -> str:
-    """The hash of the rows' hashes in sorted order. Piles by first byte keep that to 32 bytes a row."""
+    """Hash the rows' hashes in sorted order. They are bucketed by first byte, to hold only 32 bytes a row."""
     piles = [bytearray() for _ in range(256)]
     result = database.execute(f'SELECT {table.select("epoch_us")} FROM "{table.name}"')
     while rows := result.fetchmany(2048):

@@ -69,7 +69,7 @@ def add_alerts(spool: RowSpool, engine: Engine) -> None:
 
 
 def add_history(spool: RowSpool, history: Iterable[AlertChange], until: int) -> None:
-    """A change that the topic holds twice is listed once."""
+    """Add the alerts' history to the spool. A change that the topic holds twice is listed once."""
     last: dict[str, tuple[int, int]] = {}
     for change in history:
         alert, time = change.alert, from_datetime(change.time)

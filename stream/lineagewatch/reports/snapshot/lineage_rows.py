@@ -114,7 +114,10 @@ def _first(emitted: str | None, asserted: str | None) -> Said:
 
 
 def _stated(engine: Engine, job: str) -> tuple[str | None, str, str]:
-    """Run id, purpose and basis. Where the rule judges no run yet, the newest run speaks, or else a JobEvent."""
+    """Return the run id, purpose and legal basis that hold for a job.
+
+    Where the rule judges no run yet, they come from the newest run, or else from a JobEvent.
+    """
     store = engine.store
     if run := judged_run(store, job, engine.now, engine.policy.grace)[0] or next(store.runs_of(job), None):
         return run.id, *stated_purpose(store, run)
@@ -124,7 +127,9 @@ def _stated(engine: Engine, job: str) -> tuple[str | None, str, str]:
 
 def _domain(engine: Engine, job: str, settings: JobSettings) -> Said:
     namespace = split_name(job)[0].casefold()
-    listed = (one for one in engine.policy.domains if one.casefold() in (namespace, namespace.rpartition(".")[2]))
+    listed = (
+        domain for domain in engine.policy.domains if domain.casefold() in (namespace, namespace.rpartition(".")[2])
+    )
     if asserted := settings.domain or next(listed, None):
         return asserted, "asserted"
     graph = engine.graph

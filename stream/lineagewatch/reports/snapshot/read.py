@@ -29,12 +29,15 @@ def parquet_file(folder: Path, table: SnapshotTable) -> Path:
 
 
 def parquet_rows(folder: Path, table: SnapshotTable) -> str:
-    """DuckDB would take brackets in a path for a pattern, and `key=value` folders for columns."""
+    """Return SQL that reads one table of a Parquet snapshot.
+
+    Left to itself, DuckDB would take brackets in the path for a pattern, and `key=value` folders for columns.
+    """
     return f"read_parquet({literal(glob.escape(str(parquet_file(folder, table))))}, hive_partitioning = false)"
 
 
 def is_snapshot(path: Path) -> bool:
-    """By its looks alone."""
+    """Tell whether the path looks like a snapshot, without opening it as one."""
     if path.is_dir():
         return parquet_file(path, MANIFEST).exists()
     try:
@@ -64,7 +67,7 @@ class Snapshot:
             raise UserError(f"the manifest of {path} is damaged at {error.errors()[0]['loc'][0]}") from None
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
-        """Times come with their zone, which is UTC."""
+        """Return the query's rows as dicts. Times come with their zone, which is UTC."""
         result = self._database.execute(query, parameters)
         names = [column[0] for column in result.description]
         return [
@@ -76,14 +79,14 @@ class Snapshot:
         ]
 
     def grouped(self, key: str, query: str, *parameters: object) -> dict[str, list[Row]]:
-        """The rows by their column `key`, which is taken out of them."""
+        """Return the query's rows grouped by the column `key`, which is taken out of them."""
         groups: dict[str, list[Row]] = {}
         for row in self.rows(query, *parameters):
             groups.setdefault(row.pop(key), []).append(row)
         return groups
 
     def values(self, query: str, *parameters: object) -> list[Any]:
-        """The first column."""
+        """Return the first column of the query's rows."""
         return [row[0] for row in self._database.execute(query, parameters).fetchall()]
 
     @cached_property
@@ -103,14 +106,14 @@ class Snapshot:
         )
 
     def find_dataset(self, written: str) -> str:
-        """The dataset that a person means by any of its spellings or aliases."""
+        """Return the dataset that a person means by any of its spellings or aliases."""
         for name in (printable(written), canonical(printable(written.strip()))):
             if found := self.values("SELECT name FROM datasets WHERE name = $1 OR list_contains(aliases, $1)", name):
                 return str(found[0])
         raise unknown("dataset", written, self.values("SELECT name FROM datasets ORDER BY name"))
 
     def faults(self) -> list[str]:
-        """Where it is no longer what its manifest says."""
+        """List the ways in which the snapshot differs from what its manifest says."""
         faults = []
         for table in TABLES:
             found = {row["column_name"]: row["column_type"] for row in self.rows(f'DESCRIBE "{table.name}"')}
@@ -131,7 +134,7 @@ class Snapshot:
 
 @contextmanager
 def open_snapshot(path: Path) -> Iterator[Snapshot]:
-    """Read-only. A snapshot may come from anybody, so its views can reach no other file."""
+    """Open a snapshot read-only. It may come from anybody, so its views can reach no other file."""
     if not is_snapshot(path):
         raise UserError(f"{path} is no Lineagewatch snapshot" if path.exists() else f"{path} does not exist")
     try:

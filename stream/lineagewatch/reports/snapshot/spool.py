@@ -26,7 +26,7 @@ class RowSpool:
         self._files = {table.name: spool_file(folder, table.name).open("wb") for table in TABLES}
 
     def add(self, table: str, /, **row: object) -> None:
-        """Times are microseconds."""
+        """Add a row to a table. Times are given in microseconds."""
         if row.keys() != _COLUMNS[table]:
             raise KeyError(f"a row of {table} has the wrong columns: {row.keys() ^ _COLUMNS[table]}")
         self._files[table].write(_encode(row) + b"\n")

@@ -27,11 +27,11 @@ class SnapshotTable:
 
     @cached_property
     def columns(self) -> dict[str, str]:
-        """Each name with its SQL type."""
+        """Return each column's name with its SQL type."""
         return {name: _TYPES[kind] for name, _, kind in (column.partition(":") for column in self.layout.split())}
 
     def select(self, times: str) -> str:
-        """A select list that passes each time through the SQL function `times`."""
+        """Return a select list that passes each time column through the SQL function `times`."""
         return ", ".join(
             f'{times}("{name}")' if kind == "TIMESTAMP" else f'"{name}"' for name, kind in self.columns.items()
         )

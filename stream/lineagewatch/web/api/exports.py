@@ -51,8 +51,8 @@ def report(
     )
     if needed and not subject:
         raise UserError(f"the report `{report}` needs the parameter `{needed}`")
-    wanted = ReportRequest(name=report, form=form, language=lang, subject=subject)
-    return _download(monitor, as_of, wanted, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
+    request = ReportRequest(name=report, form=form, language=lang, subject=subject)
+    return _download(monitor, as_of, request, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def _turn() -> Iterator[None]:
 
 
 def _download(
-    monitor: Monitor, as_of: str | None, wanted: ReportRequest | None, title: str, suffix: str, media_type: str
+    monitor: Monitor, as_of: str | None, request: ReportRequest | None, title: str, suffix: str, media_type: str
 ) -> StreamingResponse:
     try:
         moment = parse_moment(as_of) if as_of else None
@@ -75,7 +75,7 @@ def _download(
         raise UserError(f"as_of: {error}") from None
     with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         out = Path(folder, "export" + suffix)
-        now = _make(monitor, moment, wanted, out)
+        now = _make(monitor, moment, request, out)
         size, file = out.stat().st_size, out.open("rb")  # It outlives its folder, until it is closed.
 
     def chunks() -> Iterator[bytes]:
@@ -87,19 +87,25 @@ def _download(
     return StreamingResponse(chunks(), media_type=media_type, headers=headers)
 
 
-def _make(monitor: Monitor, as_of: int | None, wanted: ReportRequest | None, out: Path) -> int:
-    """Returns the export's clock."""
+def _make(monitor: Monitor, as_of: int | None, request: ReportRequest | None, out: Path) -> int:
+    """Write the export to `out`, and return the time at which it was judged."""
     waiting, history = monitor.status().waiting_for, out.with_name("history.ndjson")
-    with monitor.cut(as_of) as cut:
+    with monitor.cut(as_of) as checkpoint:
         with history.open("w", encoding="utf-8") as lines:
-            lines.writelines(change.model_dump_json() + "\n" for change in (() if wanted else monitor.history()))
+            lines.writelines(change.model_dump_json() + "\n" for change in (() if request else monitor.history()))
         gaps = [f"The monitor had not caught up, so the latest events may be missing: {waiting}"] if waiting else []
         try:
             run_export(
                 ExportJob(
-                    store=cut.path, policy=cut.policy, now=cut.now, history=history, gaps=gaps, report=wanted, out=out
+                    store=checkpoint.path,
+                    policy=checkpoint.policy,
+                    now=checkpoint.now,
+                    history=history,
+                    gaps=gaps,
+                    report=request,
+                    out=out,
                 )
             )
         except ChildProcessError as error:
             raise Unavailable(f"{error}: see the monitor's log, and whether it has memory to spare") from None
-        return cut.now
+        return checkpoint.now

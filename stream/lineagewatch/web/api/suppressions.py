@@ -46,7 +46,7 @@ def silence(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) ->
 def _handle(monitor: Monitor, action: Literal["ack", "silence"], fingerprint: str, body: HandlingRequest) -> Handled:
     now = wall_clock()
     until = now + _LASTS[action] if body.until is None else _end(body.until, now)
-    if (alert := next((one for one in monitor.alerts() if one.fingerprint == fingerprint), None)) is None:
+    if (alert := next((firing for firing in monitor.alerts() if firing.fingerprint == fingerprint), None)) is None:
         raise HTTPException(404, f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
     by, reason = printable(body.by), printable(body.reason)
     monitor.record(AlertCommand(now, action, fingerprint, by, reason, until, alert.severity))

@@ -37,7 +37,7 @@ _templates.filters |= {
 
 
 class Links:
-    """Addresses within the site, which a proxy may serve under the path of the external URL."""
+    """Builds addresses within the site, which a proxy may serve under the path of the external URL."""
 
     def __init__(self, request: Request) -> None:
         settings: WebSettings = request.app.state.settings
@@ -45,20 +45,20 @@ class Links:
 
     def __call__(self, path: str, /, **params: Any) -> str:
         query = urlencode({key: value for key, value in params.items() if value not in (None, "")}, doseq=True)
-        return f"{self._prefix}{path}{'?' * bool(query)}{query}"
+        return f"{self._prefix}{path}?{query}" if query else f"{self._prefix}{path}"
 
     def to(self, page: str, name: str) -> str:
-        """Names go in the query, where no slash or dot means anything."""
+        """Return the address of a named thing's page. The name goes in the query, where slashes and dots are safe."""
         return self(f"/{page}", **{_KEY_OF_PAGE[page]: name})
 
     def after(self, cursor: str | None) -> str:
-        """This page, further on."""
+        """Return the address of this list's next page."""
         given = self._request.query_params
         return self(self._request.url.path, **{**{key: given.getlist(key) for key in given}, "after": cursor})
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """Every page warns of what its `basis` lacks. Give the answer's own, where there is one."""
+    """Render a page, with a warning if it may be incomplete. Pass the answer's own `basis` where there is one."""
     monitor = request.app.state.monitor
     common = {
         "basis": MonitorSource(monitor).basis(),

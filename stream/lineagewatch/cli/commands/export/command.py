@@ -71,7 +71,7 @@ def verify(
         raise UserError("--expect needs at least the first 16 digits of a hash")
     with open_snapshot(path) as opened:
         manifest, faults = opened.manifest, opened.faults()
-    if expect and not any(one.startswith(expect) for one in (manifest.content_hash, manifest.trail_hash)):
+    if expect and not any(digest.startswith(expect) for digest in (manifest.content_hash, manifest.trail_hash)):
         faults.append("neither of its hashes is the one that was expected")
     fields, console = manifest.model_dump(mode="json"), terminal()
     if output is Format.JSON:

@@ -31,7 +31,7 @@ LanguageOption = Annotated[Language, typer.Option("--lang", help="The language o
 
 
 def check_place(out: Path, sources: list[Path] | None) -> None:
-    """Before the work, which may be long."""
+    """Refuse an output path that cannot be used. Call it before the work, which may take long."""
     if not out.resolve().parent.is_dir():
         raise UserError(f"cannot write {out}: the folder {out.parent} does not exist")
     if any(out.resolve() == source.resolve() for source in sources or ()):

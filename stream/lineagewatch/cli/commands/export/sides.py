@@ -20,7 +20,10 @@ _REPORT = re.compile(rb'\s*\{\s*"report":\s*"(\w+)",\s*"version":\s*(\d+)')
 
 
 def read_sides(old: str, new: str | None, options: SnapshotSource, say: Words) -> tuple[Side, Side]:
-    """`--policy` holds for each side that is event files, and `--as-of` for those and for a monitor."""
+    """Read the two sides of a comparison.
+
+    `--policy` holds for each side that is event files, and `--as-of` for those and for a monitor.
+    """
     if new is not None and options.paths:
         raise UserError("give NEW or --from, not both")
     sources = [_named(old, options), options if new is None else _named(new, options)]
@@ -29,7 +32,8 @@ def read_sides(old: str, new: str | None, options: SnapshotSource, say: Words) -
         replace(options, paths=None).check()
     if options.as_of and not judged and all(source.paths for source in sources):
         raise UserError("--as-of is for event files and monitors")
-    return _read(sources[0], say), _read(sources[1], say)
+    old_source, new_source = sources
+    return _read(old_source, say), _read(new_source, say)
 
 
 def _named(side: str, options: SnapshotSource) -> SnapshotSource:

@@ -28,7 +28,7 @@ class SnapshotSource:
         return bool(self.paths) and not any(map(is_snapshot, self.paths or ()))
 
     def check(self) -> None:
-        """Refuse the options that would be passed over in silence. Those from the environment may be."""
+        """Refuse typed options that this source would ignore. Those from the environment are let through."""
         check_one_source(self.paths, self.url)
         if self.is_events:
             return
@@ -41,7 +41,7 @@ class SnapshotSource:
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
-        """Open, and known to be what its manifest says."""
+        """Yield the source as an open snapshot that has been checked against its manifest."""
         self.check()
         as_of = moment(self.as_of, "--as-of")
         with TemporaryDirectory(prefix="lineagewatch-") as folder:
