@@ -1,9 +1,11 @@
 import os
+import sys
 from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lineagewatch.cli.main import main
 from tests.support.kafka import Broker
 
 settings.register_profile(
@@ -26,6 +28,28 @@ def brokers(tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("kafka")).start()
     yield broker.address
     broker.kill()
+
+
+@pytest.fixture(scope="module")
+def shop_site():
+    """An HTTP client of a server that holds the events of tests/queries/shop.py."""
+    from tests.web.support import site  # Tests without a server need not wait for FastAPI to load.
+
+    with site() as client:
+        yield client
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run `lineagewatch` in this process. A call returns the exit code, the output and the errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lineagewatch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -3,19 +3,17 @@ import shutil
 
 import duckdb
 import pytest
-import yaml
 
 from lineagewatch.reports.snapshot.write import write_snapshot
 from tests.reports import shop
 from tests.reports.support import SAMPLES
-from tests.support.events import at, judged, write_events
+from tests.support.events import at, judged, write_inputs
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
-    write_events(folder / "events.ndjson", shop.events())
-    (folder / "policy.yaml").write_text(yaml.safe_dump(shop.POLICY, sort_keys=False))
+    write_inputs(folder, shop.events(), shop.POLICY)
     write_snapshot(judged(shop.events(), shop.POLICY, 120), folder / "shop.duckdb")
     return folder
 

@@ -6,6 +6,7 @@ from mcp import Client, StdioServerParameters
 
 from lineagewatch.mcp import server
 from tests.queries import shop
+from tests.queries.support import source_of
 from tests.support.programs import LINEAGEWATCH, corpus
 from tests.web.support import site
 
@@ -50,7 +51,7 @@ def test_every_tool_only_reads_and_answers(shop_files):
 
 def test_a_long_erasure_keeps_its_open_verdicts(monkeypatch):
     monkeypatch.setattr(server, "_MOST_LISTED", 2)
-    with shop.estate_of(shop.events(), shop.POLICY) as estate:
+    with source_of(shop.events(), shop.POLICY) as estate:
         tools = server.new_server(lambda question: question.ask(estate))
         _, [result] = call(tools, ("get_erasure_status", {"id": shop.REQUEST}))
     assert {one["state"] for one in result.structured_content["datasets"]} == {"stale", "unverified"}

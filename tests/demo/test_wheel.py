@@ -1,5 +1,4 @@
 import re
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -7,15 +6,9 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, run
 
 PACKAGES = ("lineagewatch", "lineagewatch_demo", "lineagewatch_emit", "lineagewatch_runbooks", "lineagewatch_topics")
-
-
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def install_wheel(folder):

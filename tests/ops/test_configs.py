@@ -10,7 +10,7 @@ import pytest
 from lineagewatch.policy.load import load_policy
 from lineagewatch.rules.registry import Kind
 from lineagewatch.service.settings import Settings, load_settings
-from tests.support.programs import ROOT, require
+from tests.support.programs import ROOT, require, run
 from tests.support.stack import OPS, read_yaml
 
 ROUTING = OPS / "alertmanager" / "alertmanager.yml"
@@ -20,9 +20,7 @@ SERVICES = read_yaml(ROOT / "compose.yaml")["services"]
 
 def output(program, *arguments, **options):
     require(program)
-    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return run(program, *map(str, arguments), cwd=ROOT, **options)
 
 
 def test_promtool_takes_the_config_and_every_rule_passes_its_cases():

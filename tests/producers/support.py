@@ -14,7 +14,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from lineagewatch_emit.courier import stop_couriers
+from tests.support.events import write_events
 from tests.support.programs import LINEAGEWATCH, ROOT, wait_for
+from tests.support.programs import run as run
 
 EMIT = str(Path(sys.executable).with_name("lineagewatch-emit"))
 
@@ -75,12 +77,6 @@ def recipe(name, folder, brokers, topic):
         file.write_text(file.read_text().replace("localhost:9092", brokers).replace("openlineage.events", topic))
 
 
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
-
-
 class Topic:
     """A new topic with one partition."""
 
@@ -114,7 +110,7 @@ class Report:
     """What `lineagewatch check` concludes from the events, with no time allowed for anything."""
 
     def __init__(self, events, policy=None, *options):
-        Path("checked.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+        write_events(Path("checked.jsonl"), events)
         settings = yaml.safe_load(Path(policy).read_text()) if policy else {}
         settings |= {"grace": "0s", "erasure": settings.get("erasure", {}) | {"warn_after": "0s"}}
         Path("checked.yaml").write_text(yaml.safe_dump(settings))

@@ -1,9 +1,7 @@
-"""A small estate with column lineage, one alert of each kind, and an erasure with every verdict."""
+"""A small shop with column lineage, one alert of each kind, and an erasure with every verdict."""
 
-from contextlib import contextmanager
-
-from lineagewatch.queries.source import FileSource
-from tests.support.events import dataset, erase, identity, judged, run
+from tests.support.events import dataset, erase, run
+from tests.support.facets import lineage, owned, schema, source
 
 CUSTOMER = {"subject_type": "customer"}
 PURPOSE = ("billing", "contract")
@@ -14,24 +12,6 @@ POLICY = {
         "wh/segments": {"tags": {"subject_type": "none", "domain": "marketing"}},
     }
 }
-
-
-def schema(**types):
-    return {"fields": [{"name": name, "type": kind} for name, kind in types.items()]}
-
-
-def source(name, column, how="copy"):
-    step = {"type": "INDIRECT" if how == "filter" else "DIRECT", "masking": how == "mask"}
-    return {**identity(name, "wh"), "field": column, "transformations": [step]}
-
-
-def lineage(rows=(), **columns):
-    """Each keyword is an output column with its sources. `rows` are those that shape the whole output."""
-    return {"fields": {name: {"inputFields": sources} for name, sources in columns.items()}, "dataset": list(rows)}
-
-
-def owned(owner):
-    return {"owners": [{"name": owner}]}
 
 
 def _loads(start):
@@ -72,9 +52,3 @@ def events():
         *_loads(11),
         *run("audience", 13, ["segments"], [audience], purpose=PURPOSE),
     ]
-
-
-@contextmanager
-def estate_of(events, policy=None, **options):
-    with judged(events, policy, **options) as engine:
-        yield FileSource(engine)

@@ -2,7 +2,7 @@ import pytest
 
 from lineagewatch.queries.catalog.datasets import DatasetQuestion, DatasetsQuestion
 from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
-from tests.queries.shop import estate_of
+from tests.queries.support import source_of
 from tests.support.events import dataset, run
 
 
@@ -42,13 +42,13 @@ def test_tags_say_where_they_came_from_and_whether_they_count(estate):
 
 def test_a_dataset_that_only_column_lineage_names_is_shown():
     named = {"fields": {"x": {"inputFields": [{"namespace": "wh", "name": "hidden", "field": "x"}]}}}
-    with estate_of(run("j", 1, writes=[dataset("b", columnLineage=named)])) as estate:
+    with source_of(run("j", 1, writes=[dataset("b", columnLineage=named)])) as estate:
         assert [one.job for one in DatasetQuestion(name="wh/hidden").ask(estate).readers] == ["etl/j"]
 
 
 def test_a_job_shows_its_runs_and_the_origin_of_its_purpose():
     events = run("j", 1, ["a"], ["b"]) + run("j", 2, ["c"], state="FAIL") + run("other", 1)
-    with estate_of(events, {"jobs": {"etl/j": {"purpose": "audit"}}}) as estate:
+    with source_of(events, {"jobs": {"etl/j": {"purpose": "audit"}}}) as estate:
         job = JobQuestion(name="etl/j").ask(estate)
         assert [one.job for one in JobsQuestion(q="oth").ask(estate).jobs] == ["etl/other"]
     assert (job.purpose.value, job.purpose.origin, job.legal_basis) == ("audit", "asserted", None)

@@ -4,8 +4,9 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.queries.lineage.consumers import Column, ConsumersQuestion
 from lineagewatch.queries.lineage.impact import impact_of
 from lineagewatch.queries.lineage.proposal import read_proposal
-from tests.queries.shop import estate_of, lineage, source
+from tests.queries.support import source_of
 from tests.support.events import dataset, run
+from tests.support.facets import lineage, source
 
 PRESENT = {"id": "int", "iban": "varchar(34)", "country": "varchar", "note": "text"}
 
@@ -42,7 +43,7 @@ def test_without_a_present_schema_the_used_columns_must_stay(estate):
 def test_one_output_without_column_lineage_leaves_a_reader_unknown():
     traced = dataset("b", columnLineage=lineage(x=[source("a", "x")]))
     events = run("partly", 1, ["a"], [traced, "c"]) + run("report", 1, ["a"]) + run("report", 2, ["b"])
-    with estate_of(events) as estate:
+    with source_of(events) as estate:
         readers = judge(estate, "wh/a", {"x": "int"}).readers
     assert [(one.verdict, one.columns, one.in_last_run) for one in readers] == [
         ("unknown", ["x"], True),

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from lineagewatch.common.errors import NotFound, UserError
 from lineagewatch.common.graphs import reachable
-from lineagewatch.queries import source as estates
+from lineagewatch.queries import source as query_source
 from lineagewatch.queries.lineage.question import DownstreamQuestion, UpstreamQuestion
-from tests.queries.shop import estate_of, lineage, schema, source
+from tests.queries.support import source_of
 from tests.support.events import dataset, rebuild, run
+from tests.support.facets import lineage, schema, source
 
 CSV = "file://localhost/out/accounts.csv"
 
@@ -25,7 +26,7 @@ def trails(estate, name, column, question=DownstreamQuestion):
 def test_pages_list_each_reachable_dataset_once_in_order_whatever_the_cycles(pairs):
     pairs = {(0, 1), *pairs}
     events = [event for a, b in pairs for event in run(f"j{a}{b}", 1, [f"t{a}"], [f"t{b}"])]
-    with estate_of(events) as estate:
+    with source_of(events) as estate:
         for question, edges in ((DownstreamQuestion, pairs), (UpstreamQuestion, {(b, a) for a, b in pairs})):
             pages = [question(dataset="wh/t0", limit=2).ask(estate)]
             while pages[-1].next:
@@ -65,7 +66,7 @@ def test_a_cursor_from_nowhere_is_refused(estate):
 
 def test_a_long_walk_lets_go_of_the_engine_between_datasets(estate, monkeypatch):
     expected, turns, reading = DownstreamQuestion(dataset="wh/accounts").ask(estate), [], estate.reading
-    monkeypatch.setattr(estates, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(query_source, "_TURN_SECONDS", -1)
     monkeypatch.setattr(estate, "reading", lambda: turns.append(1) or reading())
     assert DownstreamQuestion(dataset="wh/accounts").ask(estate) == expected
     assert len(turns) > 2 * expected.total
@@ -103,7 +104,7 @@ def test_one_unmasked_way_makes_a_column_unmasked():
     masked, plain = (dataset("b", columnLineage=lineage(x=[source("a", "x", how)])) for how in ("mask", "copy"))
     onward = dataset("c", columnLineage=lineage(x=[source("b", "x")]))
     events = run("mask", 1, ["a"], [masked]) + run("copy", 1, ["a"], [plain]) + run("on", 2, ["b"], [onward])
-    with estate_of(events) as estate:
+    with source_of(events) as estate:
         assert trails(estate, "wh/a", "x") == {"wh/b": ["x (masked by etl/mask, but also unmasked)"], "wh/c": ["x"]}
 
 
@@ -119,18 +120,18 @@ def test_one_unmasked_way_makes_a_column_unmasked():
 )
 def test_missing_column_lineage_never_ends_a_trail(facets):
     onward = dataset("c", columnLineage=lineage(z=[source("b", "y")]))
-    with estate_of(run("j", 1, ["a", "other"], [dataset("b", **facets)]) + run("k", 2, ["b"], [onward])) as estate:
+    with source_of(run("j", 1, ["a", "other"], [dataset("b", **facets)]) + run("k", 2, ["b"], [onward])) as estate:
         assert trails(estate, "wh/a", "x") == {name: ["known only at dataset level"] for name in ("wh/b", "wh/c")}
 
 
 def test_column_lineage_may_use_short_names_nested_fields_and_cycles():
     made = dataset("db.main.b", columnLineage=lineage(city=[source("main.a", "address.city"), source("b", "city")]))
-    with estate_of(run("j", 1, ["db.main.a"], [made])) as estate:
+    with source_of(run("j", 1, ["db.main.a"], [made])) as estate:
         assert trails(estate, "wh/db.main.a", "address") == {"wh/db.main.b": ["city"]}
 
 
 def test_a_chain_may_be_deeper_than_the_stack():
-    with estate_of([event for n in range(1500) for event in rebuild(f"t{n + 1}", 1, f"t{n}")[1:]]) as estate:
+    with source_of([event for n in range(1500) for event in rebuild(f"t{n + 1}", 1, f"t{n}")[1:]]) as estate:
         assert DownstreamQuestion(dataset="wh/t0").ask(estate).total == 1500
         assert UpstreamQuestion(dataset="wh/t1500", column="x").ask(estate).total == 1500
         with pytest.raises(NotFound, match="Did you mean wh/t1234"):

@@ -1,6 +1,7 @@
 """A small shop's events and policy, with something in them for each report."""
 
 from tests.support.events import append, at, dataset, dataset_event, erase, parent, rebuild, run, tags_facet
+from tests.support.facets import schema
 
 NOW = at(24 * 5)
 CUSTOMER = {"subject_type": "customer", "data_category": "contact", "residency": "eu", "retention": "3y"}
@@ -36,7 +37,7 @@ def checked(name, **results):
 
 
 def load(start, commit, release):
-    schema = {"fields": [{"name": "id", "type": "BIGINT"}, {"name": "email", "type": "VARCHAR"}]}
+    columns = schema(id="BIGINT", email="VARCHAR")
     source = {"namespace": "postgres://crm", "name": "shop.customers", "field": "mail"}
     lineage = {"fields": {"email": {"inputFields": [source]}}}
     link = {"identifiers": [{"namespace": "s3://lake", "name": "customers", "type": "LOCATION"}]}
@@ -45,7 +46,7 @@ def load(start, commit, release):
         "load",
         start,
         ["postgres://crm/shop.customers"],
-        [dataset("customers", "OVERWRITE", CUSTOMER, schema=schema, columnLineage=lineage, symlinks=link)],
+        [dataset("customers", "OVERWRITE", CUSTOMER, schema=columns, columnLineage=lineage, symlinks=link)],
         id=f"load-{start}",
         run_facets={**parent("nightly", "night-1"), "cordata_provenance": released},
         sourceCodeLocation={"repoUrl": "https://git.shop.example/etl", "version": commit, "path": "load.py"},

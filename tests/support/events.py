@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
+
 from lineagewatch.common.times import HOUR, format_time, parse_time, wall_clock
 from lineagewatch.events.decode import decode
 from lineagewatch.policy.model import Policy
@@ -103,6 +105,12 @@ def facts_of(events):
 def write_events(path, events):
     path.write_text("".join(json.dumps(event) + "\n" for event in events))
     return path
+
+
+def write_inputs(folder, events, policy):
+    """Write events.ndjson and policy.yaml into the folder, and return both paths."""
+    (folder / "policy.yaml").write_text(yaml.safe_dump(policy, sort_keys=False))
+    return write_events(folder / "events.ndjson", events), folder / "policy.yaml"
 
 
 @contextmanager

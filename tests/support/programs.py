@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,13 @@ def require(*programs):
     if missing:
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"needs {' and '.join(missing)} on PATH")
+
+
+def run(*command, **options):
+    """Run a program that must succeed, and return its output."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
 
 
 def corpus(name=""):

@@ -3,15 +3,8 @@ import shutil
 import pytest
 
 from tests.support.programs import require
-from tests.web.support import site
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def shop_site():
-    with site() as client:
-        yield client
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,9 @@ from time import process_time, thread_time
 
 from lineagewatch.alerts.model import fingerprint
 from lineagewatch.common.memory import collect_garbage_rarely
-from tests.queries.shop import CUSTOMER, PURPOSE, lineage, source
+from tests.queries.shop import CUSTOMER, PURPOSE
 from tests.support.events import dataset, erase, run
+from tests.support.facets import lineage, source
 from tests.web.support import site
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from lineagewatch.alerts.model import fingerprint
 from lineagewatch.events.facts import Gap, Rejection
-from tests.queries.shop import CUSTOMER, PURPOSE, REQUEST, schema
+from tests.queries.shop import CUSTOMER, PURPOSE, REQUEST
 from tests.support.events import dataset, erase, rebuild, run
+from tests.support.facets import schema
 from tests.web.support import site
 
 HTML = {"Accept": "text/html"}
