@@ -51,8 +51,8 @@ def test_every_tool_only_reads_and_answers(shop_files):
 
 def test_a_long_erasure_keeps_its_open_verdicts(monkeypatch):
     monkeypatch.setattr(server, "_MOST_LISTED", 2)
-    with source_of(shop.events(), shop.POLICY) as estate:
-        tools = server.new_server(lambda question: question.ask(estate))
+    with source_of(shop.events(), shop.POLICY) as shop_source:
+        tools = server.new_server(lambda question: question.ask(shop_source))
         _, [result] = call(tools, ("get_erasure_status", {"id": shop.REQUEST}))
     assert {one["state"] for one in result.structured_content["datasets"]} == {"stale", "unverified"}
     assert result.structured_content["left_out"]["datasets"] == 3

@@ -5,6 +5,6 @@ from tests.queries.support import source_of
 
 
 @pytest.fixture(scope="module")
-def estate():
-    with source_of(shop.events(), shop.POLICY) as estate:
-        yield estate
+def shop_source():
+    with source_of(shop.events(), shop.POLICY) as shop_source:
+        yield shop_source

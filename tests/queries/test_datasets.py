@@ -17,12 +17,12 @@ from tests.support.events import dataset, run
         ({"q": "LEGACY acc"}, ["wh/accounts"]),
     ],
 )
-def test_datasets_are_found(estate, filters, expected):
-    assert [one.dataset for one in DatasetsQuestion(**filters).ask(estate).datasets] == expected
+def test_datasets_are_found(shop_source, filters, expected):
+    assert [one.dataset for one in DatasetsQuestion(**filters).ask(shop_source).datasets] == expected
 
 
-def test_a_dataset_is_shown_under_any_of_its_names(estate):
-    shown = DatasetQuestion(name="wh/legacy_accounts").ask(estate)
+def test_a_dataset_is_shown_under_any_of_its_names(shop_source):
+    shown = DatasetQuestion(name="wh/legacy_accounts").ask(shop_source)
     assert (shown.dataset, shown.aliases) == ("wh/accounts", ["wh/legacy_accounts"])
     assert (shown.owner, shown.owner_origin) == ("team:core", "emitted")
     assert [column.name for column in shown.columns] == ["id", "iban", "country", "note"]
@@ -31,8 +31,8 @@ def test_a_dataset_is_shown_under_any_of_its_names(estate):
     assert [one.job for one in shown.runs] == ["etl/load", "etl/erase", "etl/load"]
 
 
-def test_tags_say_where_they_came_from_and_whether_they_count(estate):
-    tags = DatasetQuestion(name="wh/segments").ask(estate).tags
+def test_tags_say_where_they_came_from_and_whether_they_count(shop_source):
+    tags = DatasetQuestion(name="wh/segments").ask(shop_source).tags
     assert [(tag.value, tag.origin, tag.overruled) for tag in tags] == [
         ("customer", "emitted", False),
         ("none", "asserted", True),
@@ -42,15 +42,15 @@ def test_tags_say_where_they_came_from_and_whether_they_count(estate):
 
 def test_a_dataset_that_only_column_lineage_names_is_shown():
     named = {"fields": {"x": {"inputFields": [{"namespace": "wh", "name": "hidden", "field": "x"}]}}}
-    with source_of(run("j", 1, writes=[dataset("b", columnLineage=named)])) as estate:
-        assert [one.job for one in DatasetQuestion(name="wh/hidden").ask(estate).readers] == ["etl/j"]
+    with source_of(run("j", 1, writes=[dataset("b", columnLineage=named)])) as file_source:
+        assert [one.job for one in DatasetQuestion(name="wh/hidden").ask(file_source).readers] == ["etl/j"]
 
 
 def test_a_job_shows_its_runs_and_the_origin_of_its_purpose():
     events = run("j", 1, ["a"], ["b"]) + run("j", 2, ["c"], state="FAIL") + run("other", 1)
-    with source_of(events, {"jobs": {"etl/j": {"purpose": "audit"}}}) as estate:
-        job = JobQuestion(name="etl/j").ask(estate)
-        assert [one.job for one in JobsQuestion(q="oth").ask(estate).jobs] == ["etl/other"]
+    with source_of(events, {"jobs": {"etl/j": {"purpose": "audit"}}}) as file_source:
+        job = JobQuestion(name="etl/j").ask(file_source)
+        assert [one.job for one in JobsQuestion(q="oth").ask(file_source).jobs] == ["etl/other"]
     assert (job.purpose.value, job.purpose.origin, job.legal_basis) == ("audit", "asserted", None)
     assert [one.dataset for one in job.reads] == ["wh/a", "wh/c"]
     assert [one.status for one in job.runs] == ["failed", "completed"]

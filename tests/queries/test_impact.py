@@ -11,9 +11,9 @@ from tests.support.facets import lineage, source
 PRESENT = {"id": "int", "iban": "varchar(34)", "country": "varchar", "note": "text"}
 
 
-def judge(estate, name, types):
+def judge(file_source, name, types):
     proposed = [Column(name=column, type=kind) for column, kind in types.items() if kind]
-    return impact_of(proposed, ConsumersQuestion(dataset=name).ask(estate))
+    return impact_of(proposed, ConsumersQuestion(dataset=name).ask(file_source))
 
 
 @pytest.mark.parametrize(
@@ -28,23 +28,23 @@ def judge(estate, name, types):
         ({"note": None, "added": "int"}, []),
     ],
 )
-def test_a_reader_breaks_by_the_columns_that_it_used(estate, change, broken):
-    impact = judge(estate, "wh/accounts", PRESENT | change)
+def test_a_reader_breaks_by_the_columns_that_it_used(shop_source, change, broken):
+    impact = judge(shop_source, "wh/accounts", PRESENT | change)
     assert [one.job for one in impact.readers if one.verdict == "breaks"] == broken
     assert [one.job for one in impact.readers if one.verdict == "unknown"] == ["etl/export"]
     assert impact.breaks == bool(broken)
 
 
-def test_without_a_present_schema_the_used_columns_must_stay(estate):
-    assert judge(estate, "wh/segments", {"id": "int"}).breaks
-    assert not judge(estate, "wh/segments", {"TOKEN": "text"}).breaks
+def test_without_a_present_schema_the_used_columns_must_stay(shop_source):
+    assert judge(shop_source, "wh/segments", {"id": "int"}).breaks
+    assert not judge(shop_source, "wh/segments", {"TOKEN": "text"}).breaks
 
 
 def test_one_output_without_column_lineage_leaves_a_reader_unknown():
     traced = dataset("b", columnLineage=lineage(x=[source("a", "x")]))
     events = run("partly", 1, ["a"], [traced, "c"]) + run("report", 1, ["a"]) + run("report", 2, ["b"])
-    with source_of(events) as estate:
-        readers = judge(estate, "wh/a", {"x": "int"}).readers
+    with source_of(events) as file_source:
+        readers = judge(file_source, "wh/a", {"x": "int"}).readers
     assert [(one.verdict, one.columns, one.in_last_run) for one in readers] == [
         ("unknown", ["x"], True),
         ("unknown", [], False),
