@@ -32,7 +32,7 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     tags: tuple[Tag, ...] | None = None
     owners: tuple[str, ...] | None = None
-    type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model or a test
+    type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model; DBT_TEST
     links: tuple[tuple[str, str], ...] = ()  # another name, and TABLE or LOCATION
     schema: str = ""  # a blob id
     assertions: str = ""  # a blob id
@@ -44,6 +44,9 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     stated_inputs: tuple[str, ...] | None = None  # from the job's `lineage` facet
     previous: str = ""  # the name before a RENAME
     erasures: tuple[tuple[str, int | None], ...] = ()  # request id, and when it was requested
+    # The rest was added in format 2, and is said of inputs too.
+    table_format: str = ""  # delta, iceberg or hudi: a format that keeps old versions
+    reads_past: bool = False  # the run read an older state of this input, or its changes
 
 
 class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
@@ -67,6 +70,54 @@ class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
     # integration, job_type, and each plain value of `cordata_provenance` as provenance.KEY.
     notes: tuple[tuple[str, str], ...] = ()
     skipped: tuple[str, ...] = ()  # the malformed facets
+    # The rest was added in format 2.
+    starts: bool = False  # a START that, after the run's end, would begin a new attempt
+    placeholder: bool = False  # the job's name is a stand-in, so the event belongs to the run with its id
+    parent_marks: tuple[str, ...] = ()  # what this event shows of each write of its parent run
+    implausible: bool = False  # it gave a request time that cannot be right, which was left out
+
+
+CommitKind = Literal["replaced", "refilled", "added", "rewrote", "restored", "cloned"]
+
+
+class Commit(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One entry of a table's own log.
+
+    `refilled` left only files that it added. That is a replace if its run says so, and may else be a rewrite.
+    """
+
+    time: int
+    kind: CommitKind
+    version: str = ""
+    as_of: int | None = None  # restored or cloned: when the version that it took was committed, if known
+    source: str = ""  # cloned: the table
+
+
+class Inspection(Struct, frozen=True, omit_defaults=True):
+    """What a table's log and file listing showed, at the time of the event."""
+
+    format: Literal["delta", "iceberg", "folder", "absent"]
+    commits: tuple[Commit, ...] = ()
+    # `commits` has every commit between these two. None means from the table's creation, and up to the event.
+    since: int | None = None
+    until: int | None = None
+    oldest_retained: int | None = None  # rows that were removed then or later may still be in files
+    oldest_file: int | None = None  # of a plain folder
+    newest_file: int | None = None
+
+
+class RowCount(Struct, frozen=True, array_like=True, gc=False):
+    """How many rows of a request's person a probe found."""
+
+    request: str
+    rows: int
+
+
+class Probe(Struct, frozen=True):
+    """A count of people's rows in the current version. It ran from `started` to the time of the event."""
+
+    started: int
+    counts: tuple[RowCount, ...]
 
 
 class DatasetFact(Struct, frozen=True, omit_defaults=True, tag="dataset"):
@@ -75,6 +126,10 @@ class DatasetFact(Struct, frozen=True, omit_defaults=True, tag="dataset"):
     time: int
     dataset: Mention
     skipped: tuple[str, ...] = ()
+    # The rest was added in format 2.
+    inspection: Inspection | None = None
+    probe: Probe | None = None
+    purged_before: int | None = None  # the rows that were removed before then are in no old version
 
 
 class Rejection(Struct, frozen=True, omit_defaults=True, tag="rejection"):

@@ -18,6 +18,17 @@ DBT_NEVER_REFRESHED = "dbt_never_refreshed"
 ERASURE = "erasure"
 # The event had no run id, so the run's other events (and their inputs) cannot be joined to it.
 NO_RUN_ID = "no_run_id"
+# The emitter is known to claim this OVERWRITE, TRUNCATE or DROP also where rows stay.
+DOUBTED = "doubted"
+# The statement says that the drop deletes the files too.
+PURGE = "purge"
+# The statement changes some rows or none: MERGE, UPDATE, DELETE, ALTER, or CREATE ... IF NOT EXISTS.
+KEEPS_ROWS = "keeps_rows"
+# The statement fails or does nothing once its table exists, as CREATE TABLE AS does. A re-run is no remedy.
+CREATES_ONCE = "creates_once"
+# The table of a dbt test, which dbt names whether or not it stores the failures; and evidence that it does.
+DBT_TEST = "dbt_test"
+STORED = "stored"
 
 BY_LIFECYCLE = {mark.upper(): mark for mark in (ALTER, CREATE, OVERWRITE, TRUNCATE, DROP, RENAME)}
 BY_MATERIALIZATION = {

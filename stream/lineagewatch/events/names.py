@@ -54,6 +54,16 @@ def split_name(full_name: str) -> tuple[str, str]:
     return namespace, name
 
 
+def respell(stored: str) -> tuple[str, bool]:
+    """Return today's spelling of a name that an earlier release stored, and whether it names only a part."""
+    return dataset_name(*split_name(stored))
+
+
+def is_path(full_name: str) -> bool:
+    """Tell whether the name is that of a file or folder, so that its slashes mean containment."""
+    return full_name.startswith(("file://", "hdfs://", "dbfs", *_BUCKET_SCHEMES))
+
+
 def tails(full_name: str) -> list[str]:
     """The names that this one has without its leading database, schema or folders."""
     namespace, name = split_name(full_name)
