@@ -65,8 +65,8 @@ def test_newer_formats_are_refused_in_words(tmp_path):
         store.set_meta("version", keys.STORE_VERSION + 1)
     with pytest.raises(StoreError, match="upgrade Lineagewatch"):
         Store(tmp_path)
-    with pytest.raises(UnreadableRecord, match="facts format 2"):
-        unpack(b'{"version": 2, "facts": "in some new way"}')
+    with pytest.raises(UnreadableRecord, match="facts format 99"):
+        unpack(b'{"version": 99, "facts": "in some new way"}')
 
 
 def test_a_directory_in_use_says_so(tmp_path):

@@ -1,4 +1,4 @@
-"""The outer form of an OpenLineage event. Facets stay raw here, so that one bad facet spoils nothing else."""
+"""Parses the outer form of an OpenLineage event. Facets stay raw here, so that one bad facet spoils nothing else."""
 
 import json
 import re
@@ -38,6 +38,14 @@ class DatasetFacets(Struct, gc=False):
     subset: Raw = _ABSENT
     lineagewatch_erasure: Raw = _ABSENT
     lineagewatch_write: Raw = _ABSENT
+    lineage: Raw = _ABSENT
+    storage: Raw = _ABSENT
+    catalog: Raw = _ABSENT
+    icebergCommitReport: Raw = _ABSENT
+    icebergScanReport: Raw = _ABSENT
+    lineagewatch_inspection: Raw = _ABSENT
+    lineagewatch_probe: Raw = _ABSENT
+    lineagewatch_purge: Raw = _ABSENT
 
 
 class JobFacets(Struct, gc=False):
@@ -47,6 +55,7 @@ class JobFacets(Struct, gc=False):
     jobType: Raw = _ABSENT
     lineage: Raw = _ABSENT
     sourceCodeLocation: Raw = _ABSENT
+    sql: Raw = _ABSENT
 
 
 class RunFacets(Struct, gc=False):
@@ -54,6 +63,7 @@ class RunFacets(Struct, gc=False):
     tags: Raw = _ABSENT
     dbt_run: Raw = _ABSENT
     cordata_provenance: Raw = _ABSENT
+    environment: Raw = msgspec.field(default=_ABSENT, name="environment-properties")
 
 
 class RawDataset(Struct, gc=False):
@@ -78,12 +88,17 @@ class RawRun(Struct, gc=False):
 class Envelope(Struct, gc=False):
     eventTime: Any = None
     eventType: Any = None
+    producer: Any = None
     run: RawRun | None = None
     job: RawJob | None = None
     dataset: RawDataset | None = None
     inputs: list[RawDataset | None] | None = None
     outputs: list[RawDataset | None] | None = None
 
+
+NO_DATASET_FACETS = DatasetFacets()
+NO_JOB_FACETS = JobFacets()
+NO_RUN_FACETS = RunFacets()
 
 read_event = msgspec.json.Decoder(Envelope).decode
 
@@ -103,7 +118,7 @@ def check_limits(raw: bytes) -> None:
 
 
 def repair(raw: bytes, skipped: list[str]) -> bytes:
-    """The same event in a form that the strict parser takes, or Rejected with the field at fault.
+    """Rewrite the event so that the strict parser takes it, or raise Rejected with the field at fault.
 
     Stray bytes and lone surrogates are spelled out, NaN becomes null, and facet lists of the wrong type go.
     """
@@ -127,7 +142,7 @@ def repair(raw: bytes, skipped: list[str]) -> bytes:
 
 
 def _number(digits: str) -> int | str:
-    """Numbers matter only as text, and text has no range to overflow."""
+    """Keep a long or fractional number as text, which has no range to overflow."""
     return int(digits) if len(digits) < 18 and digits.lstrip("-").isdigit() else digits
 
 

@@ -1,18 +1,45 @@
-"""What the facts topic holds: the little of each event that rules and reports need.
+"""Defines the facts: the part of each event that rules and reports need, as the facts topic holds it.
 
 This is a stored format. A field may be added with a default; anything else needs a new FACTS_VERSION
 and a reader for the old one. Times are microseconds since 1970 UTC, and names are canonical.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Raw, Struct
 
-FACTS_VERSION = 1
+FACTS_VERSION = 2
 
-# Key (lower case), value, and the field that it is about ("" for the whole dataset).
-Tag = tuple[str, str, str]
 ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw"]
+
+
+class Tag(NamedTuple):
+    """A label on a dataset or on one of its columns."""
+
+    key: str  # in lower case
+    value: str
+    field: str  # the column, or "" for the whole dataset
+
+
+class Symlink(NamedTuple):
+    """Another name of a dataset."""
+
+    name: str
+    kind: str  # TABLE or LOCATION
+
+
+class ErasedFor(NamedTuple):
+    """An erasure request that a write served."""
+
+    request: str
+    requested_at: int | None
+
+
+class Parent(NamedTuple):
+    """The run that started another."""
+
+    job: str
+    run: str
 
 
 class Blob(Struct, frozen=True, tag="blob"):
@@ -33,7 +60,7 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     tags: tuple[Tag, ...] | None = None
     owners: tuple[str, ...] | None = None
     type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model; DBT_TEST
-    links: tuple[tuple[str, str], ...] = ()  # another name, and TABLE or LOCATION
+    links: tuple[Symlink, ...] = ()
     schema: str = ""  # a blob id
     assertions: str = ""  # a blob id
     version: str = ""
@@ -41,9 +68,9 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     marks: tuple[str, ...] = ()  # evidence of the write mode: see events/marks.py
     columns: str = ""  # a blob id
     column_inputs: tuple[str, ...] = ()
-    stated_inputs: tuple[str, ...] | None = None  # from the job's `lineage` facet
+    stated_inputs: tuple[str, ...] | None = None  # from the `lineage` facet of the job or of the dataset
     previous: str = ""  # the name before a RENAME
-    erasures: tuple[tuple[str, int | None], ...] = ()  # request id, and when it was requested
+    erasures: tuple[ErasedFor, ...] = ()
     # The rest was added in format 2, and is said of inputs too.
     table_format: str = ""  # delta, iceberg or hudi: a format that keeps old versions
     reads_past: bool = False  # the run read an older state of this input, or its changes
@@ -58,7 +85,7 @@ class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
     state: Literal["complete", "failed", ""] = ""
     inputs: tuple[Mention, ...] = ()
     outputs: tuple[Mention, ...] = ()
-    parent: tuple[str, str] | None = None  # job and run id
+    parent: Parent | None = None
     streaming: bool = False
     full_refresh: bool = False
     purpose: str = ""

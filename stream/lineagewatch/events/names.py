@@ -1,16 +1,27 @@
-"""One spelling for each dataset and job, written `namespace/name`."""
+"""Gives each dataset and job one spelling, written `namespace/name`."""
 
 import re
 from functools import lru_cache
 
 from lineagewatch.common.text import printable
+from lineagewatch.events.namespaces import URL, split_namespace
 
-_DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306, "kafka": 9092}
-_SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3"}
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
-_FILE = re.compile(r"file(?::(?://([^/]*))?|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
+_BUCKET_SCHEMES = frozenset({"s3", "gs", "abfss", "wasbs", "adl", "oss", "cos", "cosn", "obs", "oci", "r2", "swift"})
+_PATH_SCHEMES = _BUCKET_SCHEMES | {
+    *("file", "dbfs", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs", "o3fs", "alluxio", "maprfs", "lakefs"),
+    *("ftp", "ftps", "sftp", "smb", "nfs", "box", "filenet", "mssharepoint"),
+}
+_LOWER_CASE_SCHEMES = frozenset({"hive", "redshift", "awsathena", "trino", "databricks", "unitycatalog"})
+_GLUE = "arn:aws:glue:"
+
 _PARTITION_FOLDER = re.compile(r"[^=]+=.*")
-_BUCKET_SCHEMES = ("s3://", "gs://", "abfs", "wasb")
+# Brackets and braces alone are common in the names of real files.
+_GLOB = re.compile(r"[*?]|\{[^{}/,]*,[^{}/]*\}|\[[!^]?(?:\w-\w)+\]")
+_ESCAPED_WILDCARD = re.compile(r"\[([*?\[])\]")
+_WILDCARD = re.compile(r"[*?\[]")
+_BIGQUERY_DECORATOR = re.compile(r"(?<=[^/])[$@].*")
+_BIGQUERY_WILDCARD = re.compile(r"(?<=[^/._])(?:_\d*)?\*.*")
+_BIGQUERY_SHARD = re.compile(r"(bigquery/.+)_(?:19|20)\d\d[01]\d[0-3]\d")
 
 
 def job_name(namespace: str, name: str) -> str:
@@ -19,68 +30,96 @@ def job_name(namespace: str, name: str) -> str:
 
 @lru_cache(maxsize=131_072)
 def dataset_name(namespace: str, name: str) -> tuple[str, bool]:
-    """The dataset's one spelling, and whether the given name was only a partition of it."""
-    root, folder = _split_namespace(namespace)
-    path = f"{folder}/{name.strip('/')}".strip("/")
-    if root.startswith("snowflake://") or root == "snowflake":
-        path = path.replace('"', "").upper()
-    elif root.startswith("hive://") or root == "hive":
-        path = path.lower()
-    partial = False
-    if "=" in path:
-        folders = path.split("/")
-        # Outside a bucket, a name with no parent folder is no partition of anything.
-        least = 0 if root.startswith(_BUCKET_SCHEMES) else 1
-        while len(folders) > least and _PARTITION_FOLDER.fullmatch(folders[-1]):
-            folders.pop()
-            partial = True
-        path = "/".join(folders).rstrip("/")
-    return printable(f"{root}/{path}" if path else root), partial
+    """Return the dataset's one spelling, and whether the given name was only a part of it."""
+    return _spell(namespace, name, cut_globs=True)
 
 
 def canonical(written: str) -> str:
-    """The one spelling of a dataset that a person wrote as `namespace/name`."""
-    if _URL.match(written) or _FILE.match(written):
-        return dataset_name(written, "")[0]
-    namespace, _, name = written.partition("/")
-    return dataset_name(namespace, name)[0]
+    """Return the one spelling of a dataset that a person wrote as `namespace/name`."""
+    return dataset_name(written, "")[0]
+
+
+def canonical_pattern(pattern: str) -> str:
+    """Spell a policy's pattern as the names that it should match are spelled. Its wildcards stay."""
+    if _WILDCARD.search(_ESCAPED_WILDCARD.sub("", pattern)):
+        return _spell(pattern, "", cut_globs=False)[0]
+    # It stands for one name, which may itself be a glob that a job read.
+    name = canonical(_ESCAPED_WILDCARD.sub(r"\1", pattern))
+    return _WILDCARD.sub(r"[\g<0>]", name)
+
+
+def respell(stored: str) -> tuple[str, bool]:
+    """Return today's spelling of a name that an earlier release stored, and whether it names only a part."""
+    return dataset_name(stored, "")
 
 
 def split_name(full_name: str) -> tuple[str, str]:
-    """Namespace and name. A namespace that had folders of its own is cut after its host."""
-    if url := _URL.match(full_name):
+    """Split a name into namespace and name. A namespace that had folders of its own is cut after its host."""
+    if url := URL.match(full_name):
         return f"{url[1]}://{url[2]}", url[3][1:]
     namespace, _, name = full_name.partition("/")
     return namespace, name
 
 
-def respell(stored: str) -> tuple[str, bool]:
-    """Return today's spelling of a name that an earlier release stored, and whether it names only a part."""
-    return dataset_name(*split_name(stored))
-
-
 def is_path(full_name: str) -> bool:
     """Tell whether the name is that of a file or folder, so that its slashes mean containment."""
-    return full_name.startswith(("file://", "hdfs://", "dbfs", *_BUCKET_SCHEMES))
+    return _scheme(full_name) in _PATH_SCHEMES
+
+
+def is_caseless(full_name: str) -> bool:
+    """Tell whether the name's store ignores letter case, so that a pattern should too."""
+    scheme = _scheme(full_name)
+    return scheme == "snowflake" or scheme in _LOWER_CASE_SCHEMES or full_name.startswith(_GLUE)
+
+
+def sharded_table(full_name: str) -> str:
+    """Return the name that `t_*` gets if this is BigQuery's daily shard `t_20260302`, and else "".
+
+    A shard keeps its own name, since `t_20260302` may as well be a backup that outlives the rows of `t`.
+    """
+    shard = _BIGQUERY_SHARD.fullmatch(full_name)
+    return shard[1] if shard else ""
 
 
 def tails(full_name: str) -> list[str]:
-    """The names that this one has without its leading database, schema or folders."""
+    """Return the names that this one has without its leading database, schema or folders."""
     namespace, name = split_name(full_name)
     return [f"{namespace}/{name[cut.end() :]}" for cut in re.finditer(r"[./]", name)]
 
 
-@lru_cache(maxsize=4096)
-def _split_namespace(namespace: str) -> tuple[str, str]:
-    if file := _FILE.match(namespace):
-        return f"file://{(file[1] or 'localhost').lower()}", file[2].strip("/")
-    if not (url := _URL.match(namespace)):
-        return namespace.rstrip("/"), ""
-    scheme, host = url[1].lower(), url[2].lower()
-    scheme = _SCHEME_ALIASES.get(scheme, scheme)
-    login, _, server = host.rpartition("@")
-    if ":" in login:  # A password must not reach the facts topic.
-        host = server
-    if host and (port := _DEFAULT_PORTS.get(scheme)):
-        host = ",".join(one if ":" in one.rpartition("]")[2] else f"{one}:{port}" for one in host.split(","))
-    return f"{scheme}://{host}", url[3].strip("/")
+def _scheme(full_name: str) -> str:
+    return full_name.partition("/")[0].removesuffix(":")
+
+
+def _spell(namespace: str, name: str, cut_globs: bool) -> tuple[str, bool]:
+    root, folder = split_namespace(printable(namespace))
+    path = f"{folder}/{printable(name).strip('/')}".strip("/")
+    if root == "file://localhost" and path.startswith("dbfs/"):  # where Databricks shows DBFS to local programs
+        root, path = "dbfs", path.removeprefix("dbfs/").lstrip("/")
+    scheme = _scheme(root)
+    if scheme == "snowflake":
+        path = path.replace('"', "").upper().strip("/")
+    elif scheme == "bigquery":
+        path = path.replace("`", "").replace(":", ".").strip("/")
+    elif is_caseless(root):
+        path = path.replace('"', "").replace("`", "").lower().strip("/")
+    whole = _without_part(scheme, path, cut_globs)
+    return f"{root}/{whole}" if whole else root, whole != path
+
+
+def _without_part(scheme: str, path: str, cut_globs: bool) -> str:
+    """Cut off what selects only some of a table or folder: a decorator, a glob, or partition folders."""
+    if scheme == "bigquery":
+        path = _BIGQUERY_DECORATOR.sub("", path)
+        if cut_globs:
+            path = _BIGQUERY_WILDCARD.sub("", path)
+    elif cut_globs and scheme in _PATH_SCHEMES and (glob := _GLOB.search(path)):
+        path = path[: glob.start()].rpartition("/")[0].rstrip("/")
+    if "=" not in path:
+        return path
+    folders = path.split("/")
+    # Outside a bucket, a name with no parent folder is no partition of anything.
+    least = 0 if scheme in _BUCKET_SCHEMES else 1
+    while len(folders) > least and (not folders[-1] or _PARTITION_FOLDER.fullmatch(folders[-1])):
+        folders.pop()
+    return "/".join(folders)

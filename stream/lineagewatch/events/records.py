@@ -1,4 +1,4 @@
-"""Facts packed into the values of the facts topic."""
+"""Packs facts into the values of the facts topic, and unpacks those of every format."""
 
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
@@ -7,6 +7,7 @@ import msgspec
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
+from lineagewatch.events.upgrade import upgrade
 
 # Well below the 1 MiB that a broker takes by default.
 MAX_RECORD_BYTES = 900_000
@@ -32,7 +33,7 @@ _FRAME_BYTES = 200
 
 
 def pack(facts: Iterable[Fact], limit: int = MAX_RECORD_BYTES) -> Iterator[bytes]:
-    """Values of at most `limit` bytes, to be sent in order. Each blob is written once."""
+    """Yield values of at most `limit` bytes, to be sent in order. Each blob is written once."""
     parts: list[bytes] = []
     size = _FRAME_BYTES
     for part in _encoded(facts, limit):
@@ -46,16 +47,16 @@ def pack(facts: Iterable[Fact], limit: int = MAX_RECORD_BYTES) -> Iterator[bytes
 
 
 def unpack(value: bytes) -> list[Fact]:
-    """The facts of one value, pieces included: the store joins those."""
+    """Return the facts of one value in today's format. Pieces stay pieces: the store joins them."""
     try:
-        if not value.startswith(_OPENING):
-            version = msgspec.json.decode(value, type=_Versioned).version
-            if version != FACTS_VERSION:
-                raise UnreadableRecord(
-                    f"the record has facts format {version}, and this release reads format {FACTS_VERSION}: "
-                    "upgrade Lineagewatch"
-                )
-        return _decode(value).facts
+        version = FACTS_VERSION if value.startswith(_OPENING) else msgspec.json.decode(value, type=_Versioned).version
+        if not 1 <= version <= FACTS_VERSION:
+            raise UnreadableRecord(
+                f"the record has facts format {version}, and this release reads formats 1 to {FACTS_VERSION}: "
+                "upgrade Lineagewatch"
+            )
+        facts = _decode(value).facts
+        return facts if version == FACTS_VERSION else [upgrade(fact) for fact in facts]
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UnreadableRecord(f"the record holds no facts that this release can read: {error}") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import translate
 from typing import TypeVar, cast
 
-from lineagewatch.events.names import canonical, split_name
+from lineagewatch.events.names import canonical_pattern, split_name
 from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, PolicySection
 
 Settings = TypeVar("Settings", bound=PolicySection)
@@ -45,7 +45,7 @@ class Patterns:
 
 
 def _dataset_spellings(pattern: str) -> set[str]:
-    spelled = canonical(pattern)
+    spelled = canonical_pattern(pattern)
     namespace, name = split_name(spelled)
     # `postgres://*` must not come to mean the default port only.
     any_port = re.sub(r"(?<=\*):\d+$", "", namespace) if not re.search(r"\*:\d", pattern) else namespace

@@ -61,7 +61,9 @@ class Profiles:
         settings = self._policy.dataset(names)
         statement = record.writer_tags or record.reader_tags
         emitted = statement[2] if statement else ()
-        asserted = tuple((key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
+        asserted = tuple(
+            Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values
+        )
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
         first_writer, first_reader = record.first_writer_tags, record.first_reader_tags

@@ -1,4 +1,4 @@
-"""What all facet readers share: tolerance of malformed facets, and a cache, since runs repeat theirs."""
+"""Gives every facet reader tolerance of malformed facets, and a cache, since runs repeat their facets."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from lineagewatch.common.text import printable
 from lineagewatch.events.envelope import MAX_NAME_LENGTH
 from lineagewatch.events.facts import Tag
-from lineagewatch.events.names import dataset_name
+from lineagewatch.events.names import dataset_name, is_path
 
 Form = TypeVar("Form")
 Value = TypeVar("Value")
@@ -35,7 +35,7 @@ class Facet(Generic[Form, Value]):
         self._cache_bytes = self._room = cache_bytes
 
     def __call__(self, raw: Raw, skipped: list[str]) -> Value | None:
-        """The facet's value. None if it is absent, null or malformed; the last is added to `skipped`."""
+        """Return the facet's value, or None if it is absent, null or malformed. A malformed one joins `skipped`."""
         if not raw:
             return None
         key = bytes(raw) if len(raw) < _LONGEST_KEY else sha256(raw).digest() + b"\0"  # JSON has no NUL.
@@ -61,12 +61,12 @@ class Facet(Generic[Form, Value]):
 def facet(
     name: str, form: type[Form], cache_bytes: int = 4 * MEBIBYTE
 ) -> Callable[[Callable[[Form], Value]], Facet[Form, Value]]:
-    """`cache_bytes` counts the JSON that was read. What is kept of it is smaller."""
+    """Make a function the reader of a facet. `cache_bytes` counts the JSON that was read; less of it is kept."""
     return lambda extract: Facet(name, form, extract, cache_bytes)
 
 
 def text(value: object) -> str:
-    """A JSON scalar as bounded, printable text. Anything else is empty."""
+    """Turn a JSON scalar into bounded, printable text, and anything else into ""."""
     if isinstance(value, str):
         value = value.strip()[:_MAX_TEXT_LENGTH]
         return value if value.isprintable() else printable(value)
@@ -77,11 +77,18 @@ class Named(Struct, gc=False):
     namespace: str | None = None
     name: str | None = None
 
+    def is_named(self) -> bool:
+        """Tell whether this names a dataset. An empty name does so only as the root of a bucket."""
+        if not self.namespace or self.name is None:
+            return False
+        return bool(self.name) or is_path(dataset_name(self.namespace, "")[0])
+
     def dataset(self) -> tuple[str, bool]:
-        """See `dataset_name`. Raises ValueError without a usable identity."""
-        if not self.namespace or not self.name or len(self.namespace) + len(self.name) > MAX_NAME_LENGTH:
+        """Spell the name as `dataset_name` does. Raises ValueError without a usable identity."""
+        namespace, name = self.namespace or "", self.name or ""
+        if not self.is_named() or len(namespace) + len(name) > MAX_NAME_LENGTH:
             raise ValueError("no identity")
-        return dataset_name(self.namespace, self.name)
+        return dataset_name(namespace, name)
 
 
 class _Tags(Struct):
@@ -91,7 +98,7 @@ class _Tags(Struct):
 
 @facet("tags", _Tags)
 def sourced_tags(form: _Tags) -> tuple[tuple[Tag, ...], tuple[Tag, ...]]:
-    """All the tags, and those among them that dbt took from a model."""
+    """Return all the tags, and those among them that dbt took from a model."""
     if form.deleted:
         return (), ()
     entries = [entry for entry in form.tags or () if isinstance(entry, dict) and text(entry.get("key"))]
@@ -111,8 +118,8 @@ def _tags(entry: dict[str, object]) -> list[Tag]:
     values = [value]
     if value.startswith('["'):  # dbt sends a list in `meta` as JSON text.
         with suppress(msgspec.DecodeError):
-            values = [text(one) for one in msgspec.json.decode(value, type=list[str])]
-    return [(key.lower(), one, text(entry.get("field"))) for one in values]
+            values = [text(item) for item in msgspec.json.decode(value, type=list[str])]
+    return [Tag(key=key.lower(), value=value, field=text(entry.get("field"))) for value in values]
 
 
 class _Owner(Struct):

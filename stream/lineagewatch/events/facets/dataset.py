@@ -6,13 +6,13 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Raw, Struct
 
-from lineagewatch.common.times import parse_moment
 from lineagewatch.events import marks
 from lineagewatch.events.facets.base import MEBIBYTE, Named, Scalar, facet, text
-from lineagewatch.events.facts import Blob
+from lineagewatch.events.facts import Blob, Symlink
 
 
-def _blob(rows: Sequence[object]) -> Blob:
+def blob_of(rows: Sequence[object]) -> Blob:
+    """Pack rows into a blob that is named by its content."""
     content = msgspec.json.encode(rows)
     return Blob(blake2b(content, digest_size=12).hexdigest(), Raw(content))
 
@@ -24,7 +24,11 @@ class _Type(Struct):
 
 @facet("datasetType", _Type)
 def dataset_type(form: _Type) -> str:
-    return "TEMPORARY" if text(form.subType).upper() == "TEMPORARY" else text(form.datasetType).upper()
+    kind, subtype = text(form.datasetType).upper(), text(form.subType).upper()
+    if subtype == "TEMPORARY":
+        return subtype
+    # A materialized view stores its rows.
+    return "TABLE" if kind == "VIEW" and subtype.startswith("MATERIALIZED") else kind
 
 
 class _Link(Named):
@@ -36,14 +40,10 @@ class _Symlinks(Struct):
 
 
 @facet("symlinks", _Symlinks)
-def symlinks(form: _Symlinks) -> tuple[tuple[tuple[str, str], ...], bool]:
-    """The other names with their types, and whether any of them is only a partition."""
-    links = [
-        (*link.dataset(), text(link.type).upper())
-        for link in form.identifiers or ()
-        if link and link.namespace and link.name
-    ]
-    return tuple(sorted({(name, kind) for name, _, kind in links})), any(partial for _, partial, _ in links)
+def symlinks(form: _Symlinks) -> tuple[tuple[Symlink, ...], bool]:
+    """Return the other names, and whether any of them is only a partition."""
+    links = [(*link.dataset(), text(link.type).upper()) for link in form.identifiers or () if link and link.is_named()]
+    return tuple(sorted({Symlink(name, kind) for name, _, kind in links})), any(partial for _, partial, _ in links)
 
 
 class _Column(Struct, gc=False):
@@ -68,7 +68,7 @@ def _columns(columns: list[_Column], prefix: str = "") -> list[tuple[str, str]]:
 
 @facet("schema", _Schema, cache_bytes=64 * MEBIBYTE)
 def schema(form: _Schema) -> Blob | None:
-    return _blob(_columns(form.fields)) if form.fields else None
+    return blob_of(_columns(form.fields)) if form.fields else None
 
 
 class _Assertion(Struct):
@@ -83,8 +83,8 @@ class _Assertions(Struct):
 
 @facet("dataQualityAssertions", _Assertions)
 def assertions(form: _Assertions) -> Blob | None:
-    rows = [(text(one.assertion), text(one.column), one.success) for one in form.assertions or ()]
-    return _blob(rows) if rows else None
+    rows = [(text(check.assertion), text(check.column), check.success) for check in form.assertions or ()]
+    return blob_of(rows) if rows else None
 
 
 class _Version(Struct):
@@ -103,7 +103,7 @@ class _Lifecycle(Struct):
 
 @facet("lifecycleStateChange", _Lifecycle)
 def lifecycle(form: _Lifecycle) -> tuple[tuple[str, ...], str]:
-    """Its marks, and the name before a rename."""
+    """Return the marks of the change, and the name before a rename."""
     mark = marks.BY_LIFECYCLE.get(form.lifecycleStateChange.strip().upper())
     if mark != marks.RENAME:
         return (mark,) if mark else (), ""
@@ -130,6 +130,8 @@ def dbt_marks(form: _DbtModel) -> tuple[str, ...]:
     mark = marks.BY_MATERIALIZATION.get(text(config.materialized).lower())
     if not mark:
         return ()
+    if text(config.materialized).lower() == "test":
+        return mark, marks.DBT_TEST
     if not config.incremental or config.incremental.full_refresh is None:
         return (mark,)
     return mark, marks.DBT_ALWAYS_REFRESHED if config.incremental.full_refresh else marks.DBT_NEVER_REFRESHED
@@ -137,7 +139,8 @@ def dbt_marks(form: _DbtModel) -> tuple[str, ...]:
 
 @facet("dbt_model", _DbtModel)
 def dbt_type(form: _DbtModel) -> str:
-    return "DBT_HELPER" if form.config and form.config.materialized in ("ephemeral", "test") else ""
+    materialized = text(form.config and form.config.materialized).lower()
+    return {"ephemeral": "DBT_HELPER", "test": "DBT_TEST"}.get(materialized, "")
 
 
 class _Write(Struct):
@@ -151,57 +154,26 @@ def stated_append(form: _Write) -> bool:
     return True
 
 
-class _Transformation(Struct, gc=False):
-    type: object = None
-    masking: object = None
+class _Storage(Struct):
+    storageLayer: Scalar = None
+    fileFormat: Scalar = None
 
 
-class _Source(Named, gc=False):
-    field: object = None
-    transformations: list[_Transformation | None] | None = None
+class _Catalog(Struct):
+    framework: Scalar = None
+    type: Scalar = None
 
 
-class _Derivation(Struct, gc=False):
-    inputFields: list[_Source | None] | None = None
-    transformationType: object = None
+def _table_format(*words: Scalar) -> str:
+    said = " ".join(map(text, words)).lower()
+    return next((name for name in ("delta", "iceberg", "hudi") if name in said), "")
 
 
-class _ColumnLineage(Struct):
-    fields: dict[str, _Derivation | None] | None = None
-    dataset: list[_Source | None] | None = None
+@facet("storage", _Storage)
+def storage_format(form: _Storage) -> str:
+    return _table_format(form.storageLayer, form.fileFormat)
 
 
-@facet("columnLineage", _ColumnLineage, cache_bytes=128 * MEBIBYTE)
-def column_lineage(form: _ColumnLineage) -> tuple[Blob, tuple[str, ...]] | None:
-    """Its rows, and the datasets that they name."""
-    rows = []
-    derivations = list((form.fields or {}).items())
-    for column, derivation in [("", _Derivation(form.dataset)), *derivations] if form.dataset else derivations:
-        if derivation is None:
-            continue
-        for source in derivation.inputFields or ():
-            if source is None or not source.namespace or not source.name:
-                continue
-            direct, masked = column != "", derivation.transformationType == "MASKED"
-            if source.transformations:
-                copies = [step for step in source.transformations if step and step.type != "INDIRECT"]
-                direct = direct and bool(copies)
-                masked = masked or (bool(copies) and all(step.masking is True for step in copies))
-            rows.append((text(column), source.dataset()[0], text(source.field), direct, masked))
-    return (_blob(rows), tuple(sorted({row[1] for row in rows}))) if rows else None
-
-
-class _Erasure(Struct):
-    requestId: str | int
-    requestedAt: object = None
-
-
-@facet("lineagewatch_erasure", _Erasure)
-def erasure(form: _Erasure) -> tuple[str, int | None, bool]:
-    """The request id, when it was requested, and whether that time was readable."""
-    if not (request := text(form.requestId)):
-        raise ValueError("no request id")
-    try:
-        return request, None if form.requestedAt is None else parse_moment(text(form.requestedAt)), True
-    except ValueError:
-        return request, None, False
+@facet("catalog", _Catalog)
+def catalog_format(form: _Catalog) -> str:
+    return _table_format(form.framework, form.type)

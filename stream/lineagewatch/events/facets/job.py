@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from lineagewatch.events.facets.base import Named, Scalar, facet, text
+from lineagewatch.events.facts import Parent
 from lineagewatch.events.names import job_name
 
 Notes = tuple[tuple[str, str], ...]
@@ -32,8 +33,8 @@ class _JobType(Struct):
 
 @facet("jobType", _JobType)
 def job_type(form: _JobType) -> tuple[bool, Notes]:
-    """Whether the job streams, and what kind it is."""
-    streaming = text(form.processingType).upper() == "STREAMING"
+    """Tell whether the job runs on without end, and note what kind it is."""
+    streaming = text(form.processingType).upper() in ("STREAMING", "SERVICE")
     return streaming, _notes(integration=form.integration, job_type=form.jobType)
 
 
@@ -72,10 +73,10 @@ class _Parent(Struct):
 
 
 @facet("parent", _Parent)
-def parent(form: _Parent) -> tuple[str, str]:
+def parent(form: _Parent) -> Parent:
     if not (run := text(form.run.runId).lower()) or not form.job.name:
         raise ValueError("no identity")
-    return job_name(form.job.namespace or "", form.job.name), run
+    return Parent(job=job_name(form.job.namespace or "", form.job.name), run=run)
 
 
 class _DbtRun(Struct):
@@ -95,37 +96,3 @@ def provenance(form: dict[str, Any]) -> Notes:
         if isinstance(step, dict):
             notes += _notes(model_version=step.get("model_version"))
     return notes
-
-
-class _Entity(Named):
-    type: str | None = None
-
-
-class _Field(Struct):
-    inputs: list[_Entity] | None = None
-
-
-class _Entry(_Entity):
-    inputs: list[_Entity] | None = None
-    fields: dict[str, _Field] | None = None
-
-
-class _Lineage(Struct):
-    entries: list[_Entry] | None = None
-
-
-@facet("lineage", _Lineage)
-def stated_inputs(form: _Lineage) -> dict[str, tuple[str, ...]]:
-    """For each output that has an entry, its inputs."""
-    stated: dict[str, set[str]] = {}
-    through_job = set()
-    for entry in form.entries or ():
-        if entry.type == "JOB" or (entry.inputs is None and not entry.fields):
-            continue
-        output = entry.dataset()[0]
-        by_field = (source for field in (entry.fields or {}).values() for source in field.inputs or ())
-        sources = [*(entry.inputs or ()), *by_field]
-        if any(source.type == "JOB" for source in sources):
-            through_job.add(output)  # Whatever the job read may be in it, so the entry narrows nothing.
-        stated.setdefault(output, set()).update(one.dataset()[0] for one in sources if one.type != "JOB")
-    return {output: tuple(sorted(inputs)) for output, inputs in stated.items() if output not in through_job}

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from lineagewatch.common.near_names import containing
 from lineagewatch.common.times import to_datetime
+from lineagewatch.events.facts import Tag
 from lineagewatch.queries.catalog.briefs import DatasetBrief, DatasetFilter, brief, overruled
 from lineagewatch.queries.catalog.jobs import MOST_NEIGHBOURS, JobBrief, first_briefs, job_brief
 from lineagewatch.queries.catalog.runs import LATEST_RUNS, RunBrief, runs_into
@@ -93,7 +94,7 @@ def _tags(profile: Profile) -> list[DatasetTag]:
             value=value,
             field=field or None,
             origin=origin,
-            overruled=origin == "asserted" and overruled(profile, (key, value, field)),
+            overruled=origin == "asserted" and overruled(profile, Tag(key, value, field)),
         )
         for origin, tags in zip(origins, (profile.emitted_tags, profile.asserted_tags), strict=True)
         for key, value, field in tags

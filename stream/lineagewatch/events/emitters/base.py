@@ -1,0 +1,44 @@
+"""Defines what an emitter's module can do, and how an emitter with no known habits is read."""
+
+from lineagewatch.events.envelope import NO_JOB_FACETS, Envelope
+from lineagewatch.events.facts import JobFact
+from lineagewatch.events.mentions import MentionReader
+from lineagewatch.events.sql.script import (
+    NO_SCRIPT,
+    Script,
+    effects_by_output,
+    read_script,
+    with_effects,
+    with_past_reads,
+)
+
+
+class Emitter:
+    """Reads the events of an emitter that follows the specification. A subclass adds one emitter's habits."""
+
+    integration = ""  # its `jobType.integration`, in upper case
+    producers: tuple[str, ...] = ()  # parts of its `producer` URL, in lower case
+
+    def read(self, fact: JobFact, event: Envelope, reader: MentionReader) -> JobFact:
+        """Add the evidence that only the event itself has, such as its SQL."""
+        if not (fact.inputs or fact.outputs) or (script := script_of(event, reader)) is NO_SCRIPT:
+            return fact
+        return with_effects(with_past_reads(fact, script), effects_by_output(script, fact.outputs))
+
+    def mend(self, fact: JobFact) -> JobFact:
+        """Add the evidence that follows from the fact alone. Facts that earlier releases stored get this too."""
+        return fact
+
+
+def script_of(event: Envelope, reader: MentionReader) -> Script:
+    """Return what the event's SQL shows."""
+    of_job = (event.job and event.job.facets) or NO_JOB_FACETS
+    return (read_script(of_job.sql, reader.skipped) if of_job.sql else None) or NO_SCRIPT
+
+
+def note(fact: JobFact, key: str) -> str:
+    """Return one of the fact's notes in upper case, or ""."""
+    for name, value in fact.notes:
+        if name == key:
+            return value.upper()
+    return ""

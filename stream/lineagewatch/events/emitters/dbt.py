@@ -1,0 +1,62 @@
+"""Knows the habits of `dbt-ol`, with and without structured logs."""
+
+from msgspec.structs import replace
+
+from lineagewatch.events import marks
+from lineagewatch.events.edits import marked
+from lineagewatch.events.emitters.base import Emitter, note, script_of
+from lineagewatch.events.envelope import Envelope
+from lineagewatch.events.facts import JobFact, Mention
+from lineagewatch.events.mentions import MentionReader
+from lineagewatch.events.names import split_name
+from lineagewatch.events.sql.script import NO_SCRIPT, Script, effects_by_output, with_effects, with_past_reads
+from lineagewatch.events.sql.writes import SqlEffect
+
+_MATERIALIZED = frozenset(marks.BY_MATERIALIZATION.values())
+_MAKES_TABLE = frozenset({SqlEffect.CREATES, SqlEffect.CREATES_AS, SqlEffect.INSERTS})
+
+
+class Dbt(Emitter):
+    integration = "DBT"
+    producers = ("/integration/dbt",)
+
+    def read(self, fact: JobFact, event: Envelope, reader: MentionReader) -> JobFact:
+        if not (fact.inputs or fact.outputs):
+            # With structured logs, each statement is a run of its own below its node, and names no dataset.
+            if fact.parent and _is_test(fact.parent.job) and _makes_table(script_of(event, reader)):
+                return replace(fact, parent_marks=(marks.STORED,))
+            return fact
+        if (script := script_of(event, reader)) is NO_SCRIPT:
+            return fact
+        if _makes_table(script):
+            outputs = (marked(out, marks.STORED) if marks.DBT_TEST in out.marks else out for out in fact.outputs)
+            fact = replace(fact, outputs=tuple(outputs))
+        fact = with_past_reads(fact, script)
+        if fact.full_refresh:
+            return fact
+        # dbt swaps a rebuilt table in with ALTER, and loads a seed after DELETE. The materialization knows better.
+        unexplained = tuple(output for output in fact.outputs if _MATERIALIZED.isdisjoint(output.marks))
+        effects = effects_by_output(script, unexplained)
+        return with_effects(fact, {name: done - {SqlEffect.CREATES_AS} for name, done in effects.items()})
+
+    def mend(self, fact: JobFact) -> JobFact:
+        if not fact.outputs or note(fact, "job_type") != "SEED":
+            return fact
+        # A seed is reloaded whole from its file. Releases without the `dbt_model` facet say so only by the job's type.
+        return replace(fact, outputs=tuple(marked(output, marks.DBT_TABLE) for output in fact.outputs))
+
+
+def with_test_marked(output: Mention) -> Mention:
+    """Mark a test's table in a fact of format 1, where it was a helper that is built as a table."""
+    if output.type == "DBT_HELPER" and marks.DBT_TABLE in output.marks:
+        return marked(replace(output, type="DBT_TEST"), marks.DBT_TEST)
+    return output
+
+
+def _is_test(job: str) -> bool:
+    name = split_name(job)[1]
+    return name.startswith("test.") or "/test." in name
+
+
+def _makes_table(script: Script) -> bool:
+    return any(not _MAKES_TABLE.isdisjoint(effects) for effects in script.writes.values())

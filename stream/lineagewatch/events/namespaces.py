@@ -1,0 +1,94 @@
+"""Gives each data store one namespace, however an emitter spells its address."""
+
+import re
+from functools import lru_cache
+
+URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
+_FILE = re.compile(r"file(?::(?://([^/]*))?|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
+_DBFS = re.compile(r"dbfs(?::(?://(?![^/])|(?!//))|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
+_JDBC = re.compile(r"jdbc:(?=[a-z0-9]+://)", re.IGNORECASE)
+
+_SCHEME_ALIASES = {
+    "abfs": "abfss",
+    "gcs": "gs",
+    "postgresql": "postgres",
+    "s3a": "s3",
+    "s3n": "s3",
+    "sqlserver": "mssql",
+    "wasb": "wasbs",
+}
+# As OpenLineage's own clients fill them in. Hive has two, the metastore's and the server's, so it gets none.
+_DEFAULT_PORTS = {
+    "cassandra": 9042,
+    "clickhouse": 8123,
+    "crate": 5432,
+    "db2": 6789,
+    "fabric-warehouse": 1433,
+    "hdfs": 8020,
+    "kafka": 9092,
+    "milvus": 19530,
+    "mongodb": 27017,
+    "mssql": 1433,
+    "mysql": 3306,
+    "oceanbase": 2881,
+    "oracle": 1521,
+    "postgres": 5432,
+    "redshift": 5439,
+    "sftp": 22,
+    "teradata": 1025,
+    "trino": 443,
+}
+_AWS_REGION = r"[a-z]{2}(?:-gov)?-[a-z]+-\d"
+_REDSHIFT_DOMAIN = re.compile(r"(?:\.redshift(?:-serverless)?\.amazonaws\.com(?:\.cn)?)+(?=:|$)")
+# The label between cluster and region. A policy's pattern may have a wildcard for the region.
+_REDSHIFT_ID = re.compile(rf"^([^.]+)\.(?:[^.]+(?=\.{_AWS_REGION}(?::|$))|[a-z0-9]{{12}}(?=\.\*))")
+_SNOWFLAKE_DOMAIN = re.compile(r"(?:\.privatelink|\.snowflakecomputing\.(?:com|cn)|:443){1,3}$")
+_SNOWFLAKE_LOCATOR = re.compile(r"[a-z]{2,3}\d{5}")
+_SNOWFLAKE_ON_AWS = re.compile(rf".+\.{_AWS_REGION}")
+
+
+@lru_cache(maxsize=4096)
+def split_namespace(namespace: str) -> tuple[str, str]:
+    """Return the store's one spelling, and the folders that the namespace had after it."""
+    if _JDBC.match(namespace):
+        namespace = namespace[len("jdbc:") :]
+    if file := _FILE.match(namespace):
+        return f"file://{(file[1] or 'localhost').lower()}", file[2].strip("/")
+    if dbfs := _DBFS.match(namespace):
+        return "dbfs", dbfs[1].strip("/")
+    if not (url := URL.match(namespace)):
+        root, _, folder = namespace.partition("/")
+        return root, folder.rstrip("/")
+    scheme, authority = url[1].lower(), url[2].lower()
+    scheme = _SCHEME_ALIASES.get(scheme, scheme)
+    login, _, servers = authority.rpartition("@")
+    if ":" in login or scheme in _DEFAULT_PORTS:  # A password must not reach the facts topic.
+        authority = servers
+    if scheme == "bigquery" and not authority:
+        return scheme, url[3].strip("/")
+    hosts = [_host(scheme, host.strip()) for host in authority.split(",") if host.strip()]
+    if "*" not in authority:  # In a pattern, the place of a wildcard matters.
+        hosts = sorted(set(hosts))
+    return f"{scheme}://{','.join(hosts)}", url[3].strip("/")
+
+
+def _host(scheme: str, host: str) -> str:
+    if scheme == "snowflake":
+        return _snowflake_account(host)
+    if scheme == "wasbs":
+        return host.replace(".dfs.core.", ".blob.core.")
+    if scheme not in _DEFAULT_PORTS:
+        return host
+    if scheme == "redshift":
+        host = _REDSHIFT_ID.sub(r"\1", _REDSHIFT_DOMAIN.sub("", host))
+    # Python emitters print a port that was not set as None.
+    host = host.removesuffix(":none")
+    return host if ":" in host.rpartition("]")[2] else f"{host}:{_DEFAULT_PORTS[scheme]}"
+
+
+def _snowflake_account(host: str) -> str:
+    # Snowflake takes a hyphen for each underscore of an account's name.
+    account = _SNOWFLAKE_DOMAIN.sub("", host).replace("_", "-")
+    if _SNOWFLAKE_LOCATOR.fullmatch(account):
+        return f"{account}.us-west-1.aws"  # as OpenLineage's dbt and Airflow integrations complete it
+    return f"{account}.aws" if _SNOWFLAKE_ON_AWS.fullmatch(account) else account

@@ -1,0 +1,119 @@
+"""Turns the `sql` facet into evidence on the datasets of its event."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lineagewatch.events import marks
+from lineagewatch.events.edits import marked
+from lineagewatch.events.facets.base import MEBIBYTE, Scalar, facet, text
+from lineagewatch.events.facts import JobFact, Mention
+from lineagewatch.events.names import split_name
+from lineagewatch.events.sql.past import PAST_HINT, tables_read_in_the_past
+from lineagewatch.events.sql.words import MAX_SQL_LENGTH, TableName, name_parts, split_statements
+from lineagewatch.events.sql.writes import SqlEffect, effects_of
+
+# Lower-case SQL without any of these shows nothing of a write, and is not worth splitting into words.
+_WRITE_HINT = re.compile(r"(?:merge|update|delete|alter|create|overwrite|truncate|drop)\b|replace\s+\w")
+
+
+class Script(NamedTuple):
+    """What the SQL of one event showed. It holds names of tables, and no other text."""
+
+    writes: dict[TableName, set[SqlEffect]]
+    read_in_the_past: set[TableName]
+
+
+NO_SCRIPT = Script({}, set())
+
+
+class _Sql(Struct):
+    query: str | None = None
+    dialect: Scalar = None
+
+
+@facet("sql", _Sql, cache_bytes=64 * MEBIBYTE)
+def read_script(form: _Sql) -> Script:
+    query = form.query or ""
+    lowered = query[:MAX_SQL_LENGTH].lower()
+    may_read_the_past = PAST_HINT.search(lowered)
+    if not may_read_the_past and not _WRITE_HINT.search(lowered):
+        return NO_SCRIPT
+    script = Script({}, set())
+    for statement in split_statements(query, text(form.dialect).lower()):
+        for table, effect in effects_of(statement):
+            script.writes.setdefault(table, set()).add(effect)
+        if may_read_the_past:
+            script.read_in_the_past.update(tables_read_in_the_past(statement))
+    return script
+
+
+def with_past_reads(fact: JobFact, script: Script) -> JobFact:
+    """Flag the inputs whose past the script reads, and all inputs if it reads that of a table which none names."""
+    if not script.read_in_the_past:
+        return fact
+    found = _datasets_by_table(script.read_in_the_past, fact.inputs)
+    flagged = set().union(*found.values())
+    inputs = (
+        replace(mention, reads_past=True) if mention.name in flagged or not all(found.values()) else mention
+        for mention in fact.inputs
+    )
+    return replace(fact, inputs=tuple(inputs))
+
+
+def effects_by_output(script: Script, outputs: tuple[Mention, ...]) -> dict[str, set[SqlEffect]]:
+    """Return what the script does to each output that it names."""
+    effects: dict[str, set[SqlEffect]] = {}
+    for table, names in _datasets_by_table(script.writes, outputs).items():
+        done = script.writes[table]
+        if len(names) > 1:  # It is not known which of them was emptied.
+            done = done - {SqlEffect.REPLACES, SqlEffect.PURGES}
+        for name in names:
+            effects.setdefault(name, set()).update(done)
+    return effects
+
+
+def with_effects(fact: JobFact, effects: dict[str, set[SqlEffect]]) -> JobFact:
+    """Mark each output with what was done to it."""
+    if not effects:
+        return fact
+    outputs = (marked(output, *_marks(effects.get(output.name, set()))) for output in fact.outputs)
+    return replace(fact, outputs=tuple(outputs))
+
+
+def _marks(effects: set[SqlEffect]) -> list[str]:
+    if SqlEffect.PURGES in effects:
+        return [marks.PURGE]
+    if SqlEffect.REPLACES in effects or (
+        SqlEffect.DELETES_ALL in effects and effects & {SqlEffect.INSERTS, SqlEffect.CHANGES}
+    ):
+        return []
+    found = []
+    if SqlEffect.OVERWRITES_PART in effects:
+        found.append(marks.PARTIAL)
+    # A table that the script has just created has no earlier rows to keep.
+    if effects & {SqlEffect.CHANGES, SqlEffect.DELETES_ALL} and SqlEffect.CREATES not in effects:
+        found.append(marks.KEEPS_ROWS)
+    if SqlEffect.CREATES_AS in effects:
+        found.append(marks.CREATES_ONCE)
+    return found
+
+
+def _datasets_by_table(tables: Iterable[TableName], mentions: tuple[Mention, ...]) -> dict[TableName, set[str]]:
+    """Find the datasets that each table may be. Either name may have qualifiers that the other lacks."""
+    by_last_part: dict[TableName, set[tuple[TableName, str]]] = {}
+    for mention in mentions:
+        for name in (mention.name, *(link.name for link in mention.links)):
+            if parts := name_parts(split_name(name)[1].replace(".db/", "/")):  # Hive's folder for a database
+                by_last_part.setdefault(parts[-1:], set()).add((parts, mention.name))
+    return {
+        table: {
+            dataset
+            for parts, dataset in by_last_part.get(table[-1:], ())
+            if parts[-len(table) :] == table[-len(parts) :]
+        }
+        for table in tables
+    }
