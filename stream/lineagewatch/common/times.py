@@ -12,6 +12,9 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
+#: An earlier event comes from a clock that was never set.
+PLAUSIBLE_SINCE = 946_684_800 * SECOND  # 2000-01-01
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _SPELLING = re.compile(

@@ -1,18 +1,45 @@
-"""What the facts topic holds: the little of each event that rules and reports need.
+"""Defines the facts: the part of each event that rules and reports need, as the facts topic holds it.
 
 This is a stored format. A field may be added with a default; anything else needs a new FACTS_VERSION
 and a reader for the old one. Times are microseconds since 1970 UTC, and names are canonical.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Raw, Struct
 
-FACTS_VERSION = 1
+FACTS_VERSION = 2
 
-# Key (lower case), value, and the field that it is about ("" for the whole dataset).
-Tag = tuple[str, str, str]
 ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw"]
+
+
+class Tag(NamedTuple):
+    """A label on a dataset or on one of its columns."""
+
+    key: str  # in lower case
+    value: str
+    field: str  # the column, or "" for the whole dataset
+
+
+class Symlink(NamedTuple):
+    """Another name of a dataset."""
+
+    name: str
+    kind: str  # TABLE or LOCATION
+
+
+class ErasedFor(NamedTuple):
+    """An erasure request that a write served."""
+
+    request: str
+    requested_at: int | None
+
+
+class Parent(NamedTuple):
+    """The run that started another."""
+
+    job: str
+    run: str
 
 
 class Blob(Struct, frozen=True, tag="blob"):
@@ -32,8 +59,8 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     tags: tuple[Tag, ...] | None = None
     owners: tuple[str, ...] | None = None
-    type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model or a test
-    links: tuple[tuple[str, str], ...] = ()  # another name, and TABLE or LOCATION
+    type: str = ""  # VIEW, TEMPORARY, TABLE and so on; DBT_HELPER for an ephemeral model; DBT_TEST
+    links: tuple[Symlink, ...] = ()
     schema: str = ""  # a blob id
     assertions: str = ""  # a blob id
     version: str = ""
@@ -41,9 +68,12 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
     marks: tuple[str, ...] = ()  # evidence of the write mode: see events/marks.py
     columns: str = ""  # a blob id
     column_inputs: tuple[str, ...] = ()
-    stated_inputs: tuple[str, ...] | None = None  # from the job's `lineage` facet
+    stated_inputs: tuple[str, ...] | None = None  # from the `lineage` facet of the job or of the dataset
     previous: str = ""  # the name before a RENAME
-    erasures: tuple[tuple[str, int | None], ...] = ()  # request id, and when it was requested
+    erasures: tuple[ErasedFor, ...] = ()
+    # The rest was added in format 2, and is said of inputs too.
+    table_format: str = ""  # delta, iceberg or hudi: a format that keeps old versions
+    reads_past: bool = False  # the run read an older state of this input, or its changes
 
 
 class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
@@ -55,7 +85,7 @@ class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
     state: Literal["complete", "failed", ""] = ""
     inputs: tuple[Mention, ...] = ()
     outputs: tuple[Mention, ...] = ()
-    parent: tuple[str, str] | None = None  # job and run id
+    parent: Parent | None = None
     streaming: bool = False
     full_refresh: bool = False
     purpose: str = ""
@@ -67,6 +97,54 @@ class JobFact(Struct, frozen=True, omit_defaults=True, gc=False, tag="job"):
     # integration, job_type, and each plain value of `cordata_provenance` as provenance.KEY.
     notes: tuple[tuple[str, str], ...] = ()
     skipped: tuple[str, ...] = ()  # the malformed facets
+    # The rest was added in format 2.
+    starts: bool = False  # a START that, after the run's end, would begin a new attempt
+    placeholder: bool = False  # the job's name is a stand-in, so the event belongs to the run with its id
+    parent_marks: tuple[str, ...] = ()  # what this event shows of each write of its parent run
+    implausible: bool = False  # it gave a request time that cannot be right, which was left out
+
+
+CommitKind = Literal["replaced", "refilled", "added", "rewrote", "restored", "cloned"]
+
+
+class Commit(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One entry of a table's own log.
+
+    `refilled` left only files that it added. That is a replace if its run says so, and may else be a rewrite.
+    """
+
+    time: int
+    kind: CommitKind
+    version: str = ""
+    as_of: int | None = None  # restored or cloned: when the version that it took was committed, if known
+    source: str = ""  # cloned: the table
+
+
+class Inspection(Struct, frozen=True, omit_defaults=True):
+    """What a table's log and file listing showed, at the time of the event."""
+
+    format: Literal["delta", "iceberg", "folder", "absent"]
+    commits: tuple[Commit, ...] = ()
+    # `commits` has every commit between these two. None means from the table's creation, and up to the event.
+    since: int | None = None
+    until: int | None = None
+    oldest_retained: int | None = None  # rows that were removed then or later may still be in files
+    oldest_file: int | None = None  # of a plain folder
+    newest_file: int | None = None
+
+
+class RowCount(Struct, frozen=True, array_like=True, gc=False):
+    """How many rows of a request's person a probe found."""
+
+    request: str
+    rows: int
+
+
+class Probe(Struct, frozen=True):
+    """A count of people's rows in the current version. It ran from `started` to the time of the event."""
+
+    started: int
+    counts: tuple[RowCount, ...]
 
 
 class DatasetFact(Struct, frozen=True, omit_defaults=True, tag="dataset"):
@@ -75,6 +153,10 @@ class DatasetFact(Struct, frozen=True, omit_defaults=True, tag="dataset"):
     time: int
     dataset: Mention
     skipped: tuple[str, ...] = ()
+    # The rest was added in format 2.
+    inspection: Inspection | None = None
+    probe: Probe | None = None
+    purged_before: int | None = None  # the rows that were removed before then are in no old version
 
 
 class Rejection(Struct, frozen=True, omit_defaults=True, tag="rejection"):

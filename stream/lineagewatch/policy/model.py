@@ -2,8 +2,9 @@
 
 from hashlib import sha256
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
 
 from lineagewatch.common.times import DAY, HOUR, MINUTE, parse_duration
 from lineagewatch.events.facets.base import text
@@ -24,12 +25,27 @@ def _tag_values(value: object) -> tuple[str, ...]:
     return values
 
 
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone such as Europe/Berlin") from None
+    return name
+
+
+def _whole_name(name: str) -> str:
+    if not name or "*" in name:
+        raise ValueError("an alias joins namespaces, folders or whole names, and takes no wildcard")
+    return name
+
+
 def _spell_duration(micros: int) -> str:
     return f"{micros // 1000}.{micros % 1000:03}ms"
 
 
 # In microseconds. Written `15m`, `24h` or `7d`.
 Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(_spell_duration)]
+_Name = Annotated[str, AfterValidator(_whole_name)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 
 
@@ -77,6 +93,9 @@ class DatasetSettings(PolicySection):
     tags: dict[str, Annotated[tuple[str, ...], BeforeValidator(_tag_values)]] | None = None
     writes: Literal["append", "replace", "view"] | None = None
     expires: Duration | None = None
+    history: Duration | None = None
+    drop_deletes: bool | None = None
+    unreported_inputs: Literal["clean"] | None = None
     hold: str | None = None
     ignore: bool | None = None
     owner: str | None = None
@@ -124,6 +143,8 @@ class Policy(Disclosure):
     grace: Duration = 15 * MINUTE
     datasets: dict[str, DatasetSettings] = {}
     jobs: dict[str, JobSettings] = {}
+    aliases: dict[_Name, _Name] = {}
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     erasure: ErasureSettings = ErasureSettings()
     domains: Texts = ()
     activities: tuple[ActivitySettings, ...] = ()

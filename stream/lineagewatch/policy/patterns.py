@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from fnmatch import translate
 from typing import TypeVar, cast
 
-from lineagewatch.events.names import canonical, split_name
+from lineagewatch.events.names import canonical_pattern, split_name
 from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, PolicySection
 
 Settings = TypeVar("Settings", bound=PolicySection)
 
 _WILDCARD = re.compile(r"[*?\[]")
+_ESCAPED = re.compile(r"\[[*?\[]\]")
 _CASELESS = ("snowflake://", "hive://", "snowflake/", "hive/")
 
 
@@ -51,7 +52,7 @@ class Patterns:
 
 
 def _dataset_spellings(pattern: str) -> set[str]:
-    spelled = canonical(pattern)
+    spelled = canonical_pattern(pattern)
     namespace, name = split_name(spelled)
     # `postgres://*` must not come to mean the default port only.
     any_port = re.sub(r"(?<=\*):\d+$", "", namespace) if not re.search(r"\*:\d", pattern) else namespace
@@ -68,6 +69,9 @@ class PolicyIndex:
         self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
         self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
         self._dataset_entries = list(policy.datasets.values())
+        self._plain_datasets = {
+            index for index, pattern in enumerate(policy.datasets) if not _WILDCARD.search(_ESCAPED.sub("", pattern))
+        }
         self._job_entries = list(policy.jobs.values())
         self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern}
         self._datasets: dict[tuple[int, ...], DatasetSettings] = {}
@@ -78,6 +82,10 @@ class PolicyIndex:
         """`names` are all the names of one dataset."""
         matches = tuple(self.dataset_patterns.matching(names))
         return _first_wins(DatasetSettings, self._dataset_entries, matches, self._datasets)
+
+    def names_plainly(self, names: Iterable[str]) -> bool:
+        """Tell whether an entry without wildcards names the dataset that has these names."""
+        return not self._plain_datasets.isdisjoint(self.dataset_patterns.matching(names))
 
     def job(self, job: str) -> JobSettings:
         if (settings := self._jobs.get(job)) is None:

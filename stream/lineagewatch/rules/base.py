@@ -10,7 +10,7 @@ from msgspec import Struct
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.profiles import Owner, Profiles
-from lineagewatch.state.fold import Changes
+from lineagewatch.state.changes import Changes
 from lineagewatch.state.graph import Graph, Rewiring
 from lineagewatch.state.records import Sighting
 

@@ -17,7 +17,8 @@ from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.rules.purpose.rule import PurposeRule
 from lineagewatch.rules.registry import KINDS, Kind
-from lineagewatch.state.fold import Changes, fold
+from lineagewatch.state.changes import Changes
+from lineagewatch.state.fold import fold
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.store import Store
 
@@ -45,7 +46,8 @@ class Engine:
     def __init__(self, store: Store, policy: Policy, shortcuts: bool = True) -> None:
         """Without `shortcuts`, each evaluation starts from the store alone: slow, and the measure of the fast way."""
         self.store = store
-        self.graph = Graph(store)
+        self.graph = Graph(store, policy.aliases)
+        self.policy = policy
         self.findings: dict[Subject, Finding] = {}
         #: The clock of the last `evaluate`. It never goes back.
         self.now = -(2**60)
@@ -54,6 +56,8 @@ class Engine:
 
     def set_policy(self, policy: Policy) -> None:
         """Have the next `evaluate` judge everything anew, by this policy. No facts are read again."""
+        if policy.aliases != self.policy.aliases:
+            self.graph = Graph(self.store, policy.aliases)
         self.policy = policy
         self.policy_index = PolicyIndex(policy)
         self.profiles = Profiles(self.graph, self.policy_index)
@@ -70,7 +74,7 @@ class Engine:
         """Fold the facts, and note what the next `evaluate` must look at."""
         changes = fold(self.store, facts, offset)
         if not self._shortcuts:
-            self.graph = Graph(self.store)
+            self.graph = Graph(self.store, self.policy.aliases)
             self.set_policy(self.policy)
             return changes
         rewiring = self.graph.update(changes)

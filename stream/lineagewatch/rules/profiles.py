@@ -32,6 +32,14 @@ class Profile(Struct, frozen=True, gc=False):
     dbt_helper: bool  # an ephemeral model or a test's result, which as a rule is no table at all
     called_view: bool  # by a reader or a DatasetEvent, and no writer has said otherwise since
     settings: DatasetSettings
+    phantom: bool = False  # a dbt test names this table, and nothing shows that it exists
+    named: bool = True  # by something other than an erasure: an event, or a policy entry without wildcards
+    table_format: str = ""  # delta, iceberg or hudi
+    shares_location: bool = False  # two tables of one namespace claim its location
+
+    @property
+    def gets_verdicts(self) -> bool:
+        return not self.temporary and not self.phantom
 
     @property
     def passes_nothing_on(self) -> bool:
@@ -41,7 +49,18 @@ class Profile(Struct, frozen=True, gc=False):
     @property
     def invalidation_key(self) -> tuple[object, ...]:
         """Return what purposes and erasures depend on. Other tags may change with every run, and call for no work."""
-        return self.personal, self.not_personal, self.was_personal, self.temporary, self.called_view, self.settings
+        return (
+            self.personal,
+            self.not_personal,
+            self.was_personal,
+            self.temporary,
+            self.called_view,
+            self.settings,
+            self.phantom,
+            self.named,
+            self.table_format,
+            self.shares_location,
+        )
 
 
 class Profiles:
@@ -65,7 +84,9 @@ class Profiles:
         settings = self._policy.dataset(names)
         statement = record.writer_tags or record.reader_tags
         emitted = statement.tags if statement else ()
-        asserted = tuple((key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
+        asserted = tuple(
+            Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values
+        )
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
         first_writer, first_reader = record.first_writer_tags, record.first_reader_tags
@@ -80,10 +101,17 @@ class Profiles:
             not_personal=not personal and says_not_personal(emitted if origin == "emitted" else asserted),
             was_personal=personal or record.was_personal,
             temporary=kind == "TEMPORARY" or dataset.startswith("inmemory://"),
-            dbt_helper=kind == "DBT_HELPER",
+            dbt_helper=kind in ("DBT_HELPER", "DBT_TEST"),
             called_view=kind == "VIEW" and not from_writer,
             settings=settings,
+            phantom=kind == "DBT_TEST" and not (record.shown_to_exist or settings.writes or self._listed(names)),
+            named=record.named or self._listed(names),
+            table_format=record.table_format,
+            shares_location=bool(self._graph.aliases.rivals(dataset)),
         )
+
+    def _listed(self, names: tuple[str, ...]) -> bool:
+        return self._policy.names_plainly(names)
 
     def is_dropped(self, dataset: str) -> bool:
         """Tell whether the dataset was dropped, and not written since."""

@@ -14,6 +14,7 @@ class Scope(BaseModel):
     left_out: int = Field(description="Events dated after the moment that was asked for.")
     skipped_facets: dict[str, int] = Field(description="Malformed facets of accepted events, by name.")
     gaps: list[str] = Field(description="Stretches of events that were never read.")
+    implausible: int = Field(0, description="Accepted events with a time that cannot be right. They move no deadline.")
     first_event: datetime | None
     last_event: datetime | None
 
@@ -26,6 +27,7 @@ def scope_of(store: Store) -> Scope:
         left_out=totals.left_out,
         skipped_facets=dict(sorted(totals.skipped_facets.items())),
         gaps=[gap.description for gap in store.gaps()],
+        implausible=totals.implausible,
         first_event=None if totals.first_event is None else to_datetime(totals.first_event),
         last_event=None if totals.last_event is None else to_datetime(totals.last_event),
     )

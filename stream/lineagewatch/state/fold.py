@@ -1,14 +1,12 @@
 """Folds a batch of facts into the store, in one atomic write with the offset."""
 
 from collections.abc import Iterable
-from copy import copy
-from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from lineagewatch.events import marks
+from lineagewatch.common.times import PLAUSIBLE_SINCE
 from lineagewatch.events.facts import (
     AlertCommand,
     Blob,
@@ -24,30 +22,19 @@ from lineagewatch.events.facts import (
 )
 from lineagewatch.events.records import unpack
 from lineagewatch.state import keys, merge
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Sighting, Status
+from lineagewatch.state.changes import Changes
+from lineagewatch.state.dataset_events import writes_shown_by
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, Sighting, VersionUse
+from lineagewatch.state.run_batch import RunBatch
 from lineagewatch.state.store import CommandOrGap, Store
-from lineagewatch.state.timeline import span
 
 _encode = msgpack.Encoder().encode
 _MAX_KNOWN_BLOBS = 300_000
 _DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand)
 
 
-@dataclass
-class Changes:
-    """What a batch changed that a rule looks at. Dataset names are as emitted, before aliases."""
-
-    mentioned: set[str] = field(default_factory=set)
-    datasets: set[str] = field(default_factory=set)  # those of the mentioned that now say something else
-    linked: set[str] = field(default_factory=set)
-    jobs: set[str] = field(default_factory=set)
-    reowned_jobs: set[str] = field(default_factory=set)
-    runs: list[tuple[RunRecord | None, RunRecord | None]] = field(default_factory=list)  # before and after
-    notices: list[CommandOrGap] = field(default_factory=list)
-
-
 def fold(store: Store, facts: Iterable[Fact], offset: int | None = None, until: int | None = None) -> Changes:
-    """`offset` is the next one to read from the facts topic, once these facts are in.
+    """Fold the facts into the store. `offset` is the next one to read from the facts topic, once these facts are in.
 
     Events and operators' commands dated after `until` are left out. Rejections and gaps stay, since
     nobody knows the dates of what they hide.
@@ -68,9 +55,7 @@ class _Batch:
         self.until = until
         self.changes = Changes()
         self.entries: dict[bytes, bytes | None] = {}
-        self.runs: dict[tuple[str, str], tuple[RunRecord | None, RunRecord | None]] = {}
-        # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
-        self.shapes: dict[tuple[str, str], Shape] = {}
+        self.runs = RunBatch(store, self.entries, self.changes)
 
     def add(self, fact: Fact) -> None:
         if type(fact) is Blob:
@@ -105,7 +90,9 @@ class _Batch:
     def _count(self, fact: JobFact | DatasetFact) -> None:
         totals = self.store.totals
         totals.accepted += 1
-        if totals.first_event is None or fact.time < totals.first_event:
+        if fact.time < PLAUSIBLE_SINCE or (type(fact) is JobFact and fact.implausible):
+            totals.implausible += 1
+        if fact.time >= PLAUSIBLE_SINCE and (totals.first_event is None or fact.time < totals.first_event):
             totals.first_event = fact.time
         if totals.last_event is None or fact.time > totals.last_event:
             totals.last_event = fact.time
@@ -119,70 +106,115 @@ class _Batch:
         self.changes.mentioned.add(name)
         if merge.add_mention(record, said, seen, is_writer):
             self.changes.datasets.add(name)
-        if said.links and (links := merge.union(record.links, said.links)) != record.links:
-            record.links = links
+        if said.links and merge.add_links(record, said, seen.time):
             self.changes.linked.add(name)
+        if said.version:
+            self._add_version(said, seen.time, is_writer)
         if said.previous:
             self._mention(Mention(said.previous), seen, False)
         for source in said.stated_inputs or ():
             self._mention(Mention(source), seen, False)
 
+    def _add_version(self, said: Mention, time: int, is_writer: bool) -> None:
+        key = keys.versions(said.name) + said.version.encode()
+        use = VersionUse(time, None if is_writer else time)
+        if (stored := self._get(key)) is not None:
+            known = msgpack.decode(stored, type=VersionUse)
+            use = VersionUse(min(time, known.first_seen), merge.latest(use.last_read, known.last_read))
+        self.entries[key] = _encode(use)
+        self.changes.versions.setdefault(said.name, set()).add(said.version)
+        if (cached := self.store.cached_versions.get(said.name)) is not None:
+            cached[said.version] = use
+
     def _add_dataset(self, fact: DatasetFact) -> None:
-        said = fact.dataset
-        self._mention(said, Sighting(fact.time, NO_JOB, ""), True)
-        # Not TRUNCATE or OVERWRITE: a catalogue that repeats its last word would clear a refilled table.
-        if marks.DROP in said.marks or marks.RENAME in said.marks:
-            write = Mention(said.name, marks=said.marks, previous=said.previous)
-            self._add_run(
-                JobFact(time=fact.time, job=NO_JOB, run=f"{fact.time}:{said.name}", state="complete", outputs=(write,))
-            )
+        said, seen = fact.dataset, Sighting(fact.time, NO_JOB, "")
+        if fact.inspection or fact.probe or fact.purged_before is not None:
+            self._add_observation(fact)
+        self._mention(said, seen, True)
+        for write in writes_shown_by(fact):
+            for source in write.inputs:
+                self._mention(source, seen, False)
+            run = self.runs.add(write)
+            run.declared = write.state != "complete"
+
+    def _add_observation(self, fact: DatasetFact) -> None:
+        if self._get(key := keys.OBSERVATION + _digest(fact)) is None:
+            self.entries[key] = _encode(fact)
+            self.store.observations.setdefault(fact.dataset.name, []).append(fact)
+            self.changes.observations.append(fact)
 
     def _add_job(self, fact: JobFact) -> None:
+        seen = Sighting(fact.time, fact.job, fact.run)
+        erased = {said.name for said in fact.outputs if said.erasures}
+        for said in fact.inputs:
+            # An erasure that lists its own output as an input is no second witness of that name.
+            self._mention(replace(said, erasures=(("", None),)) if said.name in erased else said, seen, False)
+        for said in fact.outputs:
+            self._mention(said, seen, True)
+        job = self._job(fact)
+        if not fact.run:
+            if not job.has_runs:
+                self._declare(job, fact)
+        elif fact.placeholder:
+            self._add_placeholder_event(fact)
+        else:
+            self._add_run_event(job, fact)
+            if fact.job not in self.runs.family(fact.run).jobs:
+                self._claim_run_id(fact.job, fact.run)
+
+    def _job(self, fact: JobFact) -> JobRecord:
+        """Return the record of the event's job, with the event added."""
         jobs = self.store.jobs
         if (job := jobs.get(fact.job)) is None:
-            job = jobs[fact.job] = JobRecord(len(jobs) + 1, fact.time, fact.time)
+            job = jobs[fact.job] = JobRecord(number=len(jobs) + 1, first_seen=fact.time, last_seen=fact.time)
         self.changes.jobs.add(fact.job)
         if merge.add_to_job(job, fact):
             self.changes.reowned_jobs.add(fact.job)
-        seen = Sighting(fact.time, fact.job, fact.run)
-        for said in fact.inputs:
-            self._mention(said, seen, False)
-        for said in fact.outputs:
-            self._mention(said, seen, True)
-        if fact.run:
-            run = self._add_run(fact)
-            if run.purpose:
-                job.first_purpose = merge.earliest(job.first_purpose, run.start)
-            for stand_in in job.declarations:
-                self.runs[fact.job, stand_in] = (self._before(fact.job, stand_in), None)
-            job.has_runs, job.declarations = True, ()
-        elif not job.has_runs:
-            self._declare(job, fact)
+        return job
+
+    def _add_run_event(self, job: JobRecord, fact: JobFact) -> None:
+        run = self.runs.add(fact)
+        if run.purpose:
+            job.first_purpose = merge.earliest(job.first_purpose, run.start)
+        self._note_run(job, fact.job)
+
+    def _note_run(self, job: JobRecord, name: str) -> None:
+        for stand_in in job.declarations:
+            self.runs.remove(name, stand_in)
+        job.has_runs, job.declarations = True, ()
+
+    def _add_placeholder_event(self, fact: JobFact) -> None:
+        """Give the event to the run with its id. Until there is one, the placeholder job keeps it."""
+        family = self.runs.change_family(fact.run)
+        if fact not in family.placeholder_events:
+            family.placeholder_events += (fact,)
+        self._note_run(self.store.jobs[fact.job], fact.job)
+        for job in family.jobs:
+            self._hand_over(fact, job)
+        if not family.jobs:
+            self.runs.add(fact)
+
+    def _claim_run_id(self, job: str, run_id: str) -> None:
+        family = self.runs.change_family(run_id)
+        family.jobs = merge.union(family.jobs, (job,))
+        for event in family.placeholder_events:
+            self.runs.remove(event.job, run_id)
+            self.changes.jobs.add(event.job)
+            self._hand_over(event, job)
+
+    def _hand_over(self, placeholder_event: JobFact, job: str) -> None:
+        fact = replace(placeholder_event, job=job, placeholder=False)
+        self._add_run_event(self._job(fact), fact)
 
     def _declare(self, job: JobRecord, fact: JobFact) -> None:
-        """One stand-in run for each output, so that a second output does not move the first's declaration."""
+        """Add one stand-in run for each output, so that a second output does not move the first's declaration."""
         parts: list[tuple[Mention, ...]] = [(replace(said, erasures=()),) for said in fact.outputs]
         for outputs in parts or [()]:
             part = JobFact(time=fact.time, job=fact.job, inputs=fact.inputs, outputs=outputs)
             stand_in = "\x01" + _digest(merge.shape_of(part, None)).hex()  # No real id has a control character.
-            run = self._add_run(replace(part, run=stand_in))
+            run = self.runs.add(replace(part, run=stand_in))
             run.declared, run.last_event = True, run.start
             job.declarations = merge.union(job.declarations, (stand_in,))
-
-    def _before(self, job: str, run_id: str) -> RunRecord | None:
-        pending = self.runs.get((job, run_id))
-        return pending[0] if pending else self.store.run(job, run_id)
-
-    def _add_run(self, fact: JobFact) -> RunRecord:
-        key = (fact.job, fact.run)
-        before, run = self.runs.get(key) or (self.store.run(*key), None)
-        if run is None:
-            run = copy(before) if before else RunRecord(fact.job, fact.run, -1, fact.time, fact.time)
-            self.runs[key] = (before, run)
-        known = self.shapes.get(key) or (self.store.shapes[before.shape] if before else None)
-        self.shapes[key] = merge.shape_of(fact, known)
-        merge.add_to_run(run, fact)
-        return run
 
     def _add_rejection(self, fact: Rejection | Retry) -> None:
         key, retry = keys.REJECTION + fact.place.encode(), keys.RETRY + fact.place.encode()
@@ -212,15 +244,7 @@ class _Batch:
 
     def commit(self, offset: int | None) -> Changes:
         store, entries = self.store, self.entries
-        shapes: set[int] = set()
-        for key, (before, run) in self.runs.items():
-            if run:
-                run.shape = self._shape_number(self.shapes[key])
-            if before != run:
-                self._write_run(store.job_number(key[0]), before, run, shapes)
-                self.changes.runs.append((before, run))
-        for shape in shapes:
-            entries[keys.SHAPE_RUNS + keys.number(shape)] = _encode(store.shape_runs[shape])
+        self.runs.commit()
         for name in self.changes.mentioned:
             entries[keys.DATASET + name.encode()] = _encode(store.datasets[name])
         for name in self.changes.jobs:
@@ -232,40 +256,3 @@ class _Batch:
         if offset is not None:
             store.offset = offset
         return self.changes
-
-    def _shape_number(self, shape: Shape) -> int:
-        store = self.store
-        number = store.shape_numbers.setdefault(shape, len(store.shapes))
-        if number == len(store.shapes):
-            store.shapes.append(shape)
-            store.shape_runs.append([0] * len(Status))
-            self.entries[keys.SHAPE + keys.number(number)] = _encode(shape)
-        return number
-
-    def _write_run(self, job: int, before: RunRecord | None, run: RunRecord | None, shapes: set[int]) -> None:
-        if before:
-            self._index(before, -1, shapes)
-            if not run:
-                self.entries[keys.run(job, before.id)] = None
-            elif before.start != run.start and not run.declared:
-                self.entries[keys.newest_first(job, before)] = None
-        if run:
-            self._index(run, +1, shapes)
-            key = keys.run(job, run.id)
-            self.entries[key] = _encode(run)
-            if not run.declared and (not before or before.start != run.start):
-                self.entries[keys.newest_first(job, run)] = b""
-            if run.erasures:
-                self.entries[keys.ERASING_RUN + key[1:]] = b""
-
-    def _index(self, run: RunRecord, step: int, shapes: set[int]) -> None:
-        store, status = self.store, run.status
-        store.shape_runs[run.shape][status] += step
-        shapes.add(run.shape)
-        if not store.shapes[run.shape].writes:
-            return
-        start, end = span(run.start, run.end, status)
-        key = keys.timeline(run.shape, status) + keys.ticks(start, end) + run.id.encode()
-        self.entries[key] = b"" if step > 0 else None
-        if (timeline := store.timelines.get((run.shape, status))) is not None:
-            (timeline.add if step > 0 else timeline.remove)(start, end)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from lineagewatch.common.text import printable
-from lineagewatch.events.names import canonical
+from lineagewatch.events.facts import DatasetFact, ErasureCommand
+from lineagewatch.events.names import canonical, is_path
 from lineagewatch.state.aliases import Aliases
-from lineagewatch.state.fold import Changes
+from lineagewatch.state.changes import Changes
+from lineagewatch.state.folders import Paths, folders_above
 from lineagewatch.state.merge import earliest, join_datasets
 from lineagewatch.state.records import DatasetRecord, Sighting, Status
-from lineagewatch.state.store import Store
+from lineagewatch.state.store import CommandOrGap, Store
 from lineagewatch.state.timeline import Timeline
 from lineagewatch.state.wiring import OutputEdge, ResolvedShape, wire
 
@@ -31,14 +33,14 @@ class Rewiring:
 
 
 class Graph:
-    """Every dataset name in and out is a shown name, except where a method says otherwise.
+    """Says what feeds what. Every dataset name in and out is a shown name, except where a method says otherwise.
 
     Edges are those of all time: a dataset stays downstream of what once fed it.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, asserted_aliases: Mapping[str, str] | None = None) -> None:
         self.store = store
-        self.aliases = Aliases()
+        self.aliases = Aliases(store.datasets, asserted_aliases or {})
         self.resolve = self.aliases.resolve
         self._wirings: dict[int, ResolvedShape] = {}  # of the shapes that some run has
         self._shapes: dict[str, set[int]] = {}
@@ -47,9 +49,13 @@ class Graph:
         self._job_shapes: dict[str, set[int]] = {}
         self._down: dict[str, dict[str, int]] = {}
         self._up: dict[str, dict[str, int]] = {}
-        for name, record in store.datasets.items():
-            if record.links:
-                self.aliases.join(name, record.links)
+        records, commanded = store.datasets, _named_by_operators(store.notices.values())
+        self.aliases.regroup(
+            name for name, record in records.items() if record.links or self.aliases.is_new_alias(name)
+        )
+        self._paths = Paths(map(self.aliases.asserted_name, records))
+        # Only these can hold anything: what was written, or erased on an operator's word.
+        self._filled = Paths(map(self.aliases.asserted_name, commanded.union(filter(self._was_written, records))))
         for shape, counts in enumerate(store.shape_runs):
             if any(counts):
                 self._link(shape, None)
@@ -63,12 +69,12 @@ class Graph:
         return {*map(self.resolve, self.store.datasets), *self._implied}
 
     def find(self, written: str) -> str | None:
-        """The dataset that a person means by any of its spellings or aliases."""
+        """Return the dataset that a person means by any of its spellings or aliases."""
         names = (self.resolve(name) for name in (written, canonical(printable(written.strip()))))
         return next((name for name in names if name in self), None)
 
     def record(self, dataset: str) -> DatasetRecord:
-        """What events said of the dataset under any of its names. Not to be changed."""
+        """Return what events said of the dataset under any of its names. Not to be changed."""
         names, records = self.aliases.names(dataset), self.store.datasets
         if len(names) == 1:
             return records.get(dataset, _NO_RECORD)
@@ -82,12 +88,32 @@ class Graph:
                 first = earliest(first, Sighting(run.start, run.job, "" if run.declared else run.id))
         return first
 
+    def _was_written(self, emitted: str) -> bool:
+        return self.store.datasets[emitted].written
+
+    def contents(self, dataset: str) -> set[str]:
+        """Return the files and subfolders in a folder that were written under names of their own."""
+        paths = (path for name in self.aliases.names(dataset) if is_path(name) for path in self._filled.below(name))
+        return set(map(self.resolve, paths)) - {dataset}
+
+    def containers(self, dataset: str) -> set[str]:
+        """Return the folders above a path that were written as a whole."""
+        paths = (path for name in self.aliases.names(dataset) for path in self._filled.above(name))
+        return set(map(self.resolve, paths)) - {dataset}
+
+    def has_known_contents(self, dataset: str) -> bool:
+        return any(self._paths.below(name) for name in self.aliases.names(dataset))
+
+    def observations(self, dataset: str) -> list[DatasetFact]:
+        """Return the dataset's inspections, probes and purges, in no order."""
+        return [fact for name in self.aliases.names(dataset) for fact in self.store.observations.get(name, ())]
+
     def downstream(self, dataset: str) -> Iterable[str]:
-        """The datasets that it feeds directly."""
+        """Return the datasets that it feeds directly."""
         return self._down.get(dataset, ())
 
     def upstream(self, dataset: str) -> Iterable[str]:
-        """The datasets that feed it directly."""
+        """Return the datasets that feed it directly."""
         return self._up.get(dataset, ())
 
     def feeds_into(self, dataset: str) -> Iterable[OutputEdge]:
@@ -95,7 +121,7 @@ class Graph:
         return feeds.values() if feeds else ()
 
     def shapes_with(self, dataset: str) -> Iterable[int]:
-        """The shapes that read or write it."""
+        """Return the shapes that read or write it."""
         return self._shapes.get(dataset, ())
 
     def shapes_of(self, job: str) -> Iterable[int]:
@@ -105,19 +131,22 @@ class Graph:
         return self._wirings
 
     def wiring(self, shape: int) -> ResolvedShape:
-        return self._wirings.get(shape) or wire(shape, self.store.shapes[shape], self.resolve)
+        return self._wirings.get(shape) or wire(shape, self.store.shapes[shape], self)
 
     def timelines(self, shape: int) -> Iterator[tuple[Status, Timeline]]:
-        """When a writing shape ran, for each status that it has runs of."""
+        """Yield when a writing shape ran, for each status that it has runs of."""
         counts = self.store.shape_runs[shape]
         return ((status, self.store.timeline(shape, status)) for status in _STATUSES if counts[status])
 
     def update(self, changes: Changes) -> Rewiring:
         """Follow a fold. An edge that one shape gives up and another takes over is no change."""
         result = Rewiring()
-        for name in changes.linked:
-            result.renamed |= self.aliases.join(name, self.store.datasets[name].links)
-        relinked = {shape for name in result.renamed for shape in self.shapes_with(name)}
+        aliases = self.aliases
+        regrouped = changes.linked.union(
+            changes.mentioned & aliases.moving, filter(aliases.is_new_alias, changes.datasets)
+        )
+        result.renamed = aliases.regroup(regrouped)
+        relinked = {shape for name in result.renamed | self._add_paths(changes) for shape in self.shapes_with(name)}
         for shape in relinked:
             self._unlink(shape, result)
         for shape in relinked | {run.shape for pair in changes.runs for run in pair if run}:
@@ -131,10 +160,18 @@ class Graph:
                 result.rewired.update(feed.dataset for feed in wiring.feeds)
         return result
 
+    def _add_paths(self, changes: Changes) -> set[str]:
+        """Take in new paths. Return the datasets whose readers can now get at one more."""
+        for name in changes.datasets:
+            self._paths.add(self.aliases.asserted_name(name))
+        filled = _named_by_operators(changes.notices).union(filter(self._was_written, changes.datasets))
+        new = [path for path in map(self.aliases.asserted_name, filled) if self._filled.add(path)]
+        return {self.resolve(other) for path in new for other in (*folders_above(path), *self._paths.below(path))}
+
     def _link(self, shape: int, result: Rewiring | None) -> ResolvedShape:
         wiring = self._wirings[shape] = self.wiring(shape)
         self._job_shapes.setdefault(self.store.shapes[shape].job, set()).add(shape)
-        for dataset in wiring.datasets:
+        for dataset in wiring.involved:
             self._shapes.setdefault(dataset, set()).add(shape)
         for dataset in wiring.implied:
             self._implied.setdefault(dataset, set()).add(shape)
@@ -154,7 +191,7 @@ class Graph:
         wiring = self._wirings.pop(shape)
         result.implied.update(wiring.implied)
         self._job_shapes[self.store.shapes[shape].job].discard(shape)
-        for index, datasets in ((self._shapes, wiring.datasets), (self._implied, wiring.implied)):
+        for index, datasets in ((self._shapes, wiring.involved), (self._implied, wiring.implied)):
             for dataset in datasets:
                 index[dataset].discard(shape)
                 if not index[dataset]:
@@ -167,6 +204,10 @@ class Graph:
                 if not up[source]:
                     del down[feed.dataset], up[source]
                     _note((source, feed.dataset), result.removed, result.added)
+
+
+def _named_by_operators(notices: Iterable[CommandOrGap]) -> set[str]:
+    return {name for notice in notices if isinstance(notice, ErasureCommand) for name in notice.datasets}
 
 
 def _note(edge: tuple[str, str], into: set[tuple[str, str]], opposite: set[tuple[str, str]]) -> None:

@@ -5,7 +5,7 @@ import struct
 from lineagewatch.state.records import RunRecord
 from lineagewatch.state.timeline import Tick
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 
 META = b"m"  # name -> a small value
 DATASET = b"d"  # name -> DatasetRecord
@@ -20,6 +20,9 @@ BLOB = b"b"  # id -> JSON rows
 REJECTION = b"x"  # place -> Rejection
 RETRY = b"y"  # place
 NOTICE = b"c"  # hash -> an operator's command, or a gap
+RUN_FAMILY = b"u"  # run id -> RunFamily
+VERSION = b"v"  # dataset, NUL, version -> VersionUse
+OBSERVATION = b"i"  # hash -> a DatasetFact with an inspection, a probe or a purge
 PIECE = b"p"  # id, index -> bytes
 
 _BIAS = 2**63  # so that times before 1970 sort first
@@ -30,6 +33,10 @@ _ONE_TIME = struct.Struct(">Q")
 
 def run(job_number: int, run_id: str) -> bytes:
     return RUN + number(job_number) + run_id.encode()
+
+
+def versions(dataset: str) -> bytes:
+    return VERSION + dataset.encode() + b"\0"
 
 
 def backwards(start: int) -> bytes:

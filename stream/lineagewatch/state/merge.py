@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from lineagewatch.events import marks
 from lineagewatch.events.facts import JobFact, Mention, Tag
 from lineagewatch.events.tags import classifies, says_personal
+from lineagewatch.state.attempts import add_milestone
 from lineagewatch.state.records import (
     ColumnLineageStatement,
     DatasetNote,
@@ -15,6 +17,7 @@ from lineagewatch.state.records import (
     JobRecord,
     Ownership,
     ParentRun,
+    Period,
     RunRecord,
     SchemaStatement,
     Shape,
@@ -69,6 +72,14 @@ def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer:
     if said.owners and (record.owners is None or (time, said.owners) > record.owners):
         changed |= record.owners is None or record.owners.names != said.owners
         record.owners = Ownership(time, said.owners)
+    if said.table_format > record.table_format:
+        record.table_format, changed = said.table_format, True
+    if not record.named and not said.erasures:
+        record.named = changed = True
+    if is_writer and not record.written:
+        record.written = changed = True
+    if not record.shown_to_exist and (not is_writer or marks.STORED in said.marks):
+        record.shown_to_exist = changed = True
     if said.schema:
         record.schema = latest(record.schema, SchemaStatement(is_writer, time, said.schema))
     if said.columns:
@@ -76,6 +87,16 @@ def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer:
         lineage = ColumnLineageStatement(time, said.columns)
         record.columns[job] = max(record.columns.get(job, lineage), lineage)
     return changed
+
+
+def add_links(record: DatasetRecord, said: Mention, time: int) -> bool:
+    """Add the links that one event gives. Return whether any is new."""
+    periods = record.link_periods = record.link_periods or {}
+    for other, _ in said.links:
+        first, last = periods.get(other, (time, time))
+        periods[other] = Period(min(first, time), max(last, time))
+    known, record.links = record.links, union(record.links, said.links)
+    return known != record.links
 
 
 def _add_tags(record: DatasetRecord, tags: tuple[Tag, ...], seen: Sighting, is_writer: bool) -> bool:
@@ -103,7 +124,7 @@ def _add_tags(record: DatasetRecord, tags: tuple[Tag, ...], seen: Sighting, is_w
 
 
 def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
-    """The record that two names of one dataset have together."""
+    """Return the record that two names of one dataset have together."""
     columns = dict(one.columns or {})
     for job, lineage in (other.columns or {}).items():
         columns[job] = max(columns.get(job, lineage), lineage)
@@ -122,11 +143,15 @@ def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
         schema=latest(one.schema, other.schema),
         links=union(one.links, other.links),
         columns=columns or None,
+        table_format=max(one.table_format, other.table_format),
+        named=one.named or other.named,
+        written=one.written or other.written,
+        shown_to_exist=one.shown_to_exist or other.shown_to_exist,
     )
 
 
 def shape_of(fact: JobFact, known: Shape | None) -> Shape:
-    """The shape of a run, given one more of its events."""
+    """Return the shape of a run, given one more of its events."""
     writes = {write.dataset: write for write in known.writes} if known else {}
     for said in fact.outputs:
         previous = (said.previous,) if said.previous else ()
@@ -149,6 +174,7 @@ def shape_of(fact: JobFact, known: Shape | None) -> Shape:
         tuple([writes[name] for name in sorted(writes)]),
         fact.streaming or (known is not None and known.streaming),
         fact.full_refresh or (known is not None and known.full_refresh),
+        union(known.past_inputs if known else (), [said.name for said in fact.inputs if said.reads_past]),
     )
 
 
@@ -159,16 +185,13 @@ def _statement(time: int, in_facet: str, in_tag: str) -> Statement | None:
 
 
 def add_to_run(run: RunRecord, fact: JobFact) -> None:
-    """Add what one event says of its run, except for the shape."""
+    """Add what one event says of its run, except for the shape and the outcome."""
     time = fact.time
     if time < run.start:
         run.start = time
     elif time > run.last_event:
         run.last_event = time
-    if fact.state == "complete":
-        run.completed_at = latest(run.completed_at, time)
-    elif fact.state == "failed":
-        run.failed = True
+    add_milestone(run, fact)
     run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
     run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
     if fact.parent:
@@ -203,6 +226,7 @@ def add_to_job(job: JobRecord, fact: JobFact) -> bool:
         parent_job, _ = fact.parent
         if parent_job not in job.parents:
             job.parents = union(job.parents, (parent_job,))
+    job.placeholder |= fact.placeholder
     before = job.owners
     if fact.owners:
         job.owners = latest(before, Ownership(time, fact.owners))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from lineagewatch.events.facts import Tag
+from lineagewatch.events.facts import JobFact, Tag
 
 # The job of what a DatasetEvent did. It has no record of its own.
 NO_JOB = ""
@@ -89,6 +89,32 @@ class DatasetNote(NamedTuple):
     value: str
 
 
+class Period(NamedTuple):
+    first: int
+    last: int
+
+
+class Transition(IntEnum):
+    START = 0
+    COMPLETE = 1
+    FAIL = 2
+
+
+class Milestone(NamedTuple):
+    """An event that starts or ends an attempt of a run."""
+
+    time: int
+    transition: Transition
+    claims: int  # how much it said of the outputs: see `attempts.count_claims`
+
+
+class VersionUse(NamedTuple):
+    """When one version of a dataset was first reported, and last reported as an input."""
+
+    first_seen: int
+    last_read: int | None
+
+
 class Status(IntEnum):
     COMPLETED = 0
     FAILED = 1
@@ -113,6 +139,11 @@ class DatasetRecord(Struct, array_like=True, gc=False):
     schema: SchemaStatement | None = None
     links: tuple[tuple[str, str], ...] = ()
     columns: dict[str, ColumnLineageStatement] | None = None  # by writing job
+    link_periods: dict[str, Period] | None = None  # by the other name: when events gave the link
+    table_format: str = ""
+    named: bool = False  # by something other than the announcement of an erasure
+    written: bool = False  # a run, an erasure or a DatasetEvent gave it as an output
+    shown_to_exist: bool = False  # it was read, or there is other evidence that a dbt test stores it
 
 
 class JobRecord(Struct, array_like=True, gc=False):
@@ -125,6 +156,7 @@ class JobRecord(Struct, array_like=True, gc=False):
     last_purpose: JobPurpose | None = None
     parents: tuple[str, ...] = ()
     declarations: tuple[str, ...] = ()  # ids of the stand-in runs, while the job has no real one
+    placeholder: bool = False  # the name stands in for jobs whose own was not known yet
 
 
 class Write(Struct, array_like=True, frozen=True, gc=False):
@@ -143,9 +175,12 @@ class Shape(Struct, array_like=True, frozen=True, gc=False):
     writes: tuple[Write, ...]
     streaming: bool
     full_refresh: bool
+    past_inputs: tuple[str, ...] = ()  # those of which it read an older state
 
 
 class RunRecord(Struct, array_like=True, gc=False):
+    """One job under one run id. It starts with its first attempt, and has the outcome of its last."""
+
     job: str
     id: str
     shape: int
@@ -160,6 +195,8 @@ class RunRecord(Struct, array_like=True, gc=False):
     erasures: tuple[ErasureClaim, ...] = ()
     notes: tuple[tuple[str, str], ...] = ()  # see JobFact.notes
     dataset_notes: tuple[DatasetNote, ...] = ()
+    milestones: tuple[Milestone, ...] = ()
+    reported_shape: int = -1  # by its own events. `shape` leaves out what its child runs say more exactly.
 
     @property
     def status(self) -> Status:
@@ -174,6 +211,15 @@ class RunRecord(Struct, array_like=True, gc=False):
         return self.last_event if self.failed or self.completed_at is None else self.completed_at
 
 
+class RunFamily(Struct, array_like=True, gc=False):
+    """What is known under one run id, whatever the job."""
+
+    jobs: tuple[str, ...] = ()  # those that have a run with this id, placeholders aside
+    placeholder_events: tuple[JobFact, ...] = ()
+    child_shapes: tuple[int, ...] = ()  # of the child runs that say what fed an output
+    marks_from_children: tuple[str, ...] = ()
+
+
 class Totals(Struct):
     """Counts of what was folded. An event that was delivered twice counts twice, here and nowhere else."""
 
@@ -181,5 +227,6 @@ class Totals(Struct):
     rejected: int = 0
     left_out: int = 0  # dated after the moment that the store was built for
     skipped_facets: dict[str, int] = field(default_factory=dict)
+    implausible: int = 0  # accepted, with a time that cannot be right
     first_event: int | None = None
     last_event: int | None = None

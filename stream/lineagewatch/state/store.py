@@ -1,22 +1,37 @@
 """The folded facts. Datasets, jobs and shapes are also held in memory; runs and blobs are only on disk."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from shutil import rmtree
 from typing import Any, Self
 
 import msgspec
 from msgspec import msgpack
 
-from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
+from lineagewatch.events.facts import AlertCommand, DatasetFact, ErasureCommand, Gap, Rejection
 from lineagewatch.state import keys
+from lineagewatch.state.attempts import attempts_of
 from lineagewatch.state.database import CorruptStore, Database, StoreError
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Status, Totals
-from lineagewatch.state.timeline import Tick, Timeline
+from lineagewatch.state.records import (
+    NO_JOB,
+    DatasetRecord,
+    JobRecord,
+    ParentRun,
+    RunFamily,
+    RunRecord,
+    Shape,
+    Status,
+    Totals,
+    VersionUse,
+)
+from lineagewatch.state.timeline import Tick, Timeline, span
 
 CommandOrGap = ErasureCommand | AlertCommand | Gap
 
 _read_run = msgpack.Decoder(RunRecord).decode
+_read_family = msgpack.Decoder(RunFamily).decode
 _MAX_CACHED_SPANS = 4_000_000
 
 
@@ -28,8 +43,11 @@ class Store:
 
     def __init__(self, path: Path, durable: bool = True) -> None:
         self.database = Database(path, durable)
+        if self._is_format_1():
+            self._upgrade(path, durable)
         self.timelines: dict[tuple[int, Status], Timeline] = {}
         self.known_blobs: set[str] = set()  # some of those on disk, to spare the look-up
+        self.cached_versions: dict[str, dict[str, VersionUse]] = {}
         self._cached_spans = 0
         try:
             self._load()
@@ -38,6 +56,27 @@ class Store:
             if isinstance(error, msgspec.DecodeError):
                 raise CorruptStore(f"the store in {path} is damaged: {error}") from None
             raise
+
+    def _is_format_1(self) -> bool:
+        return self.database.get(keys.META + b"version") == msgpack.encode(1)
+
+    def _upgrade(self, path: Path, durable: bool) -> None:
+        """Make a new store beside the old one, and then put it in its place."""
+        from lineagewatch.state.format_1 import copy_format_1  # It folds facts, and the fold imports this module.
+
+        new, old = (path.with_name(f"{path.name}.{suffix}") for suffix in ("upgrading", "format-1"))
+        with closing(self.database):
+            for left_over in (new, old):
+                rmtree(left_over, ignore_errors=True)
+            try:
+                with Store(new) as upgraded:
+                    copy_format_1(self.database, upgraded)
+            except msgspec.DecodeError as error:
+                raise CorruptStore(f"the store in {path} is damaged: {error}") from None
+        path.rename(old)
+        new.rename(path)
+        rmtree(old)
+        self.database = Database(path, durable)
 
     def _load(self) -> None:
         version = self.meta("version")
@@ -61,6 +100,10 @@ class Store:
         self.shape_runs: list[list[int]] = [counts for _, counts in self._read(keys.SHAPE_RUNS, list[int])]
         #: Operators' commands and gaps, by their keys.
         self.notices: dict[bytes, CommandOrGap] = dict(self._read(keys.NOTICE, CommandOrGap))
+        #: The inspections, probes and purges of each dataset, in no order.
+        self.observations: dict[str, list[DatasetFact]] = {}
+        for _, fact in self._read(keys.OBSERVATION, DatasetFact):
+            self.observations.setdefault(fact.dataset.name, []).append(fact)
 
     def _read(self, prefix: bytes, kind: Any) -> Iterator[tuple[bytes, Any]]:
         decode = msgpack.Decoder(kind).decode
@@ -90,6 +133,27 @@ class Store:
             return None
         value = self.database.get(keys.run(self.job_number(job), run_id))
         return None if value is None else _read_run(value)
+
+    def family(self, run_id: str) -> RunFamily:
+        value = self.database.get(keys.RUN_FAMILY + run_id.encode())
+        return RunFamily() if value is None else _read_family(value)
+
+    def parent(self, parent: ParentRun) -> RunRecord | None:
+        """Return a run's parent. If the job's name does not match, that is the only run with the id."""
+        if run := self.run(parent.job, parent.run):
+            return run
+        jobs = self.family(parent.run).jobs
+        return self.run(jobs[0], parent.run) if len(jobs) == 1 else None
+
+    def attempts(self, run: RunRecord) -> list[RunRecord]:
+        return attempts_of(run, self.shapes[run.reported_shape])
+
+    def versions(self, dataset: str) -> dict[str, VersionUse]:
+        """Return the versions that events gave under this name. Not to be changed."""
+        if (versions := self.cached_versions.get(dataset)) is None:
+            found = self._read(keys.versions(dataset), VersionUse)
+            versions = self.cached_versions[dataset] = {version.decode(): use for version, use in found}
+        return versions
 
     def run_starts(self, job: str, until: int | None = None) -> Iterator[tuple[int, str]]:
         """Yield start and id of the job's runs, the last started first."""
@@ -124,11 +188,12 @@ class Store:
         return timeline
 
     def runs_at(self, shape: int, status: Status, start: Tick, end: Tick) -> Iterator[RunRecord]:
-        """Yield the runs behind one span of a timeline."""
+        """Yield the attempts behind one span of a timeline."""
         job = self.shapes[shape].job
         for rest, _ in self.database.scan(keys.timeline(shape, status) + keys.ticks(start, end)):
             if run := self.run(job, rest.decode()):
-                yield run
+                attempts = self.attempts(run)
+                yield from (one for one in attempts if span(one.start, one.end, one.status) == (start, end))
 
     def blob(self, blob_id: str) -> list[list[Any]]:
         """Return the rows of a schema, of column lineage or of assertions: see Blob."""

@@ -1,21 +1,41 @@
 """A shape with its names resolved: which inputs feed which output."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from lineagewatch.events import marks
 from lineagewatch.events.names import tails
-from lineagewatch.state.records import Shape
+from lineagewatch.state.aliases import Aliases
+from lineagewatch.state.records import Shape, Write
+from lineagewatch.state.timeline import FOREVER, Tick
 
-# The dataset was renamed away, which drops it without being an erasure.
+# The dataset was renamed away, or its folder was dropped, which drops it without being an erasure.
 MOVED = "moved"
 # Beside a DROP in one run, these mean that the dataset may exist again.
 _REFILLING = frozenset(
     {marks.CREATE, marks.OVERWRITE, marks.RENAME, marks.VIEW, marks.APPEND, marks.ALTER}
-    | set(marks.BY_MATERIALIZATION.values())
+    | {marks.DBT_TABLE, marks.DBT_INCREMENTAL, marks.DBT_SNAPSHOT}
 )
+
+
+class InputLimit(NamedTuple):
+    """Says that an output does not simply get what one of its inputs holds during the run."""
+
+    source: str
+    kind: Literal["past", "until", "perhaps"]  # an older state of it; only before a tick; only in the worst reading
+    until: Tick = FOREVER
+
+
+class Names(Protocol):
+    """What wiring needs to know of other datasets. `Graph` has the methods."""
+
+    aliases: Aliases
+
+    def contents(self, dataset: str) -> set[str]: ...
+
+    def containers(self, dataset: str) -> set[str]: ...
 
 
 class OutputEdge(Struct, frozen=True, gc=False):
@@ -29,6 +49,7 @@ class OutputEdge(Struct, frozen=True, gc=False):
     streaming: bool
     full_refresh: bool
     drops: bool  # wholly or, with the mark PARTIAL, in part
+    limits: tuple[InputLimit, ...] = ()
 
     @property
     def whole(self) -> bool:
@@ -39,10 +60,15 @@ class ResolvedShape(Struct, frozen=True, gc=False):
     reads: tuple[str, ...]
     feeds: tuple[OutputEdge, ...]
     implied: tuple[str, ...]  # the reads that only column lineage names
+    indirect: tuple[str, ...] = ()  # the datasets that it reaches only through a folder or a link
 
     @property
     def datasets(self) -> set[str]:
         return {*self.reads, *(feed.dataset for feed in self.feeds)}
+
+    @property
+    def involved(self) -> set[str]:
+        return self.datasets.union(self.indirect)
 
 
 @lru_cache(maxsize=1024)
@@ -50,44 +76,108 @@ def _shared(found: frozenset[str]) -> frozenset[str]:
     return found
 
 
-def wire(number: int, shape: Shape, resolve: Callable[[str], str]) -> ResolvedShape:
-    listed = {resolve(name) for name in shape.inputs}
-    reads, implied = set(listed), set()
-    inputs: dict[str, set[str]] = {}
-    found: dict[str, set[str]] = {}
-    shortened: set[str] | None = None
+def wire(number: int, shape: Shape, names: Names) -> ResolvedShape:
+    wirer = _Wirer(shape, names)
     for write in shape.writes:
-        output = resolve(write.dataset)
-        sources, evidence = inputs.setdefault(output, set()), found.setdefault(output, set())
-        evidence.update(write.marks)
-        if write.stated_inputs is not None:
-            sources.update(map(resolve, write.stated_inputs))
-        else:
-            sources |= listed
-            for name in write.column_inputs:
-                if resolve(name) in listed:
-                    continue
-                if shortened is None:
-                    shortened = {tail for full in shape.inputs for tail in tails(full)}
-                if name not in shortened:
-                    source = output if name in tails(write.dataset) else resolve(name)
-                    sources.add(source)
-                    implied.add(source)
-        reads |= sources
-        for previous in map(resolve, write.previous):
+        wirer.add(write)
+    return wirer.finish(number)
+
+
+class _Wirer:
+    def __init__(self, shape: Shape, names: Names) -> None:
+        self._shape = shape
+        self._names = names
+        self._resolve = resolve = names.aliases.resolve
+        self._listed = frozenset(map(resolve, shape.inputs))
+        self._reads = set(self._listed)
+        self._implied: set[str] = set()
+        self._indirect: set[str] = set()
+        self._inputs: dict[str, frozenset[str]] = {}
+        self._marks: dict[str, set[str]] = {}
+        self._left: dict[str, Tick] = {}  # the former locations of its outputs
+        # Outputs mostly share their inputs, and a wide run must not cost inputs times outputs.
+        self._widened: dict[frozenset[str], tuple[tuple[str, ...], tuple[InputLimit, ...]]] = {}
+
+    def add(self, write: Write) -> None:
+        output, sources = self._resolve(write.dataset), self._sources(write)
+        found = set(write.marks)
+        for previous in map(self._resolve, write.previous):
             if previous == output:  # Two names of one location: nothing moved.
-                evidence.add(marks.ALTER)
+                found.add(marks.ALTER)
                 continue
             if marks.PARTIAL not in write.marks:
-                sources.discard(output)
-            sources.add(previous)
-            reads.add(previous)
-            inputs.setdefault(previous, set())
-            found.setdefault(previous, set()).update({MOVED}, {marks.PARTIAL}.intersection(write.marks))
-    feeds = []
-    for output, evidence in sorted(found.items()):
-        drops = (marks.DROP in evidence or MOVED in evidence) and evidence.isdisjoint(_REFILLING)
-        feeding = () if drops else tuple(sorted(inputs[output]))
-        shared = _shared(frozenset(evidence))
-        feeds.append(OutputEdge(number, shape.job, output, feeding, shared, shape.streaming, shape.full_refresh, drops))
-    return ResolvedShape(tuple(sorted(reads)), tuple(feeds), tuple(sorted(implied)))
+                sources -= {output}
+            sources |= {previous}
+            self._reads.add(previous)
+            self._note(previous, frozenset(), {MOVED} | ({marks.PARTIAL} & found))
+        self._note(output, sources, found)
+        for location, until in self._names.aliases.former_locations(write.dataset):
+            if (former := self._resolve(location)) != output and former not in self._marks:
+                self._left[former] = until
+                self._note(former, sources, {marks.APPEND})
+
+    def _note(self, output: str, sources: frozenset[str], found: set[str]) -> None:
+        self._inputs[output] = self._inputs[output] | sources if output in self._inputs else sources
+        self._marks.setdefault(output, set()).update(found)
+
+    def _sources(self, write: Write) -> frozenset[str]:
+        if write.stated_inputs is not None:
+            stated = frozenset(map(self._resolve, write.stated_inputs))
+            self._reads |= stated
+            return stated
+        implied = {
+            self._resolve(write.dataset if name in tails(write.dataset) else name)
+            for name in write.column_inputs
+            if self._resolve(name) not in self._listed and name not in self._shortened_inputs
+        }
+        self._implied |= implied
+        self._reads |= implied
+        return self._listed | implied if implied else self._listed
+
+    @cached_property
+    def _shortened_inputs(self) -> set[str]:
+        return {tail for full in self._shape.inputs for tail in tails(full)}
+
+    def _widen(self, sources: frozenset[str]) -> tuple[tuple[str, ...], tuple[InputLimit, ...]]:
+        """Return the sources with all else that a read of them can get at, and the limits of that."""
+        if sources in self._widened:
+            return self._widened[sources]
+        aliases, resolve = self._names.aliases, self._resolve
+        plain = set(sources)
+        for source in sources:
+            plain |= self._names.contents(source) | self._names.containers(source)
+        limits = {InputLimit(resolve(twin), "perhaps") for source in sources for twin in aliases.twins(source)}
+        for name in self._shape.inputs:
+            if resolve(name) in sources:
+                limits |= {InputLimit(resolve(place), "until", end) for place, end in aliases.former_locations(name)}
+        limits = {limit for limit in limits if limit.source not in plain}
+        limits |= {InputLimit(name, "past") for name in map(resolve, self._shape.past_inputs) if name in sources}
+        inputs = plain.union(limit.source for limit in limits)
+        self._indirect |= inputs - sources
+        self._widened[sources] = tuple(sorted(inputs)), tuple(sorted(limits))
+        return self._widened[sources]
+
+    def _drops(self, output: str) -> bool:
+        found = self._marks[output]
+        return (marks.DROP in found or MOVED in found) and found.isdisjoint(_REFILLING)
+
+    def finish(self, number: int) -> ResolvedShape:
+        shape, edges = self._shape, []
+        for folder in [name for name in self._marks if self._drops(name)]:
+            found = self._marks[folder]
+            if found.isdisjoint((marks.PARTIAL, marks.KEEPS_ROWS, MOVED)):
+                for name in self._names.contents(folder) - self._marks.keys():
+                    self._note(name, frozenset(), {MOVED} | (found & {marks.DOUBTED, marks.PURGE}))
+        for output, found in sorted(self._marks.items()):
+            drops = self._drops(output)
+            inputs, limits = ((), ()) if drops else self._widen(self._inputs[output])
+            if output in self._left:
+                limits = tuple(InputLimit(name, "until", self._left[output]) for name in inputs)
+            shared = _shared(frozenset(found))
+            edges.append(
+                OutputEdge(
+                    number, shape.job, output, inputs, shared, shape.streaming, shape.full_refresh, drops, limits
+                )
+            )
+        reads, implied, indirect = (tuple(sorted(names)) for names in (self._reads, self._implied, self._indirect))
+        return ResolvedShape(reads, tuple(edges), implied, indirect)

@@ -7,7 +7,7 @@ from lineagewatch.events import marks
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.rules.erasure.requests import ErasureRun, OpenedBy, Request, assemble
 from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
-from lineagewatch.state.fold import Changes
+from lineagewatch.state.changes import Changes
 from lineagewatch.state.records import NO_JOB, RunRecord, Status
 from lineagewatch.state.timeline import BEGINNING, Tick, first_tick, time_of
 from lineagewatch.state.wiring import OutputEdge

@@ -6,7 +6,7 @@ from typing import Literal
 from lineagewatch.common.graphs import reachable
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
-from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.stated import ancestors_of, judged_run, stated_purpose, valid_basis
 from lineagewatch.state.records import RunRecord, Sighting
 
 
@@ -37,6 +37,7 @@ class PurposeRule(Rule[PurposeGap]):
         self._children: dict[str, set[str]] = {}
         self._heirs: dict[str, int] = {}  # by job, the start of a run known to have inherited a purpose
         self._sound: dict[str, _Likeness] = {}  # of the judged run, for the jobs that have no finding
+        self._found_by_id: dict[str, set[str]] = {}  # by run id: the jobs whose ancestor's name for it does not match
         self._adopt(self._store.jobs)
 
     def _adopt(self, jobs: Iterable[str]) -> None:
@@ -51,6 +52,10 @@ class PurposeRule(Rule[PurposeGap]):
         touched |= changes.jobs.difference(self._sound)
         touched.update(run.job for old, run in changes.runs if run and run.job and not self._changes_nothing(old, run))
         touched |= reachable(changes.jobs & self._children.keys(), lambda job: self._children.get(job, ()))
+        if self._found_by_id:
+            for run_id in {run.id for _, run in changes.runs if run}:
+                touched |= self._found_by_id.pop(run_id, set())
+        touched.update(old.job for old, run in changes.runs if old and old.job and not run)
         touched.update(shapes[shape].job for name in reclassified for shape in self._graph.shapes_with(name))
 
     def _changes_nothing(self, before: RunRecord | None, run: RunRecord) -> bool:
@@ -71,10 +76,11 @@ class PurposeRule(Rule[PurposeGap]):
         if run is None:
             return None
         purpose, basis = stated_purpose(self._store, run)
+        self._watch_ancestors(run)
         datasets = self._graph.wiring(run.shape).datasets
         personal = min((name for name in datasets if self._profiles[name].personal), default=None)
         reason: Literal["dropped", "never_declared", "legal_basis"] | None = None
-        if not purpose and (former := self._former_purpose(run)):
+        if not purpose and not self._store.jobs[job].placeholder and (former := self._former_purpose(run)):
             reason, (purpose, basis) = "dropped", former
         elif personal and not (purpose := purpose or settings.purpose or ""):
             reason = "never_declared"
@@ -95,6 +101,14 @@ class PurposeRule(Rule[PurposeGap]):
             purpose=purpose,
             legal_basis=basis,
         )
+
+    def _watch_ancestors(self, judged: RunRecord) -> None:
+        """Have the job judged again when a run comes or changes that it inherits from by run id alone."""
+        if judged.parents and not (judged.purpose and judged.legal_basis):
+            for run in (judged, *ancestors_of(self._store, judged)):
+                for parent in run.parents:
+                    if run is not judged or not self._store.run(*parent):
+                        self._found_by_id.setdefault(parent.run, set()).add(judged.job)
 
     def _former_purpose(self, judged: RunRecord) -> tuple[str, str] | None:
         """Return the purpose and basis that were last stated, if a run before this one had a purpose."""

@@ -1,7 +1,9 @@
 """Which run a job is judged on, and the purpose and legal basis that this run states."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 from lineagewatch.state.records import RunRecord, Status
 from lineagewatch.state.store import Store
@@ -26,17 +28,23 @@ def valid_basis(spelling: str | None) -> str | None:
 def stated_purpose(store: Store, run: RunRecord) -> tuple[str, str]:
     """Return the purpose and the basis, valid or not, each from the run or its nearest ancestor, or else empty."""
     purpose = basis = ""
-    line, seen = [run], {(run.job, run.id)}
-    for current in line:
+    for current in chain([run], ancestors_of(store, run)):
         purpose = purpose or (current.purpose.value if current.purpose else "")
         basis = basis or (current.legal_basis.value if current.legal_basis else "")
         if purpose and basis:
             break
-        for parent in current.parents:
-            if parent not in seen and (ancestor := store.run(*parent)):
-                seen.add(parent)
-                line.append(ancestor)
     return purpose, basis
+
+
+def ancestors_of(store: Store, run: RunRecord) -> Iterator[RunRecord]:
+    """Yield the run's parents, then theirs, and so on."""
+    line, seen = [run], {(run.job, run.id)}
+    for current in line:
+        for ancestor in filter(None, map(store.parent, current.parents)):
+            if (ancestor.job, ancestor.id) not in seen:
+                seen.add((ancestor.job, ancestor.id))
+                line.append(ancestor)
+                yield ancestor
 
 
 def judged_run(store: Store, job: str, now: int, grace: int) -> tuple[RunRecord | None, int | None]:

@@ -1,0 +1,26 @@
+"""What a batch of facts changed in the store."""
+
+from dataclasses import dataclass, field
+
+from lineagewatch.events.facts import DatasetFact
+from lineagewatch.state.records import RunRecord
+from lineagewatch.state.store import CommandOrGap
+
+# A run before and after. None where it did not exist.
+RunChange = tuple[RunRecord | None, RunRecord | None]
+
+
+@dataclass
+class Changes:
+    """What a batch changed that a rule looks at. Dataset names are as emitted, before aliases."""
+
+    mentioned: set[str] = field(default_factory=set)
+    datasets: set[str] = field(default_factory=set)  # those of the mentioned that now say something else
+    linked: set[str] = field(default_factory=set)  # those that have a new link
+    jobs: set[str] = field(default_factory=set)
+    reowned_jobs: set[str] = field(default_factory=set)
+    runs: list[RunChange] = field(default_factory=list)
+    attempts: list[RunChange] = field(default_factory=list)  # the same, with each attempt as a run
+    notices: list[CommandOrGap] = field(default_factory=list)
+    observations: list[DatasetFact] = field(default_factory=list)
+    versions: dict[str, set[str]] = field(default_factory=dict)  # by dataset, those that were reported

@@ -1,0 +1,167 @@
+"""Folds the run events of one batch into runs, shapes and timelines."""
+
+from copy import copy
+from itertools import zip_longest
+
+from msgspec import msgpack
+
+from lineagewatch.events import marks
+from lineagewatch.events.facts import JobFact
+from lineagewatch.state import keys, merge
+from lineagewatch.state.attempts import settle_outcome
+from lineagewatch.state.changes import Changes, RunChange
+from lineagewatch.state.records import RunFamily, RunRecord, Shape, Status
+from lineagewatch.state.store import Store
+from lineagewatch.state.summaries import says_what_fed, without_summaries
+from lineagewatch.state.timeline import span
+
+_encode = msgpack.Encoder().encode
+_RunKey = tuple[str, str]  # job and run id
+
+
+class RunBatch:
+    """Collects events until `commit`, which adds to the batch's entries and changes."""
+
+    def __init__(self, store: Store, entries: dict[bytes, bytes | None], changes: Changes) -> None:
+        self.store = store
+        self.entries = entries
+        self.changes = changes
+        self._runs: dict[_RunKey, RunChange] = {}
+        # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
+        self._shapes: dict[_RunKey, Shape] = {}
+        self._families: dict[str, RunFamily] = {}
+        self._changed_families: set[str] = set()
+
+    def family(self, run_id: str) -> RunFamily:
+        if (family := self._families.get(run_id)) is None:
+            family = self._families[run_id] = self.store.family(run_id)
+        return family
+
+    def change_family(self, run_id: str) -> RunFamily:
+        """Return the family, to be changed and stored."""
+        self._changed_families.add(run_id)
+        return self.family(run_id)
+
+    def add(self, fact: JobFact) -> RunRecord:
+        key = (fact.job, fact.run)
+        run = self._open(key) or self._create(key, fact.time)
+        self._shapes[key] = merge.shape_of(fact, self._shapes.get(key))
+        merge.add_to_run(run, fact)
+        if fact.parent and fact.parent_marks:
+            _, parent_id = fact.parent
+            family = self.change_family(parent_id)
+            family.marks_from_children = merge.union(family.marks_from_children, fact.parent_marks)
+            self._open_all(parent_id)
+        return run
+
+    def remove(self, job: str, run_id: str) -> None:
+        if self._open(key := (job, run_id)):
+            self._runs[key] = (self._runs[key][0], None)
+            del self._shapes[key]
+
+    def _open(self, key: _RunKey) -> RunRecord | None:
+        """Return this batch's copy of a run, if the run exists."""
+        if key not in self._runs and (stored := self.store.run(*key)):
+            self._runs[key] = (stored, copy(stored))
+            self._shapes[key] = self.store.shapes[stored.reported_shape]
+        return self._runs[key][1] if key in self._runs else None
+
+    def _create(self, key: _RunKey, time: int) -> RunRecord:
+        job, run_id = key
+        run = RunRecord(job=job, id=run_id, shape=-1, start=time, last_event=time)
+        self._runs[key] = (None, run)
+        return run
+
+    def _open_all(self, run_id: str) -> None:
+        family = self.family(run_id)
+        for job in family.jobs or {event.job for event in family.placeholder_events}:
+            self._open((job, run_id))
+
+    def commit(self) -> None:
+        for key, shape in list(self._shapes.items()):
+            self._finish(key, shape)
+        shapes: set[int] = set()
+        for key, (before, run) in self._runs.items():
+            if run:
+                run.shape = self._own_shape(run)
+            if before != run:
+                self._write_run(self.store.job_number(key[0]), before, run)
+                self._write_attempts(before, run, shapes)
+        for number in shapes:
+            self.entries[keys.SHAPE_RUNS + keys.number(number)] = _encode(self.store.shape_runs[number])
+        for run_id in self._changed_families:
+            self.entries[keys.RUN_FAMILY + run_id.encode()] = _encode(self._families[run_id])
+
+    def _finish(self, key: _RunKey, shape: Shape) -> None:
+        """Settle the run's outcome and shape, and tell its parent of that shape."""
+        if (run := self._open(key)) is None:
+            return
+        settle_outcome(run, shape.streaming)
+        run.reported_shape = self._shape_number(shape)
+        for parent in run.parents if says_what_fed(shape) else ():
+            if parent.run != run.id and run.reported_shape not in self.family(parent.run).child_shapes:
+                family = self.change_family(parent.run)
+                family.child_shapes += (run.reported_shape,)
+                self._open_all(parent.run)
+
+    def _own_shape(self, run: RunRecord) -> int:
+        shapes = self.store.shapes
+        if not shapes[run.reported_shape].writes:
+            return run.reported_shape
+        family = self.family(run.id)
+        if not family.child_shapes and not family.marks_from_children:
+            return run.reported_shape
+        if marks.STORED in family.marks_from_children:
+            self._note_stored(shapes[run.reported_shape])
+        children = [shapes[number] for number in family.child_shapes]
+        return self._shape_number(without_summaries(shapes[run.reported_shape], children, family.marks_from_children))
+
+    def _note_stored(self, shape: Shape) -> None:
+        for write in shape.writes:
+            self.store.datasets[write.dataset].shown_to_exist = True
+            self.changes.mentioned.add(write.dataset)
+            self.changes.datasets.add(write.dataset)
+
+    def _shape_number(self, shape: Shape) -> int:
+        store = self.store
+        number = store.shape_numbers.setdefault(shape, len(store.shapes))
+        if number == len(store.shapes):
+            store.shapes.append(shape)
+            store.shape_runs.append([0] * len(Status))
+            self.entries[keys.SHAPE + keys.number(number)] = _encode(shape)
+            self.entries[keys.SHAPE_RUNS + keys.number(number)] = _encode(store.shape_runs[number])
+        return number
+
+    def _write_run(self, job: int, before: RunRecord | None, run: RunRecord | None) -> None:
+        self.changes.runs.append((before, run))
+        moved = not (before and run and before.start == run.start)
+        if before and moved:
+            self.entries[keys.newest_first(job, before)] = None
+            self.entries[keys.run(job, before.id)] = None
+        if run:
+            key = keys.run(job, run.id)
+            self.entries[key] = _encode(run)
+            if moved and not run.declared:
+                self.entries[keys.newest_first(job, run)] = b""
+            if run.erasures:
+                self.entries[keys.ERASING_RUN + key[1:]] = b""
+
+    def _write_attempts(self, before: RunRecord | None, run: RunRecord | None, shapes: set[int]) -> None:
+        former, present = (self.store.attempts(version) if version else [] for version in (before, run))
+        for attempt in former:
+            self._index(attempt, -1, shapes)
+        for attempt in present:
+            self._index(attempt, +1, shapes)
+        self.changes.attempts += zip_longest(former, present)
+
+    def _index(self, run: RunRecord, step: int, shapes: set[int]) -> None:
+        store, status = self.store, run.status
+        store.shape_runs[run.shape][status] += step
+        shapes.add(run.shape)
+        if not store.shapes[run.shape].writes:
+            return
+        start, end = span(run.start, run.end, status)
+        key = keys.timeline(run.shape, status) + keys.ticks(start, end) + run.id.encode()
+        self.entries[key] = b"" if step > 0 else None
+        if (timeline := store.timelines.get((run.shape, status))) is not None:
+            (timeline.add if step > 0 else timeline.remove)(start, end)
