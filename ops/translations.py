@@ -15,7 +15,7 @@ from lineagewatch.reports.diff.report import KINDS
 from lineagewatch.reports.dossier.report import ACTIONS, OPENED_BY
 from lineagewatch.reports.dossier.tree import TONES
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
-from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS
+from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.model import LIMITS
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.rules.purpose.stated import LEGAL_BASES

@@ -1,10 +1,13 @@
 """Graph algorithms over names, with the edges given as a function."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
 
 
 def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """Everything one or more steps away, so a start is included only if something leads to it."""
+    """Return everything one or more steps away, so a start is included only if something leads to it."""
     found: set[str] = set()
     stack = list(starts)
     while stack:
@@ -15,12 +18,12 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
     return found
 
 
-def components(starts: Iterable[str], successors: Callable[[str], Iterable[str]]) -> list[list[str]]:
-    """Tarjan's strongly connected components, each after all those that it leads to. No recursion."""
-    number: dict[str, int] = {}
-    low: dict[str, int] = {}  # only of the nodes on the stack
-    stack: list[str] = []
-    found: list[list[str]] = []
+def components(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
+    """Return Tarjan's strongly connected components, each after all those that it leads to. No recursion."""
+    number: dict[Node, int] = {}
+    low: dict[Node, int] = {}  # only of the nodes on the stack
+    stack: list[Node] = []
+    found: list[list[Node]] = []
     for start in starts:
         path = [] if start in number else [(start, iter(successors(start)))]
         while path:

@@ -59,6 +59,7 @@ class Engine:
         if policy.aliases != self.policy.aliases:
             self.graph = Graph(self.store, policy.aliases)
         self.policy = policy
+        self._without_upstream: list[str] | None = None
         self.policy_index = PolicyIndex(policy)
         self.profiles = Profiles(self.graph, self.policy_index)
         context = RuleContext(self.graph, self.profiles, self.policy_index, self._shortcuts)
@@ -77,6 +78,7 @@ class Engine:
             self.graph = Graph(self.store, self.policy.aliases)
             self.set_policy(self.policy)
             return changes
+        self._without_upstream = None
         rewiring = self.graph.update(changes)
         # Under one of several names, even a repeat can overrule what another name said.
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
@@ -130,6 +132,16 @@ class Engine:
             len(datasets), sum(datasets.values()), len(jobs), sum(jobs.values()), len(deadlines), nearest
         )
 
+    def personal_without_upstream(self) -> list[str]:
+        """Return the personal datasets that jobs write from no known input: lineage may be missing there."""
+        if self._without_upstream is None:
+            self._without_upstream = sorted(
+                name
+                for name in self.rule(ClassificationRule).personal
+                if self.graph.record(name).last_write and set(self.graph.upstream(name)) <= {name}
+            )
+        return self._without_upstream
+
     def _requests(self) -> list[Request]:
         return sorted(self.erasure_rule.requests(), key=lambda request: (request.deadline, request.id))
 
@@ -139,8 +151,13 @@ class Engine:
 
     def erasures(self) -> Iterator[ErasureReport]:
         """Return every request with its verdicts, by deadline."""
-        return (report.report(self.erasure_rule, request, self.now) for request in self._requests())
+        return (
+            report.report(self.erasure_rule, request, self.now, self.personal_without_upstream())
+            for request in self._requests()
+        )
 
     def erasure(self, request_id: str) -> ErasureReport | None:
         request = self.erasure_rule.request(request_id)
-        return report.report(self.erasure_rule, request, self.now) if request else None
+        return (
+            report.report(self.erasure_rule, request, self.now, self.personal_without_upstream()) if request else None
+        )

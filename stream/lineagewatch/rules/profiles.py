@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from lineagewatch.common.times import DAY
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_not_personal, says_personal
 from lineagewatch.policy.model import DatasetSettings
@@ -13,6 +14,10 @@ from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING
 
 Origin = Literal["emitted", "asserted", "declared"]
+
+
+# Time Travel and Fail-safe, as they are unless somebody changes them.
+_DEFAULT_HISTORY = {"snowflake": 8 * DAY, "bigquery": 14 * DAY}
 
 
 class Owner(NamedTuple):
@@ -37,6 +42,12 @@ class Profile(Struct, frozen=True, gc=False):
     table_format: str = ""  # delta, iceberg or hudi
     shares_location: bool = False  # two tables of one namespace claim its location
 
+    history: int | None = None  # how long old versions keep removed rows, if that is known
+
+    @property
+    def keeps_old_versions(self) -> bool:
+        return bool(self.table_format) if self.history is None else self.history > 0
+
     @property
     def gets_verdicts(self) -> bool:
         return not self.temporary and not self.phantom
@@ -60,6 +71,7 @@ class Profile(Struct, frozen=True, gc=False):
             self.named,
             self.table_format,
             self.shares_location,
+            self.history,
         )
 
 
@@ -92,6 +104,7 @@ class Profiles:
         first_writer, first_reader = record.first_writer_tags, record.first_reader_tags
         a_reader_stood = first_reader is not None and (first_writer is None or first_reader < first_writer)
         _, from_writer, kind = record.type or (0, False, "")
+        scheme = dataset.partition("/")[0].removesuffix(":")
         return Profile(
             emitted_tags=emitted,
             asserted_tags=asserted,
@@ -107,6 +120,7 @@ class Profiles:
             phantom=kind == "DBT_TEST" and not (record.shown_to_exist or settings.writes or self._listed(names)),
             named=record.named or self._listed(names),
             table_format=record.table_format,
+            history=_DEFAULT_HISTORY.get(scheme) if settings.history is None else settings.history,
             shares_location=bool(self._graph.aliases.rivals(dataset)),
         )
 

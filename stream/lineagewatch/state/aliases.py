@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from lineagewatch.common.graphs import reachable
+from lineagewatch.events.facts import Symlink
 from lineagewatch.events.names import canonical, is_path, split_name, tails
 from lineagewatch.state.records import DatasetRecord, Period
 from lineagewatch.state.timeline import FOREVER, Tick, last_tick
@@ -24,6 +25,7 @@ class _Standing(NamedTuple):
     former_locations: tuple[FormerLocation, ...] = ()
     twins: tuple[str, ...] = ()
     rivals: tuple[str, ...] = ()
+    is_table: bool = False
 
 
 class Aliases:
@@ -50,6 +52,11 @@ class Aliases:
     def joined(self, names: set[str]) -> set[str]:
         """Return those of the names that have a link or an alias."""
         return self._standing.keys() & names
+
+    def locations(self, shown: str) -> list[str]:
+        """Return those names of a dataset that are the place of its files."""
+        paths = filter(is_path, self.names(shown))
+        return [path for path in paths if path not in self._standing or not self._standing[path].is_table]
 
     def former_locations(self, table: str) -> tuple[FormerLocation, ...]:
         """Return where the table was before its present location. Those are copies of their own."""
@@ -100,7 +107,7 @@ class Aliases:
                     self._standing[name] = standing
         return changed
 
-    def _links_of(self, name: str) -> tuple[tuple[str, str], ...]:
+    def _links_of(self, name: str) -> tuple[Symlink, ...]:
         return self._records[name].links if name in self._records else ()
 
     def _connect(self, one: str, other: str) -> None:
@@ -142,7 +149,7 @@ class Aliases:
                 rivals = next((pair for pair in pairs if self._are_rivals(*pair)), ())
                 for name in group:
                     apart = tuple(sorted({twin for member in group for twin in twins[member]}.difference(group)))
-                    found[name] = _Standing(shown, group, former.get(name, ()), apart, rivals)
+                    found[name] = _Standing(shown, group, former.get(name, ()), apart, rivals, name in tables)
         return found
 
     def _are_rivals(self, one: str, other: str) -> bool:

@@ -99,12 +99,12 @@ class _Batch:
         for facet in fact.skipped:
             totals.skipped_facets[facet] = totals.skipped_facets.get(facet, 0) + 1
 
-    def _mention(self, said: Mention, seen: Sighting, is_writer: bool) -> None:
+    def _mention(self, said: Mention, seen: Sighting, is_writer: bool, witness: bool = True) -> None:
         name = said.name
         if (record := self.store.datasets.get(name)) is None:
             record = self.store.datasets[name] = DatasetRecord()
         self.changes.mentioned.add(name)
-        if merge.add_mention(record, said, seen, is_writer):
+        if merge.add_mention(record, said, seen, is_writer, witness):
             self.changes.datasets.add(name)
         if said.links and merge.add_links(record, said, seen.time):
             self.changes.linked.add(name)
@@ -130,7 +130,10 @@ class _Batch:
         said, seen = fact.dataset, Sighting(fact.time, NO_JOB, "")
         if fact.inspection or fact.probe or fact.purged_before is not None:
             self._add_observation(fact)
-        self._mention(said, seen, True)
+        found = fact.inspection.format if fact.inspection else ""
+        if found in ("delta", "iceberg"):
+            said = replace(said, table_format=found)
+        self._mention(said, seen, True, witness=found != "absent" and fact.purged_before is None)
         for write in writes_shown_by(fact):
             for source in write.inputs:
                 self._mention(source, seen, False)
@@ -147,10 +150,9 @@ class _Batch:
         seen = Sighting(fact.time, fact.job, fact.run)
         erased = {said.name for said in fact.outputs if said.erasures}
         for said in fact.inputs:
-            # An erasure that lists its own output as an input is no second witness of that name.
-            self._mention(replace(said, erasures=(("", None),)) if said.name in erased else said, seen, False)
+            self._mention(said, seen, False, witness=said.name not in erased)
         for said in fact.outputs:
-            self._mention(said, seen, True)
+            self._mention(said, seen, True, witness=not said.erasures)
         job = self._job(fact)
         if not fact.run:
             if not job.has_runs:

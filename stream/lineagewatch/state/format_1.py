@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
-from lineagewatch.events.facts import DatasetFact, Fact, JobFact, Mention
+from lineagewatch.events.facts import Blob, DatasetFact, ErasedFor, Fact, JobFact, Mention
 from lineagewatch.events.names import respell
 from lineagewatch.events.upgrade import upgrade
 from lineagewatch.state import keys
@@ -17,7 +17,7 @@ from lineagewatch.state.merge import join_datasets
 from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Totals
 from lineagewatch.state.store import CommandOrGap, Store
 
-_UNCHANGED = (keys.BLOB, keys.REJECTION, keys.RETRY, keys.PIECE)
+_UNCHANGED = (keys.REJECTION, keys.RETRY, keys.PIECE)
 _BATCH = 8000
 
 
@@ -29,6 +29,7 @@ def copy_format_1(old: Database, new: Store) -> None:
         new.jobs[name.decode()] = replace(job, declarations=())
     facts: Iterator[Fact] = chain(
         (notice for _, notice in _read(old, keys.NOTICE, CommandOrGap)),
+        (Blob(id=name.decode(), rows=Raw(rows)) for name, rows in old.scan(keys.BLOB)),
         _dataset_facts(datasets),
         (fact for _, run in _read(old, keys.RUN, RunRecord) for fact in _run_facts(run, shapes[run.shape], datasets)),
     )
@@ -75,7 +76,7 @@ def _run_facts(run: RunRecord, shape: Shape, datasets: dict[str, DatasetRecord])
             stated_inputs=write.stated_inputs,
             previous=previous,
             erasures=tuple(
-                (claim.request, min(claim.requested_at, default=None))
+                ErasedFor(claim.request, min(claim.requested_at, default=None))
                 for claim in run.erasures
                 if claim.dataset == write.dataset
             ),

@@ -1,6 +1,6 @@
 """The lineage graph with aliases resolved. It is derived from the store, and kept up to date in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -101,6 +101,10 @@ class Graph:
         paths = (path for name in self.aliases.names(dataset) for path in self._filled.above(name))
         return set(map(self.resolve, paths)) - {dataset}
 
+    def is_implied(self, dataset: str) -> bool:
+        """Tell whether column lineage names it as a source."""
+        return dataset in self._implied
+
     def has_known_contents(self, dataset: str) -> bool:
         return any(self._paths.below(name) for name in self.aliases.names(dataset))
 
@@ -112,7 +116,7 @@ class Graph:
         """Return the datasets that it feeds directly."""
         return self._down.get(dataset, ())
 
-    def upstream(self, dataset: str) -> Iterable[str]:
+    def upstream(self, dataset: str) -> Collection[str]:
         """Return the datasets that feed it directly."""
         return self._up.get(dataset, ())
 
@@ -124,7 +128,7 @@ class Graph:
         """Return the shapes that read or write it."""
         return self._shapes.get(dataset, ())
 
-    def shapes_of(self, job: str) -> Iterable[int]:
+    def shapes_of(self, job: str) -> Collection[int]:
         return self._job_shapes.get(job, ())
 
     def wirings(self) -> Mapping[int, ResolvedShape]:

@@ -16,7 +16,6 @@ from lineagewatch.state.records import (
     JobPurpose,
     JobRecord,
     Ownership,
-    ParentRun,
     Period,
     RunRecord,
     SchemaStatement,
@@ -51,8 +50,11 @@ def _weigh(tags: tuple[Tag, ...]) -> tuple[int, tuple[Tag, ...]]:
     return (_PERSONAL if says_personal(tags) else _CLASSIFIED if classifies(tags) else 0), tags
 
 
-def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer: bool) -> bool:
-    """Add what one event says of a dataset. Return whether anything changed that a rule looks at."""
+def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer: bool, witness: bool) -> bool:
+    """Add what one event says of a dataset. Return whether anything changed that a rule looks at.
+
+    The event is a `witness` unless it only repeats a name that somebody typed, as an erasure's announcement does.
+    """
     time, job, run = seen
     changed = False
     if record.first_seen is None or seen < record.first_seen:
@@ -74,7 +76,7 @@ def add_mention(record: DatasetRecord, said: Mention, seen: Sighting, is_writer:
         record.owners = Ownership(time, said.owners)
     if said.table_format > record.table_format:
         record.table_format, changed = said.table_format, True
-    if not record.named and not said.erasures:
+    if witness and not record.named:
         record.named = changed = True
     if is_writer and not record.written:
         record.written = changed = True
@@ -195,7 +197,7 @@ def add_to_run(run: RunRecord, fact: JobFact) -> None:
     run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
     run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
     if fact.parent:
-        run.parents = union(run.parents, (ParentRun(*fact.parent),))
+        run.parents = union(run.parents, (fact.parent,))
     if fact.notes:
         run.notes = union(run.notes, fact.notes)
     for version_kind, mentions in (("input_version", fact.inputs), ("output_version", fact.outputs)):
@@ -222,10 +224,8 @@ def add_to_job(job: JobRecord, fact: JobFact) -> bool:
     if purpose := fact.purpose or fact.tagged_purpose:
         basis = fact.legal_basis or fact.tagged_legal_basis
         job.last_purpose = latest(job.last_purpose, JobPurpose(time, purpose, basis, fact.run))
-    if fact.parent:
-        parent_job, _ = fact.parent
-        if parent_job not in job.parents:
-            job.parents = union(job.parents, (parent_job,))
+    if fact.parent and fact.parent.job not in job.parents:
+        job.parents = union(job.parents, (fact.parent.job,))
     job.placeholder |= fact.placeholder
     before = job.owners
     if fact.owners:

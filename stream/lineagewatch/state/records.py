@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from lineagewatch.events.facts import JobFact, Tag
+from lineagewatch.events.facts import JobFact, Parent, Symlink, Tag
 
 # The job of what a DatasetEvent did. It has no record of its own.
 NO_JOB = ""
@@ -68,11 +68,6 @@ class JobPurpose(NamedTuple):
     purpose: str
     legal_basis: str
     run: str  # empty for a JobEvent
-
-
-class ParentRun(NamedTuple):
-    job: str
-    run: str
 
 
 class ErasureClaim(NamedTuple):
@@ -137,7 +132,7 @@ class DatasetRecord(Struct, array_like=True, gc=False):
     type: TypeStatement | None = None
     owners: Ownership | None = None
     schema: SchemaStatement | None = None
-    links: tuple[tuple[str, str], ...] = ()
+    links: tuple[Symlink, ...] = ()
     columns: dict[str, ColumnLineageStatement] | None = None  # by writing job
     link_periods: dict[str, Period] | None = None  # by the other name: when events gave the link
     table_format: str = ""
@@ -191,7 +186,7 @@ class RunRecord(Struct, array_like=True, gc=False):
     declared: bool = False
     purpose: Statement | None = None
     legal_basis: Statement | None = None
-    parents: tuple[ParentRun, ...] = ()  # more than one only if its events disagree
+    parents: tuple[Parent, ...] = ()  # more than one only if its events disagree
     erasures: tuple[ErasureClaim, ...] = ()
     notes: tuple[tuple[str, str], ...] = ()  # see JobFact.notes
     dataset_notes: tuple[DatasetNote, ...] = ()

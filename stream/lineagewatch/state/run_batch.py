@@ -48,10 +48,9 @@ class RunBatch:
         self._shapes[key] = merge.shape_of(fact, self._shapes.get(key))
         merge.add_to_run(run, fact)
         if fact.parent and fact.parent_marks:
-            _, parent_id = fact.parent
-            family = self.change_family(parent_id)
+            family = self.change_family(fact.parent.run)
             family.marks_from_children = merge.union(family.marks_from_children, fact.parent_marks)
-            self._open_all(parent_id)
+            self._open_all(fact.parent.run)
         return run
 
     def remove(self, job: str, run_id: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 from msgspec import msgpack
 
-from lineagewatch.events.facts import AlertCommand, DatasetFact, ErasureCommand, Gap, Rejection
+from lineagewatch.events.facts import AlertCommand, DatasetFact, ErasureCommand, Gap, Parent, Rejection
 from lineagewatch.state import keys
 from lineagewatch.state.attempts import attempts_of
 from lineagewatch.state.database import CorruptStore, Database, StoreError
@@ -18,7 +18,6 @@ from lineagewatch.state.records import (
     NO_JOB,
     DatasetRecord,
     JobRecord,
-    ParentRun,
     RunFamily,
     RunRecord,
     Shape,
@@ -138,7 +137,7 @@ class Store:
         value = self.database.get(keys.RUN_FAMILY + run_id.encode())
         return RunFamily() if value is None else _read_family(value)
 
-    def parent(self, parent: ParentRun) -> RunRecord | None:
+    def parent(self, parent: Parent) -> RunRecord | None:
         """Return a run's parent. If the job's name does not match, that is the only run with the id."""
         if run := self.run(parent.job, parent.run):
             return run

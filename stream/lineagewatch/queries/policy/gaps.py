@@ -52,11 +52,12 @@ def find_gaps(engine: Engine) -> Gaps:
     names = graph.datasets()
     below_personal = reachable((name for name in names if engine.profiles[name].personal), graph.downstream)
     blocking = {
-        step.dataset
+        name
         for finding in engine.findings.values()
         if isinstance(finding, Unpropagated)
         for step in finding.steps
-        if step.action == "state_write_mode"
+        for name, setting in step.settings
+        if "writes" in setting
     }
     return Gaps(
         [gap for name in names if (gap := _dataset_gap(engine, name, name in below_personal, name in blocking))],

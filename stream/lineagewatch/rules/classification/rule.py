@@ -21,8 +21,8 @@ class ClassificationRule(Rule[Unclassified]):
         #: The datasets that need a classification, and whether each has one.
         self.coverage: dict[str, bool] = {}
         self._written_by: dict[str, set[str]] = {}  # the findings that take their owner from a job
-        self._personal = {name for name in self.dirty.touched if profiles[name].personal}
-        self._below_personal = reachable(self._personal, graph.downstream)
+        self.personal = {name for name in self.dirty.touched if profiles[name].personal}
+        self._below_personal = reachable(self.personal, graph.downstream)
         self._droppable = {feed.dataset for wiring in graph.wirings().values() for feed in wiring.feeds if feed.drops}
 
     def notice(self, update: Update) -> None:
@@ -42,7 +42,7 @@ class ClassificationRule(Rule[Unclassified]):
         self._follow_personal(datasets | rewiring.implied, rewiring)
 
     def _follow_personal(self, datasets: set[str], rewiring: Rewiring) -> None:
-        graph, personal, below = self._graph, self._personal, self._below_personal
+        graph, personal, below = self._graph, self.personal, self._below_personal
         now_personal = {name for name in datasets if name in graph and self._profiles[name].personal}
         no_longer = (datasets & personal) - now_personal
         gained = now_personal - personal

@@ -1,15 +1,13 @@
 """The words of `unpropagated_erasure`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from shlex import quote
 from typing import TypeVar
 
 from lineagewatch.common.text import counted
 from lineagewatch.common.times import to_datetime
-from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, Wording
-from lineagewatch.rules.erasure.explain.steps import Step, jobs_to_rerun
-from lineagewatch.rules.erasure.model import ErasureDetail, OpenDataset
+from lineagewatch.rules.erasure.explain.advice import jobs_to_rerun, next_step
+from lineagewatch.rules.erasure.model import ErasureDetail, NextStep, OpenDataset
 from lineagewatch.rules.erasure.rule import ErasureRule, Unpropagated
 
 Item = TypeVar("Item")
@@ -31,7 +29,7 @@ def _word(finding: Unpropagated) -> Wording:
     stale = sum(state == "stale" for _, state in finding.datasets)
     unverified = len(finding.datasets) - stale
     datasets = list(_fitting(finding.datasets, lambda one: len(one[0])))
-    steps = tuple(_fitting(finding.steps, lambda step: len(step.advice) * 2))
+    steps = list(_fitting((next_step(step, finding.subject) for step in finding.steps), _size))
     counts = [f"is still in {counted(stale, 'dataset')}"] * bool(stale)
     counts += [f"may {'also' if stale else 'still'} be in {counted(unverified, 'dataset')}"] * bool(unverified)
     names = ", ".join(name for name, _ in datasets[:3]) + (" and others" if len(finding.datasets) > 3 else "")
@@ -43,7 +41,7 @@ def _word(finding: Unpropagated) -> Wording:
         summary=f"The data of erasure {finding.subject} {' and '.join(counts)}: {names}. "
         f"The deadline {'passed on' if finding.overdue else 'is'} {deadline:%Y-%m-%d %H:%M} UTC.",
         action=" ".join(advice),
-        fix=_erasure_fix(finding.subject, steps[:20]),
+        fix=_fix(steps[:20]),
         place=finding.erased[0],
         details={
             "erasure": ErasureDetail(
@@ -52,22 +50,27 @@ def _word(finding: Unpropagated) -> Wording:
                 stale=stale,
                 unverified=unverified,
                 datasets=[OpenDataset(dataset=name, state=state) for name, state in datasets],
-                steps=[step.published() for step in steps],
-                rerun=jobs_to_rerun(steps),
+                steps=steps,
+                rerun=jobs_to_rerun(finding.steps[: len(steps)]),
                 cut=len(datasets) < len(finding.datasets) or len(steps) < len(finding.steps),
             )
         },
     )
 
 
-def _erasure_fix(erasure: str, steps: tuple[Step, ...]) -> str:
-    lines = [f"# Re-run {job}" for job in jobs_to_rerun(steps)]
-    if by_hand := [step.dataset for step in steps if step.action in ("erase_in_place", "erase_source")]:
-        lines.append("# Once the rows are deleted by hand:")
-        lines += (f"lineagewatch erasure attest {quote(erasure)} {quote(name)} --reason REASON" for name in by_hand)
-    if unknown := [step.dataset for step in steps if step.action == "state_write_mode"]:
-        lines += ("# In the policy, for each of these that every write wholly replaces:", "datasets:")
-        lines += (f"  {policy_key(name)}: {{writes: replace}}" for name in unknown)
+def _size(step: NextStep) -> int:
+    return len(step.model_dump_json())
+
+
+def _fix(steps: list[NextStep]) -> str:
+    lines = [f"# Re-run {step.job}" for step in steps if step.job and step.action in ("rerun", "run_erasure")]
+    if commands := [command for step in steps for command in step.commands]:
+        lines += ("# Each of these once its step is done:", *commands)
+    sections: dict[str, list[str]] = {}
+    for section, *entries in (step.policy.splitlines() for step in steps if step.policy):
+        sections.setdefault(section, []).extend(entries)
+    for section, entries in sections.items():
+        lines += ("# In the policy, each line only if it is true:", section, *entries)
     return "\n".join(lines)
 
 

@@ -15,10 +15,25 @@ from lineagewatch.rules.profiles import Origin
 State = Literal["stale", "unverified", "cleared", "exempt"]
 OPEN_STATES = ("stale", "unverified")
 Action = Literal["run_erasure", "erase_source", "rerun", "state_write_mode", "erase_in_place"]
+# Finer than Action, whose values are fixed.
+Task = Literal[
+    "run_erasure",
+    "correct_name",
+    "erase_source",
+    "vouch_for_reload",
+    "rerun",
+    "confirm_replace",
+    "confirm_drop",
+    "join_tables",
+    "erase_in_place",
+    "erase_and_verify",
+    "delete_copy",
+    "purge",
+]
 
 LIMITS = (
     "Verdicts are about datasets, not rows, and cover only what emitted lineage.",
-    "Spark reports a partition overwrite as OVERWRITE, so such tables must be marked as appended to in the policy.",
+    "An event is a claim. Only a verdict marked as observed rests on the table's own log or rows.",
     "Nothing is known from before the first event.",
 )
 
@@ -28,6 +43,11 @@ class NextStep(BaseModel):
     dataset: str
     job: str | None
     advice: str
+    task: str | None = Field(None, description="What to do, more exactly than `action`. More values may come.")
+    datasets: list[str] = Field([], description="All that the step is about. `dataset` is the first.")
+    owner: str | None = Field(None, description="The team that owns the job.")
+    policy: str | None = Field(None, description="The policy lines that would settle it, if they are true.")
+    commands: list[str] = Field([], description="The commands that the advice names.")
 
 
 class DatasetVerdict(BaseModel):
@@ -40,6 +60,14 @@ class DatasetVerdict(BaseModel):
     cleared_at: datetime | None = Field(description="When the data went. Null unless it is cleared.")
     path: list[str] = Field(description="From an erased dataset to this one. Of a very long path, the end.")
     path_omitted: int = Field(description="How many datasets are left out after the first of `path`.")
+    clears_at: datetime | None = Field(None, description="When it will clear by itself, if it only waits.")
+    settled_by: str | None = Field(None, description="For an unverified dataset, the one thing that settles it.")
+    observed: bool = Field(False, description="It rests on the table's own log or rows, and not on a claim.")
+    inspected_at: datetime | None = Field(None, description="When its log or files were last inspected.")
+    probed_at: datetime | None = Field(None, description="When this person's rows in it were last counted.")
+    rows_found: int | None = Field(None, description="That count.")
+    writes_without_lineage: int = Field(0, description="Commits since the opening that no run reported.")
+    aliases: list[str] = Field([], description="Its other names, by links or the policy, on which the verdict rests.")
 
 
 class OperatorNote(BaseModel):
@@ -63,6 +91,8 @@ class ErasureSummary(BaseModel):
     evidence: Evidence
     owner: str | None
     erased: list[str]
+    first_deadline: datetime | None = Field(None, description="The deadline before any extension.")
+    timezone: str = Field("UTC", description="The deadline is the end of a day in this zone.")
 
     def is_overdue(self, now: datetime) -> bool:
         return is_overdue(self.status, from_datetime(self.deadline), from_datetime(now))
@@ -77,6 +107,10 @@ class ErasureReport(ErasureSummary):
         description="Descendants that may be older than the events: first seen in a write that did not replace them."
     )
     sources_not_erased: list[str]
+    personal_without_upstream: list[str] = Field(
+        [], description="Personal datasets that jobs write from no known input: lineage may be missing. The first 100."
+    )
+    personal_without_upstream_omitted: int = 0
 
 
 class OpenDataset(BaseModel):

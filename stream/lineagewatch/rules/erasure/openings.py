@@ -2,24 +2,32 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
+from msgspec.structs import replace
+
+from lineagewatch.common.times import PLAUSIBLE_SINCE
 from lineagewatch.events import marks
-from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.rules.erasure.requests import ErasureRun, OpenedBy, Request, assemble
-from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
-from lineagewatch.state.changes import Changes
-from lineagewatch.state.records import NO_JOB, RunRecord, Status
+from lineagewatch.events.facts import DatasetFact, ErasureCommand
+from lineagewatch.rules.base import Update
+from lineagewatch.rules.erasure.requests import ErasureRun, OpenedBy, ProbeResult, Request, assemble
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.modes import Mode
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
+from lineagewatch.state.folders import folders_above
+from lineagewatch.state.records import NO_JOB, ErasureClaim, RunRecord, Sighting, Status
 from lineagewatch.state.timeline import BEGINNING, Tick, first_tick, time_of
 from lineagewatch.state.wiring import OutputEdge
 
-# What evidence comes from: ("run", job, run id), ("dataset", name, "") or ("operator", request id, "").
+# What evidence comes from: ("run", job, run id), ("dataset", name, ""), ("operator", request id, "")
+# or ("probe", request id, "").
 EvidenceKey = tuple[str, str, str]
 RequestEvidence = list[tuple[str, ErasureRun]]
 
 
 def _empties(edge: OutputEdge) -> bool:
     emptying = marks.TRUNCATE in edge.marks or (edge.drops and marks.DROP in edge.marks)
-    return emptying and edge.whole
+    return emptying and edge.whole and marks.KEEPS_ROWS not in edge.marks
 
 
 class Openings:
@@ -32,6 +40,9 @@ class Openings:
         self._requests_of: dict[EvidenceKey, set[str]] = {}
         self._sources_naming: dict[str, set[EvidenceKey]] = {}
         self._commands: dict[str, list[ErasureCommand]] = {}
+        self._probes: dict[str, list[ProbeResult]] = {}
+        #: The runs of the policy's erasure jobs that name no output, and so open nothing. By job and run id.
+        self.runs_without_datasets: dict[tuple[str, str], Sighting] = {}
         self._emptied: set[str] = set()
         self._changed: set[str] = set()
 
@@ -44,23 +55,45 @@ class Openings:
         self._emptied = {
             edge.dataset for wiring in self._graph.wirings().values() for edge in wiring.feeds if _empties(edge)
         }
+        self._note_probes(chain.from_iterable(self._store.observations.values()))
         return self._review({("dataset", name, "") for name in self._emptied}, self._store.notices.values())
 
-    def notice(self, changes: Changes, written: set[str], redefined: set[str]) -> set[str]:
+    def notice(self, update: Update, written: set[str], redefined: set[str]) -> set[str]:
         """Return the ids whose evidence changed. `redefined` datasets have another name, wiring or profile."""
-        for _, run in changes.runs:
+        changes = update.changes
+        for before, run in changes.runs:
             if run and not run.declared:
                 if run.erasures or self._histories.is_erasure_job(run.job):
                     self._set(("run", run.job, run.id), self._of_run(run))
                 self._emptied.update(edge.dataset for edge in self._graph.wiring(run.shape).feeds if _empties(edge))
+            elif before and not run:
+                self._set(("run", before.job, before.id), [])
+                self.runs_without_datasets.pop((before.job, before.id), None)
         self._emptied.update(name for name in redefined if any(map(_empties, self._graph.feeds_into(name))))
-        sources = {source for name in redefined for source in self._sources_naming.get(name, ())}
-        sources.update(("dataset", name, "") for name in (written | redefined) & self._emptied)
+        # A file that turns out to be older than the erasure of its folder was erased with it.
+        paths = (path for name in update.restated for path in self._graph.aliases.names(name))
+        folders = {self._graph.resolve(folder) for path in paths for folder in folders_above(path)}
+        sources = {source for name in redefined | folders for source in self._sources_naming.get(name, ())}
+        sources.update(("dataset", name, "") for name in (written | redefined | folders) & self._emptied)
+        self._note_probes(changes.observations)
         return self._review(sources, changes.notices)
 
     def request(self, request_id: str) -> Request | None:
         evidence = (erasing for found in self._evidence.get(request_id, {}).values() for erasing in found)
-        return assemble(request_id, evidence, self._commands.get(request_id, ()))
+        probes = {
+            replace(probe, dataset=self._graph.resolve(probe.dataset)) for probe in self._probes.get(request_id, ())
+        }
+        self._depends(("probe", request_id, ""), (probe.dataset for probe in probes))
+        commands = self._commands.get(request_id, ())
+        return assemble(request_id, evidence, commands, probes, self._policy.policy.timezone)
+
+    def _note_probes(self, observations: Iterable[DatasetFact]) -> None:
+        for fact in observations:
+            for count in fact.probe.counts if fact.probe else ():
+                started = min(fact.probe.started, fact.time) if fact.probe else fact.time
+                result = ProbeResult(started, fact.time, fact.dataset.name, count.rows)
+                self._probes.setdefault(count.request, []).append(result)
+                self._changed.add(count.request)
 
     def _review(self, sources: set[EvidenceKey], notices: Iterable[object]) -> set[str]:
         for command in notices:
@@ -72,6 +105,8 @@ class Openings:
             kind, name, run_id = source
             if kind == "dataset":
                 self._set(source, list(self._of_dataset(name)))
+            elif kind == "probe":
+                self._changed.add(name)
             elif kind == "operator":
                 self._set(source, list(self._of_operator(name)))
             elif run := self._store.run(name, run_id):
@@ -97,29 +132,55 @@ class Openings:
         for name in datasets:
             self._sources_naming.setdefault(name, set()).add(source)
 
+    def _with_files(self, erasing: ErasureRun) -> ErasureRun:
+        """Add the files that were in its folders by then."""
+        graph = self._graph
+        inside = {name for folder in erasing.datasets for name in graph.contents(folder)}.difference(erasing.datasets)
+        files = {name for name in inside if (seen := graph.first_seen(name)) and seen.time <= erasing.end}
+        if not files:
+            return erasing
+        return replace(erasing, datasets=tuple(sorted(files.union(erasing.datasets))), files=tuple(sorted(files)))
+
     def _erasing(
         self, run: RunRecord, opened_by: OpenedBy, datasets: Iterable[str], times: Iterable[int] = ()
     ) -> ErasureRun:
         erased = tuple(sorted(set(datasets)))
-        opens = any(not self._histories.profiles[name].settings.ignore for name in erased)
-        requested_at = tuple(sorted(times))
-        return ErasureRun(
-            run.start, run.end, run.job, run.id, opened_by, erased, run.status, opens, requested_at, run.shape
+        erasing = ErasureRun(
+            start=run.start if run.start >= PLAUSIBLE_SINCE else run.end,
+            end=run.end,
+            job=run.job,
+            run=run.id,
+            opened_by=opened_by,
+            datasets=erased,
+            status=run.status,
+            opens=any(not self._histories.profiles[name].settings.ignore for name in erased),
+            requested_at=tuple(sorted(times)),
+            shape=run.shape,
         )
+        return self._with_files(erasing)
 
     def _of_run(self, run: RunRecord) -> RequestEvidence:
-        wiring = self._graph.wiring(run.shape)
+        # By its own events: a child run may say more exactly what fed an output, but not that it was no erasure.
+        wiring = self._graph.wiring(run.reported_shape)
         self._depends(("run", run.job, run.id), wiring.datasets)
+        attempts = [attempt for attempt in self._store.attempts(run) if attempt.end >= PLAUSIBLE_SINCE]
         if not run.erasures:
             outputs = [edge.dataset for edge in wiring.feeds]
             erased = [name for name in outputs if name in wiring.reads] or outputs
-            return [(run.parents[0].run if run.parents else run.id, self._erasing(run, "erasure_job", erased))]
+            self.runs_without_datasets.pop((run.job, run.id), None)
+            if not erased:
+                self.runs_without_datasets[run.job, run.id] = Sighting(run.start, run.job, run.id)
+            request_id = run.parents[0].run if run.parents else run.id
+            return [(request_id, self._erasing(attempt, "erasure_job", erased)) for attempt in attempts]
+        self.runs_without_datasets.pop((run.job, run.id), None)
+        claims: dict[str, list[ErasureClaim]] = {}
+        for claim in run.erasures:
+            claims.setdefault(claim.request, []).append(claim)
         evidence = []
-        for request_id in sorted({request_id for request_id, _, _ in run.erasures}):
-            entries = [entry for entry in run.erasures if entry.request == request_id]
-            datasets = (self._graph.resolve(name) for _, name, _ in entries)
-            times = (time for _, _, given in entries for time in given)
-            evidence.append((request_id, self._erasing(run, "facet", datasets, times)))
+        for request_id, entries in claims.items():
+            datasets = [self._graph.resolve(claim.dataset) for claim in entries]
+            times = [time for claim in entries for time in claim.requested_at]
+            evidence += [(request_id, self._erasing(attempt, "facet", datasets, times)) for attempt in attempts]
         return evidence
 
     def _of_operator(self, request_id: str) -> Iterator[tuple[str, ErasureRun]]:
@@ -139,10 +200,17 @@ class Openings:
             times = () if command.requested_at is None else (command.requested_at,)
             # What was declared of a request that was then withdrawn must not clear anything if the id comes back.
             status = Status.FAILED if command.time <= withdrawn else Status.COMPLETED
-            yield (
-                request_id,
-                ErasureRun(at, at, NO_JOB, "", "operator", tuple(sorted(datasets)), status, requested_at=times),
+            erasing = ErasureRun(
+                start=at,
+                end=at,
+                job=NO_JOB,
+                run="",
+                opened_by="operator",
+                datasets=tuple(sorted(datasets)),
+                status=status,
+                requested_at=times,
             )
+            yield request_id, self._with_files(erasing)
 
     def _of_dataset(self, dataset: str) -> Iterator[tuple[str, ErasureRun]]:
         profile = self._histories.profiles[dataset]
@@ -151,7 +219,7 @@ class Openings:
         named = bool(self._policy.erasure_datasets.matching(self._graph.aliases.names(dataset)))
         if not named and (profile.temporary or not profile.was_personal or profile.not_personal):
             return
-        histories = self._histories.into(dataset)
+        histories = self._histories.reported(dataset)
         emptying = [history for history in histories if history.completed and _empties(history.edge)]
         spans = [
             (start, end, history)
@@ -165,12 +233,12 @@ class Openings:
             # A run that says which erasure it belongs to opens no second one.
             if history.edge.job == NO_JOB or self._histories.is_erasure_job(history.edge.job):
                 continue
+            if marks.ERASURE in history.edge.marks or time_of(end) < PLAUSIBLE_SINCE:
+                continue
+            doubted = history.mode in (Mode.UNKNOWN, Mode.PERHAPS_DROP) and marks.DOUBTED in history.edge.marks
             for run in self._store.runs_at(history.edge.shape, Status.COMPLETED, start, end):
-                if marks.ERASURE not in history.edge.marks:
-                    yield (
-                        run.id,
-                        self._erasing(run, "erasure_dataset" if named else "source_emptied", [dataset]),
-                    )
+                erasing = self._erasing(run, "erasure_dataset" if named else "source_emptied", [dataset])
+                yield run.id, replace(erasing, doubted=doubted or history.mode is Mode.APPEND)
 
     def _ends_a_source(self, emptying: WriteHistory, end: Tick, histories: list[WriteHistory]) -> bool:
         """Tell whether the run read nothing, nothing was derived into the dataset, and no load soon followed."""

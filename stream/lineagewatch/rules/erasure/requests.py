@@ -35,6 +35,8 @@ class ErasureRun(Struct, frozen=True, order=True, gc=False):
     opens: bool = True  # False where it erases only ignored datasets, or none
     requested_at: tuple[int, ...] = ()
     shape: int = -1
+    doubted: bool = False  # a DROP or TRUNCATE that may have left the rows
+    files: tuple[str, ...] = ()  # those of `datasets` that are erased because their folder is
 
     @property
     def ticks(self) -> tuple[Tick, Tick]:
@@ -53,6 +55,19 @@ class ErasureRun(Struct, frozen=True, order=True, gc=False):
         return _ORIGINS[self.opened_by]
 
 
+class ProbeResult(Struct, frozen=True, order=True, gc=False):
+    """How many rows of the request's person one probe found in one dataset."""
+
+    start: int
+    end: int
+    dataset: str
+    rows: int
+
+    @property
+    def ticks(self) -> tuple[Tick, Tick]:
+        return span(self.start, self.end)
+
+
 class Request(Struct, frozen=True):
     id: str
     erasings: tuple[ErasureRun, ...]  # the first opened it
@@ -63,13 +78,29 @@ class Request(Struct, frozen=True):
     commands: tuple[ErasureCommand, ...]  # in order of time
     extension: ErasureCommand | None
     withdrawal: ErasureCommand | None
+    named: tuple[str, ...]  # the erased datasets, without the files in erased folders
+    probes: tuple[ProbeResult, ...]  # in order of time
+    starts: tuple[str, ...]  # where the data is known to have been: the erased datasets, and where a probe found it
+    first_deadline: int  # before any extension
+
+    @property
+    def last_word(self) -> Tick:
+        """Return the end of its last erasure run or probe."""
+        return max([*(erasing.ticks[1] for erasing in self.erasings), *(probe.ticks[1] for probe in self.probes)])
 
     @property
     def opened_at(self) -> int:
         return self.erasings[0].start
 
 
-def assemble(request_id: str, evidence: Iterable[ErasureRun], commands: Iterable[ErasureCommand]) -> Request | None:
+def assemble(
+    request_id: str,
+    evidence: Iterable[ErasureRun],
+    commands: Iterable[ErasureCommand],
+    probes: Iterable[ProbeResult],
+    timezone: str,
+) -> Request | None:
+    """Return the request, or None if nothing opens it."""
     erasings = tuple(sorted(evidence))
     if not any(erasing.opens for erasing in erasings):
         return None
@@ -81,14 +112,21 @@ def assemble(request_id: str, evidence: Iterable[ErasureRun], commands: Iterable
     if withdrawal and any(time > withdrawal.time for time in reopenings):
         withdrawal = None  # The id is in use again, so the withdrawal must not hide it.
     requested_at = min((time for erasing in erasings for time in erasing.requested_at), default=None)
+    received = erasings[0].start if requested_at is None else requested_at
+    erased = {name for erasing in erasings for name in erasing.datasets}
+    probes = tuple(sorted(probes))
     return Request(
         id=request_id,
         erasings=erasings,
-        erased=tuple(sorted({name for erasing in erasings for name in erasing.datasets})),
+        erased=tuple(sorted(erased)),
         opening=min(erasing.ticks[0] for erasing in erasings),
         requested_at=requested_at,
-        deadline=deadline_of(erasings[0].start if requested_at is None else requested_at, extension is not None),
+        deadline=deadline_of(received, extension is not None, timezone),
         commands=ordered,
         extension=extension,
         withdrawal=withdrawal,
+        named=tuple(sorted({name for erasing in erasings for name in erasing.datasets if name not in erasing.files})),
+        probes=probes,
+        starts=tuple(sorted(erased.union(probe.dataset for probe in probes if probe.rows))),
+        first_deadline=deadline_of(received, False, timezone),
     )

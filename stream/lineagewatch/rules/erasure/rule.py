@@ -4,17 +4,15 @@ from collections.abc import Iterator
 
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
-from lineagewatch.rules.erasure.explain.steps import Step
+from lineagewatch.rules.erasure.explain.copies import Copies, copies_of
+from lineagewatch.rules.erasure.explain.steps import Step, situation_of
 from lineagewatch.rules.erasure.incremental.tracker import LiveTracker
-from lineagewatch.rules.erasure.model import OPEN_STATES
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.propagation import Propagation
-from lineagewatch.rules.erasure.solver.states import holders
 from lineagewatch.rules.erasure.standing import ErasureStatus, is_overdue, status_of
 from lineagewatch.rules.erasure.tracker import Tracker
 from lineagewatch.rules.profiles import Owner
-from lineagewatch.state.timeline import FOREVER, last_tick, time_of
 
 
 class Unpropagated(Finding, frozen=True, kw_only=True, gc=False):
@@ -59,18 +57,18 @@ class ErasureRule(Rule[Unpropagated]):
         self.open.pop(subject, None)
         if (propagation := self.tracker.follow(subject)) is None:
             return None
-        tick = last_tick(now)
-        for holds in propagation.holds:
-            if ends := [bounds[-1] for bounds in holds.values() if tick < bounds[-1] < FOREVER]:
-                self.dirty.wake(subject, time_of(min(ends)))
-        states = holders(propagation, self._profiles, now)
-        if not any(state in OPEN_STATES for state in states.values()):
+        copies = copies_of(propagation, self.tracker.histories, now)
+        if copies.next_change is not None:
+            self.dirty.wake(subject, copies.next_change)
+        if not (still_open := copies.open()):
             return None
         self.tracker.keep_open(propagation)
-        self.open[subject] = propagation.request.deadline
-        return self._finding(propagation, states, now)
+        self.open[subject] = deadline = propagation.request.deadline
+        if copies.waiting(deadline).issuperset(still_open):
+            return None  # Nobody could do more than wait.
+        return self._finding(propagation, copies, now)
 
-    def _finding(self, propagation: Propagation, states: dict[str, str], now: int) -> Unpropagated | None:
+    def _finding(self, propagation: Propagation, copies: Copies, now: int) -> Unpropagated | None:
         request = propagation.request
         warning_from = request.opened_at + self._settings.warn_after
         critical_from = request.deadline - self._settings.critical_before
@@ -79,16 +77,16 @@ class ErasureRule(Rule[Unpropagated]):
                 self.dirty.wake(request.id, moment)
         if now < min(warning_from, critical_from):
             return None
-        datasets, steps = self.tracker.remedies(propagation, states)
+        datasets, steps = self.tracker.remedies(situation_of(propagation, copies))
         return Unpropagated(
             subject=request.id,
-            reason="stale" if "stale" in states.values() else "unverified",
+            reason="stale" if "stale" in copies.holders.values() else "unverified",
             severity="critical" if now >= critical_from else "warning",
             evidence=request.erasings[0].opening_evidence,
             owner=self.owner(request),
             deadline=request.deadline,
             overdue=is_overdue(self.status(request), request.deadline, now),
-            erased=request.erased,
+            erased=request.named,
             datasets=datasets,
             steps=steps,
         )

@@ -1,15 +1,24 @@
 """Where a request stands: its deadline, its status, and whether it is overdue. Nothing else works these out."""
 
+from datetime import datetime, time
 from typing import Literal
+from zoneinfo import ZoneInfo
 
-from lineagewatch.common.times import add_months
+from dateutil.relativedelta import relativedelta
+
+from lineagewatch.common.times import from_datetime, to_datetime
 
 ErasureStatus = Literal["open", "complete", "withdrawn"]
 
 
-def deadline_of(received: int, extended: bool) -> int:
-    """Return the deadline of Art. 12(3): a month after the request was received, or three with an extension."""
-    return add_months(received, 3 if extended else 1)
+def deadline_of(received: int, extended: bool, timezone: str) -> int:
+    """Return the deadline of Art. 12(3): a month after the request was received, or three with an extension.
+
+    The period ends with its last day (Regulation 1182/71, Art. 3(2)(c)). A month after 31 January is the last of February.
+    """
+    zone = ZoneInfo(timezone)
+    last_day = to_datetime(received).astimezone(zone).date() + relativedelta(months=3 if extended else 1)
+    return from_datetime(datetime.combine(last_day, time(23, 59, 59), zone))
 
 
 def status_of(withdrawn: bool, has_open_copies: bool) -> ErasureStatus:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from lineagewatch.rules.base import Update
-from lineagewatch.rules.erasure.explain.steps import Remedies, erased_dataset_steps, producer_of, remedies
+from lineagewatch.rules.erasure.explain.producers import producer_of
+from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
 from lineagewatch.rules.erasure.openings import Openings
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.state.records import Sighting
 
 
 class Tracker:
@@ -36,9 +38,13 @@ class Tracker:
         """Return where the request's data is, by all facts so far. Asking changes nothing."""
         return Propagation(request, self.histories)
 
-    def remedies(self, propagation: Propagation, states: dict[str, str]) -> Remedies:
-        producers = {name: producer_of(self.histories, name) for name in states}
-        return remedies(states, producers, erased_dataset_steps(propagation, states), self.histories)
+    def remedies(self, situation: Situation) -> Remedies:
+        producers = {name: producer_of(self.histories, name) for name, _ in situation.holders}
+        return remedies(situation, producers, self.histories)
+
+    def runs_without_datasets(self) -> list[Sighting]:
+        """Return the runs of the policy's erasure jobs that name no dataset, and so open no erasure."""
+        return sorted(self._openings.runs_without_datasets.values())
 
     def notice(self, update: Update) -> set[str]:
         """Return the ids of the requests that the batch may have changed."""

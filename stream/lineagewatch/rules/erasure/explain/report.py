@@ -1,11 +1,18 @@
 """Everything that is known about one erasure, in the form that `check`, the API and the exports publish."""
 
+from datetime import datetime
 from typing import cast
 
 from lineagewatch.common.graphs import reachable
+from lineagewatch.common.near_names import near
 from lineagewatch.common.times import to_datetime
-from lineagewatch.rules.erasure.explain.steps import jobs_to_rerun
-from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS, Explainer, Verdict
+from lineagewatch.rules.erasure.explain.advice import jobs_to_rerun, next_step
+from lineagewatch.rules.erasure.explain.copies import Copies, copies_of
+from lineagewatch.rules.erasure.explain.paths import DataPath, paths_of
+from lineagewatch.rules.erasure.explain.phrases import when
+from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
+from lineagewatch.rules.erasure.explain.steps import Step, only_about, situation_of
+from lineagewatch.rules.erasure.explain.verdicts import Explainer, Verdict
 from lineagewatch.rules.erasure.model import (
     OPEN_STATES,
     DatasetVerdict,
@@ -16,18 +23,19 @@ from lineagewatch.rules.erasure.model import (
 )
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.inspected import commits_without_run
 from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.propagation import Propagation
-from lineagewatch.rules.erasure.solver.states import holders
 from lineagewatch.rules.erasure.standing import status_of
 from lineagewatch.rules.evidence import Evidence
 
-_MAX_PATH = 64
+_MAX_LISTED = 100
 
 
 def summary(rule: ErasureRule, request: Request) -> ErasureSummary:
-    """Cheap, and as of the rule's last judgement."""
+    """Return the request without its verdicts, which is cheap, as of the rule's last judgement."""
     first, owner = request.erasings[0], rule.owner(request)
     return ErasureSummary(
         id=request.id,
@@ -40,25 +48,28 @@ def summary(rule: ErasureRule, request: Request) -> ErasureSummary:
         origin=first.origin,
         evidence=Evidence.of(first.opening_evidence),
         owner=owner.name if owner else None,
-        erased=list(request.erased),
+        erased=list(request.named),
+        first_deadline=to_datetime(request.first_deadline),
+        timezone=rule.tracker.histories.policy.policy.timezone,
     )
 
 
-def report(rule: ErasureRule, request: Request, now: int) -> ErasureReport:
-    propagation, profiles, graph = (
-        rule.tracker.propagation(request),
-        rule.tracker.histories.profiles,
-        rule.tracker.histories.graph,
-    )
-    verdicts, via = Explainer(propagation, rule.tracker.histories).verdicts(now)
-    status = status_of(request.withdrawal is not None, any(verdict.state in OPEN_STATES for verdict in verdicts))
-    steps = rule.tracker.remedies(propagation, holders(propagation, profiles, now)).steps if status == "open" else ()
-    paths = _paths(request.erased, via)
-    upstream = reachable(request.erased, graph.upstream).difference(propagation.holds[WORST])
+def report(rule: ErasureRule, request: Request, now: int, without_upstream: list[str]) -> ErasureReport:
+    histories, propagation = rule.tracker.histories, rule.tracker.propagation(request)
+    copies = copies_of(propagation, histories, now)
+    explainer = Explainer(propagation, histories, copies)
+    verdicts = explainer.verdicts()
+    paths = paths_of(propagation, histories, explainer.sources)
+    status = status_of(request.withdrawal is not None, bool(copies.open()))
+    steps = rule.tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
+    publisher = _Publisher(histories, propagation, copies, steps, explainer.sources)
+    roots = [name for name in request.named if len(paths[name].names) == 1]
+    upstream = reachable(roots, histories.graph.upstream).difference(propagation.holds[WORST])
+    profiles = histories.profiles
     return ErasureReport(
         **{**dict(summary(rule, request)), "status": status},
-        datasets=[_published(rule, verdict, *paths[verdict.dataset]) for verdict in verdicts],
-        steps=[step.published() for step in steps],
+        datasets=[publisher.verdict(verdict, paths[verdict.dataset]) for verdict in verdicts],
+        steps=[next_step(step, request.id) for step in steps],
         rerun=jobs_to_rerun(steps),
         operator_notes=[
             OperatorNote(
@@ -67,42 +78,81 @@ def report(rule: ErasureRule, request: Request, now: int) -> ErasureReport:
                 time=to_datetime(command.time),
                 reason=command.reason,
                 datasets=list(command.datasets),
-                at=None if command.at is None else to_datetime(command.at),
+                at=_moment(command.at),
             )
             for command in request.commands
         ],
         first_seen_after_opening=_first_seen_after_opening(rule, propagation),
         sources_not_erased=sorted(
-            name for name in upstream if not profiles[name].passes_nothing_on and not profiles[name].temporary
+            name for name in upstream if not profiles[name].passes_nothing_on and profiles[name].gets_verdicts
         ),
+        personal_without_upstream=without_upstream[:_MAX_LISTED],
+        personal_without_upstream_omitted=len(without_upstream[_MAX_LISTED:]),
     )
 
 
-def _paths(erased: tuple[str, ...], via: dict[str, str]) -> dict[str, tuple[list[str], int]]:
-    """Whole paths would make the report of a long chain quadratic."""
-    paths = {name: ([name], 0) for name in erased}
-    for name, source in via.items():  # Sources come first.
-        path, omitted = paths[source]
-        cut = len(path) == _MAX_PATH
-        paths[name] = ([path[0], *path[1 + cut :], name], omitted + cut)
-    return paths
+def _moment(time: int | None) -> datetime | None:
+    return None if time is None else to_datetime(time)
 
 
-def _published(rule: ErasureRule, verdict: Verdict, path: list[str], omitted: int) -> DatasetVerdict:
-    explanation = EXPLANATIONS[verdict.reason]
-    if verdict.reason == "legal_hold":
-        explanation += f": {rule.tracker.histories.profiles[verdict.dataset].settings.hold}"
-    return DatasetVerdict(
-        dataset=verdict.dataset,
-        state=cast(State, verdict.state),
-        reason=verdict.reason,
-        explanation=explanation,
-        evidence=Evidence.of(verdict.evidence),
-        origin=verdict.origin,
-        cleared_at=None if verdict.cleared_at is None else to_datetime(verdict.cleared_at),
-        path=path,
-        path_omitted=omitted,
-    )
+class _Publisher:
+    def __init__(
+        self,
+        histories: Histories,
+        propagation: Propagation,
+        copies: Copies,
+        steps: tuple[Step, ...],
+        sources: dict[str, str],
+    ) -> None:
+        self._histories = histories
+        self._propagation = propagation
+        self._copies = copies
+        self._sources = sources
+        self._steps: dict[str, Step] = {}
+        for step in steps:
+            for name in step.other if step.task == "erase_source" else step.datasets:
+                self._steps.setdefault(name, step)
+
+    def verdict(self, verdict: Verdict, path: DataPath) -> DatasetVerdict:
+        name, grounds, histories = verdict.dataset, verdict.grounds, self._histories
+        explanation = EXPLANATIONS[grounds.reason]
+        if grounds.reason == "legal_hold":
+            explanation += f": {histories.profiles[name].settings.hold}"
+        log, probes = histories.table_log(name), self._propagation.scope.probes.get(name)
+        unreported = commits_without_run(log, histories.reported(name)) if log.commits else ()
+        return DatasetVerdict(
+            dataset=name,
+            state=cast(State, verdict.state),
+            reason=grounds.reason,
+            explanation=explanation,
+            evidence=Evidence.of(grounds.evidence),
+            origin=grounds.origin,
+            cleared_at=_moment(verdict.cleared_at),
+            path=path.names,
+            path_omitted=path.omitted,
+            clears_at=_moment(self._copies.clears_at.get(name)) if verdict.state in OPEN_STATES else None,
+            settled_by=self._settled_by(name, grounds.reason) if verdict.state == "unverified" else None,
+            observed=grounds.observed,
+            inspected_at=_moment(log.looks[-1].time) if log.looks else None,
+            probed_at=_moment(probes[-1].end) if probes else None,
+            rows_found=probes[-1].rows if probes else None,
+            writes_without_lineage=sum(commit.time >= self._propagation.request.opened_at for commit in unreported),
+            aliases=[alias for alias in histories.graph.aliases.names(name) if alias != name],
+        )
+
+    def _settled_by(self, name: str, reason: str) -> str | None:
+        source, step = self._sources.get(name), self._steps.get(name)
+        if source and self._copies.holders.get(source) == "unverified" and (not step or step.task == "rerun"):
+            return f"Settle {source}, which it was built from. If that had the data, rebuild this one afterwards."
+        if step is None:
+            clears_at = self._copies.clears_at.get(name)
+            return None if clears_at is None else f"Nothing needs doing: it clears on {when(to_datetime(clears_at))}."
+        advice = next_step(
+            step if step.task == "erase_source" else only_about(step, name), self._propagation.request.id
+        ).advice
+        if reason == "unknown_dataset" and (nearest := near(name, self._histories.graph.datasets() - {name})):
+            advice += f" The nearest names: {', '.join(nearest)}."
+        return advice
 
 
 def _first_seen_after_opening(rule: ErasureRule, propagation: Propagation) -> list[str]:
@@ -111,12 +161,13 @@ def _first_seen_after_opening(rule: ErasureRule, propagation: Propagation) -> li
     found = []
     for name in passing.difference(propagation.holds[WORST]):
         profile, seen = histories.profiles[name], histories.graph.first_seen(name)
-        if profile.temporary or profile.passes_nothing_on or seen is None or seen.time < request.opened_at:
+        if not profile.gets_verdicts or profile.passes_nothing_on or seen is None or seen.time < request.opened_at:
             continue
-        _, replaced = min(
+        firsts = [
             (history.timeline.starts[0], history.completed and history.mode in (Mode.REPLACE, Mode.VIEW, Mode.DROP))
             for history in histories.into(name)
-        )
+        ]
+        _, replaced = min(firsts, default=(0, False))
         if not replaced:
             found.append(name)
     return sorted(found)

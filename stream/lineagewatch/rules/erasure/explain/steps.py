@@ -1,37 +1,32 @@
-"""What to do about the datasets that still hold the data, in dependency order."""
+"""What to do about the datasets that still hold the data, in dependency order. `advice` puts it into words."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lineagewatch.common.graphs import components, reachable
-from lineagewatch.events import marks
-from lineagewatch.rules.erasure.model import OPEN_STATES, Action, NextStep
+from lineagewatch.rules.erasure.explain.copies import TEMPORARY, Copies
+from lineagewatch.rules.erasure.explain.producers import Producer
+from lineagewatch.rules.erasure.model import OPEN_STATES, Task
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.state.records import Status
 
-_IN_PLACE = "Delete the rows in place, or refresh it fully from clear inputs."
-
 
 class Step(Struct, frozen=True, gc=False):
-    """One thing to do about one dataset. `advice` says it in words."""
+    """One thing to do, about one dataset or about all those of one job."""
 
-    action: Action
-    dataset: str
-    job: str | None
-    advice: str
-
-    def published(self) -> NextStep:
-        return NextStep(action=self.action, dataset=self.dataset, job=self.job, advice=self.advice)
-
-
-def jobs_to_rerun(steps: tuple[Step, ...]) -> list[str]:
-    """Return the jobs that need only run again, each after its inputs and before whatever reads its outputs."""
-    jobs = [step.job for step in steps if step.job and step.action in ("rerun", "run_erasure")]
-    return [job for index, job in enumerate(jobs) if not index or jobs[index - 1] != job]
+    task: Task
+    datasets: tuple[str, ...]
+    job: str = ""
+    why: str = ""  # which of the task's cases it is
+    other: tuple[str, ...] = ()  # the datasets that the case is about, such as a source or an input under a hold
+    owner: str | None = None
+    settings: tuple[tuple[str, str], ...] = ()  # for the policy, by dataset: the settings that would settle it
+    locations: tuple[tuple[str, str], ...] = ()  # by dataset: where it can be inspected
 
 
 class Remedies(NamedTuple):
@@ -41,132 +36,194 @@ class Remedies(NamedTuple):
     steps: tuple[Step, ...]
 
 
-class Producer(Struct, frozen=True, gc=False):
-    """How a dataset is made today."""
+class Situation(NamedTuple):
+    """All that the steps depend on, of one request. Requests in the same situation have the same steps."""
 
-    job: str
-    mode: Mode
-    inputs: tuple[str, ...]
-    completed: bool
-
-
-def producer_of(histories: Histories, dataset: str) -> Producer | None:
-    """By its last write that filled it; a completed one if there is any."""
-    writes = [
-        (
-            history.completed or history.mode is Mode.STREAM,
-            history.timeline.reach[-1],
-            history.edge.job,
-            history.mode,
-            history.inputs,
-        )
-        for history in histories.into(dataset)
-        if history.edge.job
-        and not history.edge.drops
-        and history.edge.marks.isdisjoint((marks.ALTER, marks.ERASURE))
-        and (history.inputs or not histories.is_erasure_job(history.edge.job))
-    ]
-    if not writes:
-        return None
-    completed, _, job, mode, inputs = max(writes)
-    return Producer(job, mode, inputs, completed)
+    holders: frozenset[tuple[str, str]]
+    lingering: frozenset[str]
+    waiting: frozenset[str]
+    own_steps: frozenset[tuple[str, Step]]
 
 
-def erased_dataset_steps(propagation: Propagation, states: Mapping[str, str]) -> dict[str, Step]:
-    """The steps that depend on the request: erased datasets that were never erased, or can be loaded again."""
-    steps = {}
+def situation_of(propagation: Propagation, copies: Copies) -> Situation:
+    return Situation(
+        frozenset(copies.holders.items()),
+        frozenset(name for name, state in copies.lingering.items() if state in OPEN_STATES),
+        copies.waiting(propagation.request.deadline),
+        frozenset(dict(_own_steps(propagation, copies)).items()),
+    )
+
+
+def _own_steps(propagation: Propagation, copies: Copies) -> Iterator[tuple[str, Step]]:
+    """Yield the steps that follow from the request's own evidence. The last for a dataset counts."""
+    states = copies.holders
     for name, erased in propagation.erased.items():
         if states.get(name) not in OPEN_STATES:
             continue
         if all(erasing.status is not Status.COMPLETED for erasing in erased.erasings):
-            if job := erased.erasings[-1].job:
-                advice = f"Run the erasure of {name} again: {job} did not complete."
-                steps[name] = Step("run_erasure", name, job, advice)
-            else:
-                advice = f"Delete the rows from {name}, or attest it again: what was declared has been withdrawn."
-                steps[name] = Step("erase_in_place", name, None, advice)
+            job = erased.erasings[-1].job
+            yield name, Step("run_erasure", (name,), job) if job else Step("erase_in_place", (name,), why="withdrawn")
         elif states[name] == "unverified" and erased.reload_sources:
-            sources = ", ".join(sorted(erased.reload_sources))
-            advice = f"Erase {sources} under this request, or attest that it was erased: it reloads {name}."
-            steps[name] = Step("erase_source", min(erased.reload_sources), None, advice)
-    return steps
+            yield name, Step("erase_source", tuple(sorted(erased.reload_sources)), other=(name,))
+    for name, probes in propagation.scope.probes.items():
+        if probes[-1].rows and states.get(name) in OPEN_STATES:
+            yield name, Step("erase_and_verify", (name,))
+    for name in copies.unknown:
+        yield name, Step("correct_name", (name,))
 
 
-def remedies(
-    states: Mapping[str, str],
-    producers: Mapping[str, Producer | None],
-    given: Mapping[str, Step],
-    histories: Histories,
-) -> Remedies:
-    def holding_inputs(name: str) -> list[str]:
-        producer = producers[name]
-        if producer is None or states[name] == "exempt":
+def remedies(situation: Situation, producers: Mapping[str, Producer], histories: Histories) -> Remedies:
+    return _Planner(situation, producers, histories).plan()
+
+
+class _Planner:
+    def __init__(self, situation: Situation, producers: Mapping[str, Producer], histories: Histories) -> None:
+        self._states = dict(situation.holders)
+        self._own = dict(situation.own_steps)
+        self._situation = situation
+        self._producers = producers
+        self._histories = histories
+
+    def plan(self) -> Remedies:
+        states, situation = self._states, self._situation
+        datasets, steps = [], []
+        for members in components(sorted(name for name in states if states[name] in OPEN_STATES), self._holding_inputs):
+            for name in sorted(members):
+                if states[name] in OPEN_STATES:
+                    datasets.append((name, states[name]))
+                if states[name] != "exempt" and name not in situation.waiting:
+                    steps += self._steps_for(name, in_cycle=len(members) > 1)
+        for name in sorted(situation.lingering | (self._own.keys() - states.keys())):
+            datasets.append((name, "unverified"))
+            if name not in situation.waiting:
+                steps.append(self._own.get(name) or Step("purge", (name,), locations=self._locations(name)))
+        return Remedies(tuple(datasets), tuple(map(self._with_owner, self._one_for_each_job(steps))))
+
+    def _holding_inputs(self, name: str) -> list[str]:
+        if self._states.get(name, "exempt") == "exempt":
             return []
-        return [source for source in producer.inputs if source in states and source != name]
+        return [source for source in self._producers[name].inputs if source in self._states and source != name]
 
-    def held_input(name: str) -> str | None:
-        """An input under a legal hold, also behind temporary datasets."""
-        direct = holding_inputs(name)
-        behind = reachable(direct, lambda one: holding_inputs(one) if states[one] == "temporary" else ())
-        return min((one for one in behind.union(direct) if states[one] == "exempt"), default=None)
+    def _held_input(self, name: str) -> str | None:
+        """Return an input under a legal hold, also one behind temporary datasets."""
+        states, direct = self._states, self._holding_inputs(name)
+        behind = reachable(direct, lambda source: self._holding_inputs(source) if states[source] == TEMPORARY else ())
+        return min((source for source in behind.union(direct) if states[source] == "exempt"), default=None)
 
-    open_datasets = sorted(name for name, state in states.items() if state in OPEN_STATES)
-    datasets: list[tuple[str, str]] = []
-    steps: list[Step] = []
-    for members in components(open_datasets, holding_inputs):
-        for name in sorted(members):
-            if states[name] in OPEN_STATES:
-                datasets.append((name, states[name]))
-            if name in given:
-                steps.append(given[name])
-            if states[name] != "exempt" and (name not in given or given[name].action == "erase_source"):
-                waits = name in given or bool(holding_inputs(name))
-                steps += _steps(
-                    name, states[name], producers[name], len(members) > 1, held_input(name), waits, histories
-                )
-    return Remedies(tuple(datasets), tuple(steps))
+    def _locations(self, name: str) -> tuple[tuple[str, str], ...]:
+        return tuple((name, location) for location in self._histories.graph.aliases.locations(name)[:1])
+
+    def _steps_for(self, name: str, in_cycle: bool) -> list[Step]:
+        own = self._own.get(name)
+        if own and own.task != "erase_source":
+            return [own]
+        if self._states[name] == "unverified" and (step := self._settling(name)):
+            return [own, step] if own else [step]
+        step = self._mending(name, in_cycle, waits=bool(own or self._holding_inputs(name)))
+        return [found for found in (own, step) if found]
+
+    def _settling(self, name: str) -> Step | None:
+        """Return the step that would show an unverified dataset to be clear already, if there is one."""
+        producer, aliases = self._producers[name], self._histories.graph.aliases
+        doubt, holding = producer.doubt, self._holding_inputs(name)
+        if rivals := aliases.rivals(name):
+            return Step("join_tables", (name,), other=rivals)
+        if holding and set(holding) <= set(producer.twins):
+            return Step("join_tables", (name,), other=(holding[0], *aliases.twins(holding[0])[:1]))
+        if doubt is None or any(self._states[source] in ("stale", "exempt") for source in holding):
+            return None
+        settings = [
+            setting
+            for setting, needed in (
+                ("writes: replace", doubt.needs_replace),
+                ("drop_deletes: true", doubt.needs_drop),
+                ("unreported_inputs: clean", doubt.reloads),
+            )
+            if needed
+        ]
+        if doubt.reads_past:
+            return Step("erase_in_place", (name,), doubt.job, why="reads_past")
+        if not settings:
+            return None
+        task: Task = "vouch_for_reload" if doubt.reloads else "confirm_drop" if doubt.needs_drop else "confirm_replace"
+        return Step(task, (name,), doubt.job, settings=((name, ", ".join(settings)),), locations=self._locations(name))
+
+    def _mending(self, name: str, in_cycle: bool, waits: bool) -> Step | None:
+        """Return the step that takes the data out."""
+        producer = self._producers[name]
+
+        def in_place(why: str, *other: str) -> Step:
+            return Step("erase_in_place", (name,), producer.job, why, other)
+
+        if self._states[name] == TEMPORARY:
+            return Step("rerun", (name,), producer.job) if producer.job and not producer.one_off else None
+        if not producer.job:
+            return in_place("no_job")
+        if held := self._held_input(name):
+            return in_place("held_input", held)
+        if producer.mode is Mode.VIEW and producer.completed and waits:
+            return None  # It clears with its inputs.
+        if producer.one_off:
+            return Step("delete_copy", (name,), producer.job, producer.one_off)
+        if name in producer.inputs:
+            return in_place("merges")
+        if producer.mode in (Mode.APPEND, Mode.STREAM):
+            return in_place("appends")
+        if in_cycle:
+            return in_place("cycle")
+        if producer.mode in (Mode.REPLACE, Mode.VIEW):
+            return Step("rerun", (name,), producer.job)
+        if producer.completed and not (producer.doubt and producer.doubt.needs_replace):
+            return in_place("cannot_show")
+        settings = ((name, "writes: replace"),)
+        return Step("rerun", (name,), producer.job, settings=settings, locations=self._locations(name))
+
+    def _one_for_each_job(self, steps: list[Step]) -> Iterator[Step]:
+        """Join the like steps of one job, unless another step must come between them."""
+        groups: dict[object, list[int]] = {}
+        group_of: dict[str, list[object]] = {}
+        for place, step in enumerate(steps):
+            key = (step.task, step.job, step.why, step.other) if step.job else place
+            groups.setdefault(key, []).append(place)
+            for name in step.datasets:
+                group_of.setdefault(name, []).append(key)
+        if len(groups) == len(steps):
+            yield from steps
+            return
+
+        def needs(node: object) -> Iterator[object]:
+            """A step needs its datasets' inputs to be clear, and a dataset is clear after its steps."""
+            if isinstance(node, str):
+                yield from group_of.get(node) or self._holding_inputs(node)
+            else:
+                names = (name for place in groups[node] for name in steps[place].datasets)
+                yield from (source for name in names for source in self._holding_inputs(name))
+
+        for members in components(list(groups), needs):
+            keys = [node for node in members if not isinstance(node, str)]
+            if len(keys) == 1:
+                yield _joined([steps[place] for place in groups[keys[0]]])
+            else:
+                yield from (steps[place] for place in sorted(place for key in keys for place in groups[key]))
+
+    def _with_owner(self, step: Step) -> Step:
+        profiles = self._histories.profiles
+        owner = profiles.job_owner(step.job)
+        return replace(step, owner=owner.name if owner else profiles[step.datasets[0]].settings.owner)
 
 
-def _steps(
-    name: str,
-    state: str,
-    producer: Producer | None,
-    in_cycle: bool,
-    kept: str | None,
-    waits: bool,
-    histories: Histories,
-) -> Iterator[Step]:
-    job = producer.job if producer else None
+def only_about(step: Step, dataset: str) -> Step:
+    """Return the part of a job's step that is about one of its datasets."""
+    own = {
+        field: tuple(pair for pair in getattr(step, field) if pair[0] == dataset) for field in ("settings", "locations")
+    }
+    return replace(step, datasets=(dataset,), **own)
 
-    def in_place(why: str, advice: str = _IN_PLACE) -> Step:
-        expiring = (
-            " The data also leaves by itself when it expires." if histories.profiles[name].settings.expires else ""
-        )
-        return Step("erase_in_place", name, job, f"A re-run will not help {name}: {why}. {advice}{expiring}")
 
-    if state == "temporary":
-        if job:
-            yield Step("rerun", name, job, f"Re-run {job}, which fills the temporary {name}.")
-    elif producer is None:
-        yield in_place("no job is known to rebuild it", "Delete the rows in place, or drop it.")
-    elif kept:
-        advice = "Leave the person's rows out in that job, or put this dataset under the hold too."
-        yield in_place(f"{job} copies from {kept}, which is under a legal hold", advice)
-    elif producer.mode is Mode.VIEW and producer.completed and waits:
-        return  # It clears with its inputs.
-    elif producer.mode in (Mode.APPEND, Mode.STREAM):
-        yield in_place(f"{job} only appends to it")
-    elif name in producer.inputs:
-        yield in_place(f"{job} merges into it, which keeps the old rows")
-    elif in_cycle:
-        yield in_place("it is rebuilt from its own copies", "Delete the rows in place, in each dataset of the cycle.")
-    elif producer.mode in (Mode.REPLACE, Mode.VIEW):
-        yield Step("rerun", name, job, f"Re-run {job} to rebuild {name}.")
-    else:
-        if waits or state == "stale" or not producer.completed:
-            yield Step("rerun", name, job, f"Re-run {job}, which writes {name}.")
-        advice = (
-            f"{job} does not say whether it replaces {name}. If it does, assert `writes: replace` in the policy; "
-            "if it appends, delete the rows in place."
-        )
-        yield Step("state_write_mode", name, job, advice)
+def _joined(steps: list[Step]) -> Step:
+    return replace(
+        steps[0],
+        datasets=tuple(name for step in steps for name in step.datasets),
+        settings=tuple(setting for step in steps for setting in step.settings),
+        locations=tuple(location for step in steps for location in step.locations),
+    )

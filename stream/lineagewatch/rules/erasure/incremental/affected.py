@@ -3,11 +3,14 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 from lineagewatch.rules.erasure.incremental.caches import CachedHistories
 from lineagewatch.rules.erasure.solver.intervals import BEST, NEVER, READINGS, WORST
 from lineagewatch.rules.erasure.solver.modes import effect
 from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.state.dataset_events import RESTORED
 from lineagewatch.state.records import RunRecord
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, span
 from lineagewatch.state.wiring import OutputEdge
@@ -64,9 +67,9 @@ class AffectedErasures:
         mask = 1 << bit
         if changed is None:
             self.forget(bit)
-            entry = self._entries[bit] = _Entry(max(one.ticks[1] for one in propagation.request.erasings))
+            entry = self._entries[bit] = _Entry(propagation.request.last_word)
             changed = propagation.holds[WORST].keys()
-            for name in propagation.consulted:
+            for name in propagation.consulted.union(propagation.scope.probes):
                 self._watchers[name] = self._watchers.get(name, 0) | mask
                 self._last_change[name] = max(entry.last_change, self._last_change.get(name, BEGINNING))
             entry.reloads = [
@@ -115,6 +118,16 @@ class AffectedErasures:
 
         `completed` says how the run ended, if it only adds to history; None if it also takes something back.
         """
+        dataset, lasting = edge.dataset, self._lasting[WORST]
+        if edge.limits or RESTORED in edge.marks:  # What it reads is not simply what its inputs hold now.
+            return reduce(or_, map(self.watchers, (dataset, *edge.inputs)))
+        if not edge.inputs and (watchers := self.watchers(dataset)):
+            mode = self._histories.mode(edge)
+            if self._histories.reloads(edge, mode):  # It brings back whatever was ever there, in the worst reading.
+                return watchers & ~lasting.get(dataset, 0) | self._in_the_present(edge, since, completed)
+        return self._in_the_present(edge, since, completed)
+
+    def _in_the_present(self, edge: OutputEdge, since: Tick, completed: bool | None) -> int:
         dataset, lasting, reloads = edge.dataset, self._lasting[WORST], self._reloads.get(edge.dataset)
         near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(edge.inputs)
         if not near_data and not self.changed_since(since):
@@ -134,6 +147,8 @@ class AffectedErasures:
             return affected | present | carried_at_worst | reloaded
         carried = (carried_at_worst, carried_at_best)
         mode = self._histories.mode(edge)
+        if self._histories.reloads(edge, mode):
+            carried = (present, 0)
         for reading in READINGS:
             stores, replaces, follows = effect(mode, completed, reading)
             present = self._lasting[reading].get(dataset, 0)
@@ -162,6 +177,10 @@ class AffectedErasures:
     def changed_since(self, tick: Tick) -> bool:
         """Tell whether any erasure's data came or went anywhere, from that tick on."""
         return bool(self._by_last_change) and self._by_last_change[-1][0] >= tick
+
+    def moved_since(self, tick: Tick, dataset: str) -> int:
+        """Return the erasures whose data may have come to the dataset or left it, from that tick on."""
+        return self._changing_since(tick, [dataset]) if self._last_change.get(dataset, NEVER) >= tick else 0
 
     def _changing_since(self, since: Tick, datasets: Iterable[str]) -> int:
         involved = changing = 0

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode
 from lineagewatch.rules.erasure.solver.order import VisitOrder, visit_order
+from lineagewatch.rules.erasure.solver.table_log import TableLog
+from lineagewatch.rules.erasure.solver.versions import DatedVersion
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Status
@@ -19,6 +22,8 @@ class CachedHistories(Histories):
     def __init__(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> None:
         super().__init__(graph, profiles, policy)
         self._known: dict[str, list[WriteHistory]] = {}
+        self.known_logs: dict[str, TableLog] = {}
+        self.known_versions: dict[str, list[DatedVersion]] = {}
         self._erasure_jobs: dict[str, bool] = {}
         self.known_older_views: dict[str, frozenset[tuple[OutputEdge, Status]]] = {}
 
@@ -29,6 +34,16 @@ class CachedHistories(Histories):
 
     def forget(self, dataset: str) -> None:
         self._known.pop(dataset, None)
+
+    def table_log(self, dataset: str) -> TableLog:
+        if (log := self.known_logs.get(dataset)) is None:
+            log = self.known_logs[dataset] = super().table_log(dataset)
+        return log
+
+    def versions(self, dataset: str) -> list[DatedVersion]:
+        if (versions := self.known_versions.get(dataset)) is None:
+            versions = self.known_versions[dataset] = super().versions(dataset)
+        return versions
 
     def is_erasure_job(self, job: str) -> bool:
         if (matches := self._erasure_jobs.get(job)) is None:

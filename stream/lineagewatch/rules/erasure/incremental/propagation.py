@@ -15,6 +15,9 @@ class LivePropagation(Propagation):
     def __init__(self, request: Request, histories: Histories, orders: VisitOrders, shared: Sharing) -> None:
         self._orders = orders
         self._shared = shared
+        self._versioned = [
+            name for name in request.starts if histories.versions(name) or histories.table_log(name).looks
+        ]
         super().__init__(request, histories)
 
     def revise(self, written: dict[str, Tick]) -> set[str]:
@@ -30,7 +33,7 @@ class LivePropagation(Propagation):
             self.holds = ({**known[WORST], **self.holds[WORST]}, {**known[BEST], **self.holds[BEST]})
             return
         self.holds = ({}, {})
-        self.revise(dict.fromkeys(self.request.erased, BEGINNING))
+        self.revise(dict.fromkeys(self.request.starts, BEGINNING))
         if slot:
             self._shared.make_room(len(self.holds[WORST]))
             self._shared.propagations[slot] = (dict(self.holds[WORST]), dict(self.holds[BEST]))
@@ -40,8 +43,8 @@ class LivePropagation(Propagation):
 
     def _slot(self) -> Slot | None:
         """Solve the erased dataset alone, if it is a single one that no copy feeds, and return what it shares."""
-        (dataset, *others), order = self.request.erased, self._orders[self.request.erased]
-        if others or len(order.cycles.get(order.rank[dataset], ())) > 1:
+        (dataset, *others), order = self.request.erased, self._orders[self.request.starts]
+        if others or self.request.probes or self._versioned or len(order.cycles.get(order.rank[dataset], ())) > 1:
             return None
         for reading in READINGS:
             self._settle_cycle(reading, {dataset}, BEGINNING)
@@ -50,7 +53,7 @@ class LivePropagation(Propagation):
 
     def _settle(self, reading: Reading, written: dict[str, Tick]) -> list[str]:
         """Solve the written datasets again, and go downstream as far as that makes a difference."""
-        order, holds = self._orders[self.request.erased], self.holds[reading]
+        order, holds = self._orders[self.request.starts], self.holds[reading]
         downstream = self._histories.graph.downstream
         pending = {name: since for name, since in written.items() if name in order.rank}
         queue = sorted((order.rank[name], name) for name in pending)
@@ -61,6 +64,8 @@ class LivePropagation(Propagation):
                 continue
             members = order.cycles.get(rank) or (first,)
             since = min([pending.pop(name) for name in members if name in pending])
+            if any(name in self.scope for name in members):
+                since = BEGINNING  # What counts as part of the erasure depends on how a run goes on.
             former = [holds.get(name, ()) for name in members]
             if rank in order.cycles:
                 self._settle_cycle(reading, set(members), since)
@@ -70,7 +75,7 @@ class LivePropagation(Propagation):
                 if (new := holds.get(name, ())) == old:
                     continue
                 changed.append(name)
-                moment = first_difference(old, new, since)
+                moment = first_difference(old, new)
                 for target in downstream(name):
                     if target in pending:
                         pending[target] = min(pending[target], moment)
@@ -80,9 +85,11 @@ class LivePropagation(Propagation):
         return changed
 
     def _solve(self, reading: Reading, dataset: str, since: Tick, alone: bool) -> Intervals:
-        if not alone or dataset in self.erased:
+        # An old version is dated by when the erasure began there, which differs from one request to the next.
+        upstream = self._histories.graph.upstream(dataset)
+        if not alone or dataset in self.scope or any(name in upstream for name in self._versioned):
             return super()._solve(reading, dataset, since, alone)
-        key = (dataset, reading, tuple(map(self.holds[reading].get, self._histories.graph.upstream(dataset))))
+        key = (dataset, reading, tuple(map(self.holds[reading].get, upstream)))
         if (answer := self._shared.answers.get(key)) is None:
             self._shared.make_room(1)
             answer = self._shared.answers[key] = super()._solve(reading, dataset, since, alone)

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 
-from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import Intervals, Reading
 from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode
 from lineagewatch.rules.erasure.solver.propagation import BothReadings
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import Tick
 
 _MAX_ENTRIES = 400_000
@@ -46,6 +47,9 @@ class Sharing:
                 history for name in copies for history in self._histories.into(name) if erased in history.inputs
             ]
         places = [
-            until if history.mode in _CONTINUOUS else bisect_left(history.timeline.starts, until) for history in readers
+            until
+            if history.mode in _CONTINUOUS or history.as_of is not None
+            else bisect_left(history.timeline.starts, until)
+            for history in readers
         ]
         return erased, tuple(places)

@@ -4,16 +4,19 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from lineagewatch.rules.base import RuleContext, Update
-from lineagewatch.rules.erasure.explain.steps import Producer, Remedies, erased_dataset_steps, producer_of, remedies
+from lineagewatch.rules.erasure.explain.producers import Producer, producer_of
+from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
 from lineagewatch.rules.erasure.incremental.affected import AffectedErasures, bits
 from lineagewatch.rules.erasure.incremental.caches import CachedHistories, VisitOrders
+from lineagewatch.rules.erasure.incremental.observations import Observations
 from lineagewatch.rules.erasure.incremental.propagation import LivePropagation
 from lineagewatch.rules.erasure.incremental.sharing import Sharing
-from lineagewatch.rules.erasure.incremental.writes import Writes
+from lineagewatch.rules.erasure.incremental.writes import WriteChange, Writes
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.modes import VIEWS
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.tracker import Tracker
+from lineagewatch.state.folders import folders_above
 from lineagewatch.state.graph import Rewiring
 from lineagewatch.state.timeline import Tick
 
@@ -37,8 +40,10 @@ class LiveTracker(Tracker):
         self._affected = AffectedErasures(histories)
         self._writes = Writes(histories, self._affected)
         self._shared = Sharing(histories)
-        self._shared_remedies: dict[object, Remedies] = {}
-        self._producers: dict[str, Producer | None] = {}
+        self._shared_remedies: dict[Situation, Remedies] = {}
+        self._producers: dict[str, Producer] = {}
+        self._rerunnable: dict[str, set[str]] = {}  # by job, the datasets that it was last seen to produce
+        self._observations = Observations(histories, self._affected)
         self._tracked: dict[str, _Tracked] = {}
         self._by_bit: list[_Tracked] = []
         self._dirty: set[str] = set()
@@ -78,45 +83,71 @@ class LiveTracker(Tracker):
         tracked = self._tracked[propagation.request.id]
         tracked.is_open, tracked.propagation = True, cast(LivePropagation, propagation)
 
-    def remedies(self, propagation: Propagation, states: dict[str, str]) -> Remedies:
-        given = erased_dataset_steps(propagation, states)
-        key = (frozenset(states.items()), frozenset(given.items()))
-        if (found := self._shared_remedies.get(key)) is None:
-            for name in set(states).difference(self._producers):
-                self._producers[name] = producer_of(self.histories, name)
-            found = self._shared_remedies[key] = remedies(states, self._producers, given, self.histories)
+    def remedies(self, situation: Situation) -> Remedies:
+        if (found := self._shared_remedies.get(situation)) is None:
+            for name, _ in situation.holders:
+                if name not in self._producers:
+                    self._note_producer(name)
+            found = self._shared_remedies[situation] = remedies(situation, self._producers, self.histories)
         return found
 
     def notice(self, update: Update) -> set[str]:
-        changes, rewiring, restated, reclassified = (
-            update.changes,
-            update.rewiring,
-            update.restated,
-            update.reclassified,
-        )
+        changes, rewiring = update.changes, update.rewiring
         self._dirty = set()
         self._shared.clear()
         self._shared_remedies.clear()
         self._orders.forget_those_with({source for source, _ in rewiring.added | rewiring.removed})
-        writes = [write for before, run in changes.runs for write in self._writes.of(before, run)]
-        redefined = reclassified | rewiring.renamed | rewiring.rewired
-        written = {edge.dataset for edge, _, _ in writes}
-        refed = redefined.union(*map(self._graph.downstream, reclassified))
+        redefined = update.reclassified | rewiring.renamed | rewiring.rewired
+        observed, restart, rejudge = self._observations.notice(changes, rewiring.renamed)
+        writes = [write for before, run in changes.attempts for write in self._writes.of(before, run)]
+        written = {write.edge.dataset for write in writes}
+        refed = redefined.union(observed, *map(self._graph.downstream, update.reclassified))
         for name in written | refed:
             self.histories.forget(name)
-        backdated = self._backdated_views(rewiring, refed, written | restated)
+        backdated = self._backdated_views(rewiring, refed, written | update.restated)
         if self._tracked:
-            for name in redefined.union(backdated, *rewiring.removed):
-                self._restart(self._affected.watchers(name))
-            for edge, since, completed in writes:
-                if affected := self._affected.affected(edge, since, completed):
-                    self._note_write(affected, edge.dataset, since)
-            if writes and self._affected.changed_since(min(since for _, since, _ in writes)):
-                for run in (one for pair in changes.runs for one in pair if one and one.start == one.end):
-                    self._restart(self._affected.swapping(run))
-            self._review_producers((written | refed) & self._producers.keys())
-        self._reassemble(self._openings.notice(changes, written, redefined))
+            self._restart(restart)
+            self._dirty.update(self._by_bit[bit].id for bit in bits(rejudge))
+            self._follow_graph(update, redefined.union(backdated, *rewiring.removed))
+            self._follow_writes(update, writes)
+            moved_on = (self._rerunnable.get(job, ()) for job in changes.jobs if len(self._graph.shapes_of(job)) > 1)
+            self._review_producers((written | refed).union(*moved_on) & self._producers.keys())
+        self._reassemble(self._openings.notice(update, written, redefined))
         return self._dirty
+
+    def _follow_graph(self, update: Update, redefined: set[str]) -> None:
+        # A reader of a folder or of a link may have gained an input that already holds data.
+        gained = {source for source, target in update.rewiring.added if target in update.rewiring.rewired}
+        for name in redefined | gained:
+            self._restart(self._affected.watchers(name))
+        # Column lineage, or a file in it, may be the first to name an erased dataset.
+        folders = (folder for name in update.changes.datasets for folder in folders_above(name))
+        for name in update.rewiring.implied.union(map(self._graph.resolve, folders)):
+            if self._affected.watchers(name) and not self.histories.profiles[name].named:
+                self._restart(self._affected.watchers(name))
+
+    def _follow_writes(self, update: Update, writes: list[WriteChange]) -> None:
+        for write in writes:
+            self._restart(self._observations.disturbed_by(write))
+            if affected := self._affected.affected(*write):
+                self._note_write(affected, write.edge.dataset, write.since)
+        if writes and self._affected.changed_since(min(write.since for write in writes)):
+            for run in (run for pair in update.changes.attempts for run in pair if run and run.start == run.end):
+                self._restart(self._affected.swapping(run))
+
+    def _note_producer(self, dataset: str) -> Producer:
+        if former := self._producers.get(dataset):
+            self._rerunnable.get(former.job, set()).discard(dataset)
+        producer = self._producers[dataset] = producer_of(self.histories, dataset)
+        if producer.one_off in (None, "moved_on"):
+            self._rerunnable.setdefault(producer.job, set()).add(dataset)
+        return producer
+
+    def _review_producers(self, datasets: set[str]) -> None:
+        for name in datasets:
+            if self._producers[name] != self._note_producer(name):
+                watching = (self._by_bit[bit] for bit in bits(self._affected.watchers(name)))
+                self._dirty.update(tracked.id for tracked in watching if tracked.is_open)
 
     def _backdated_views(self, rewiring: Rewiring, refed: set[str], touched: set[str]) -> set[str]:
         """Return the views whose past may have changed, with their inputs: no data need have reached them so far."""
@@ -142,10 +173,3 @@ class LiveTracker(Tracker):
         for bit in bits(mask):
             self._by_bit[bit].propagation = None
             self._dirty.add(self._by_bit[bit].id)
-
-    def _review_producers(self, datasets: set[str]) -> None:
-        for name in datasets:
-            if (producer := producer_of(self.histories, name)) != self._producers[name]:
-                self._producers[name] = producer
-                watching = (self._by_bit[bit] for bit in bits(self._affected.watchers(name)))
-                self._dirty.update(tracked.id for tracked in watching if tracked.is_open)

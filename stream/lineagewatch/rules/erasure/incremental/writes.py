@@ -58,11 +58,13 @@ class Writes:
         now = {edge.dataset: edge for edge in self._graph.wiring(run.shape).feeds}
         return all(
             (grown := now.get(edge.dataset)) is not None
+            and bool(edge.inputs)
             and set(edge.inputs).issubset(grown.inputs)
+            and edge.limits == grown.limits
             and self._histories.stores(edge)
             and self._histories.stores(grown)
             for edge in self._graph.wiring(before.shape).feeds
-            if edge.inputs or edge.dataset not in now
+            if edge.inputs or edge.dataset not in now or self._histories.reloads(edge, self._histories.mode(edge))
         )
 
     def _hid_a_removal(self, before: RunRecord, edge: OutputEdge) -> bool:

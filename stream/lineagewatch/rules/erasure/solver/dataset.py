@@ -2,82 +2,107 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
-from lineagewatch.rules.erasure.requests import ErasureRun
-from lineagewatch.rules.erasure.solver.history import Histories, WriteHistory
+from lineagewatch.rules.erasure.requests import ProbeResult
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import WORST, Intervals, Reading, intersection, union
-from lineagewatch.rules.erasure.solver.modes import Mode, effect
+from lineagewatch.rules.erasure.solver.modes import DROPS, Mode, effect
+from lineagewatch.rules.erasure.solver.reads import Reads
+from lineagewatch.rules.erasure.solver.reloads import reloading_from_source
 from lineagewatch.rules.erasure.solver.run_search import HistoriesByTime, RunSearch
-from lineagewatch.state.records import Status
+from lineagewatch.rules.erasure.solver.scope import InPlace, RequestScope, runs_of_erasure
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, later_by, past_instant
-
-
-@dataclass(slots=True)
-class ErasedDataset:
-    """Holds what sets an erased dataset apart from a copy."""
-
-    opening: Tick
-    erasings: list[ErasureRun]
-    reload_sources: frozenset[str] = frozenset()
 
 
 class DatasetSolver:
     """Solves one reading of the writes into one dataset."""
 
     def __init__(
-        self,
-        histories: Histories,
-        dataset: str,
-        reading: Reading,
-        holds: Mapping[str, Intervals],
-        erased: ErasedDataset | None,
+        self, histories: Histories, dataset: str, reading: Reading, holds: Mapping[str, Intervals], scope: RequestScope
     ) -> None:
         self._histories = histories
-        self._erased = erased
+        self._dataset = dataset
+        self._reading = reading
+        self._scope = scope
+        self._erased = scope.erased.get(dataset)
+        self._in_place = [(*removal.ticks, removal) for removal in scope.removals(dataset, reading)]
         self._expires = histories.profiles[dataset].settings.expires
+        self.reads = Reads(histories, scope, reading, holds)
         self.storing: list[tuple[WriteHistory, RunSearch]] = []
         self.following: list[tuple[WriteHistory, Intervals]] = []
-        clearing: list[tuple[WriteHistory, RunSearch]] = []
         self._replacing: list[WriteHistory] = []
+        clearing, reloading = [], []
         for history in histories.into(dataset):
-            stores, replaces, follows = effect(history.mode, history.status is Status.COMPLETED, reading)
-            held = union([self._read(dataset, name, holds[name]) for name in history.inputs if name in holds])
+            stores, replaces, follows = effect(history.mode, history.completed, reading)
+            search = self._search(history, stores)
             if follows:
-                shown = [_through_view(holds[name]) for name in history.inputs if name != dataset and name in holds]
-                self.following.append((history, union(shown)))
-            # A stream that reads its own output never stops carrying, just like a batch run.
-            streams = history.mode is Mode.STREAM and dataset not in history.inputs
-            search = RunSearch(history.timeline, held if stores else (), streams)
-            if erased:
-                search.skipped = _own_runs(history, erased)
-                if stores and reading == WORST and not erased.reload_sources.isdisjoint(history.inputs):
-                    search.held = union([held, _reloading(history, erased.opening)])
+                self.following.append((history, _through_view(self.reads.of(history, but=dataset))))
             if search.held:
                 self.storing.append((history, search))
+            elif stores and history.reloads and reading is WORST:
+                reloading.append((history, search))
             if replaces:
                 self._replacing.append(history)
                 # A run that reads its own output carries whatever there was to remove.
-                if not stores or dataset not in history.inputs:
+                if not (stores and history.merges):
                     clearing.append((history, search))
         self._storing, self._clearing = HistoriesByTime(self.storing), HistoriesByTime(clearing)
+        # Whatever the dataset once held, the place that it is reloaded from may have too.
+        if reloading and (first := self._first_held()) < FOREVER:
+            for _, search in reloading:
+                search.held = (first, FOREVER)
+            self.storing += reloading
+            self._storing = HistoriesByTime(self.storing)
 
-    def _read(self, dataset: str, source: str, holds: Intervals) -> Intervals:
-        """Return when a reader finds the data in the source.
+    def _search(self, history: WriteHistory, stores: bool) -> RunSearch:
+        # A stream that reads its own output never stops carrying, just like a batch run.
+        streams = history.mode is Mode.STREAM and not history.merges
+        search = RunSearch(history.timeline, self.reads.of(history) if stores else (), streams)
+        if self._erased:
+            reloaded: Intervals = ()
+            if stores and self._reading is WORST and not self._erased.reload_sources.isdisjoint(history.inputs):
+                reloaded = reloading_from_source(history, self._scope.opening)
+                search.held = union([search.held, reloaded])
+            elsewhere = union([self.reads.of(history, but=self._dataset), reloaded])
+            search.skipped = runs_of_erasure(history, self._erased.erasings, elsewhere)
+        return search
 
-        Two runs that swap their contents at one instant cannot each have seen the other's write.
-        """
-        swapped = [
-            end for end in holds[1::2] if past_instant(end) != end and self._histories.swaps(dataset, source, end)
-        ]
-        return union([holds, *((end, past_instant(end)) for end in swapped)]) if swapped else holds
+    def _first_held(self) -> Tick:
+        if self._erased:
+            return BEGINNING
+        return min([self._next_put(BEGINNING), *self._shown()[:1], *self.found()[:1]])
 
     def holds(self, known: Intervals, since: Tick) -> Intervals:
         """Return when the dataset holds the data. `known` is an earlier answer, still right before the tick `since`."""
-        if not self.following:
+        if not self.following and self._dataset not in self._scope:
             return self.stored(known, since)
-        shown = [intersection(self.defined(history), held) for history, held in self.following if held]
-        return union([self.stored((), BEGINNING), *shown])
+        return union([self.stored((), BEGINNING), self._shown(), self.found()])
+
+    def _shown(self) -> Intervals:
+        return union([intersection(self.defined(history), held) for history, held in self.following if held])
+
+    def found(self) -> Intervals:
+        """Return when a probe's finding stands: until one finds nothing, or the dataset is dropped.
+
+        In the worst reading the rows had been there since the last probe that found none.
+        """
+        probes, periods = self._scope.probes.get(self._dataset, ()), []
+        for start, end in (probe.ticks for probe in probes if probe.rows):
+            # Rows that were counted before the erasure began say nothing against it.
+            ends = [
+                stop
+                for begin, stop, removal in self._in_place
+                if begin > end and (isinstance(removal, ProbeResult) or end < self._scope.opening)
+            ]
+            ends.append(self._next_drop(Tick(end + 1)))
+            empty = (probe.ticks[1] for probe in probes if not probe.rows and probe.ticks[1] < start)
+            periods.append((max(empty, default=BEGINNING) if self._reading is WORST else start, min(ends)))
+        return union([*periods, ()])
+
+    def _next_drop(self, tick: Tick) -> Tick:
+        drops = (history.timeline for history in self._replacing if history.mode in DROPS)
+        return min((one.first_to_end(bisect_left(one.reach, tick), tick)[0] for one in drops), default=FOREVER)
 
     def stored(self, known: Intervals, since: Tick) -> Intervals:
         bounds, tick = list(known[: bisect_left(known, since)]), since
@@ -96,16 +121,12 @@ class DatasetSolver:
         """Return the tick until which an erased dataset holds the data, however often it is reloaded."""
         if self._erased is None:
             return BEGINNING
-        ends = [end for _, end, _ in self._erasings()]
-        opening = self._erased.opening
-        for drops in (history.timeline for history in self._replacing if history.mode is Mode.DROP):
-            ends.append(drops.first_to_end(bisect_left(drops.reach, opening), opening)[0])
-        return min(ends, default=FOREVER)
+        return min([self._next_drop(self._scope.opening), *(end for _, end, _ in self._in_place)])
 
     def _next_removal(self, tick: Tick) -> Tick:
         """Return the end of the first run, from `tick` on, that removes the data while none goes in."""
         first = FOREVER
-        for start, end, _ in self._erasings():
+        for start, end, _ in self._in_place:
             if tick <= end < first and self._next_put(start) > end:
                 first = end
         for history, search in self._clearing.still_running(tick):
@@ -118,9 +139,9 @@ class DatasetSolver:
                     first = end
         return first
 
-    def removals_at(self, tick: Tick) -> Iterator[ErasureRun | tuple[WriteHistory, int]]:
+    def removals_at(self, tick: Tick) -> Iterator[InPlace | tuple[WriteHistory, int]]:
         """Yield everything that ends at this tick and could have removed the data."""
-        yield from (erasing for _, end, erasing in self._erasings() if end == tick)
+        yield from (erasing for _, end, erasing in self._in_place if end == tick)
         for history, search in self._clearing.still_running(tick):
             for start, end, index in search.clean_runs(tick):
                 if start > tick:
@@ -129,7 +150,7 @@ class DatasetSolver:
                     yield history, index
 
     def defined(self, view: WriteHistory) -> Intervals:
-        """Return when the dataset is a view with this flow's inputs: until another write replaces it."""
+        """Return when the dataset is a view with this history's inputs: until another write replaces it."""
         starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
         others = [history for history in self._replacing if history is not view]
         periods, index = [(BEGINNING, starts[0])] if self._histories.is_older_view(view) else [], 0
@@ -138,10 +159,6 @@ class DatasetSolver:
             periods.append((starts[index], end))
             index = max(index + 1, bisect_left(reach, start))
         return union([*periods, ()])
-
-    def _erasings(self) -> list[tuple[Tick, Tick, ErasureRun]]:
-        erasings = self._erased.erasings if self._erased else ()
-        return [(*erasing.ticks, erasing) for erasing in erasings if erasing.status is Status.COMPLETED]
 
     def _next_put(self, tick: Tick) -> Tick:
         first = FOREVER
@@ -178,30 +195,10 @@ def _expired(put: Tick, lifetime: int) -> Tick:
     return max(later_by(put, lifetime), Tick(put + 1))
 
 
-def _own_runs(history: WriteHistory, erased: ErasedDataset) -> set[int]:
-    places: set[int] = set()
-    for erasing in erased.erasings:
-        if erasing.shape == history.edge.shape and erasing.status is history.status:
-            place = history.recorded.position(*erasing.ticks)
-            while place in places:
-                place += 1
-            places.add(place)
-    return places
-
-
-def _reloading(history: WriteHistory, opening: Tick) -> Intervals:
-    """Return when a source that was not erased may hand the data over again."""
-    if history.mode is not Mode.STREAM and history.status is not Status.DECLARED:
-        return (opening, FOREVER)  # A load that is under way at the opening may land after the erasure.
-    starts = history.timeline.starts
-    later = bisect_left(starts, opening)
-    return (starts[later], FOREVER) if later < len(starts) else ()
-
-
 def _replacement(history: WriteHistory, after: Tick) -> tuple[Tick, Tick]:
-    """Return when a view is gone through the flow's next run, and when that starts. A run may read what it replaces."""
+    """Return when a view is gone through the history's next run, and when that starts. A run may read what it replaces."""
     end, start = history.timeline.first_to_end(bisect_right(history.timeline.starts, after))
-    return past_instant(end) if history.edge.dataset in history.inputs else end, start
+    return past_instant(end) if history.merges else end, start
 
 
 def _through_view(holds: Intervals) -> Intervals:

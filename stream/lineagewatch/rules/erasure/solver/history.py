@@ -1,37 +1,25 @@
 """The writes into each dataset, grouped so that a year of like runs costs one search, not one step each."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from lineagewatch.common.graphs import reachable
+from lineagewatch.events import marks
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode, write_mode
+from lineagewatch.rules.erasure.solver.inspected import held_against
+from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode, reloads_from_outside, write_mode
+from lineagewatch.rules.erasure.solver.table_log import TableLog
+from lineagewatch.rules.erasure.solver.versions import DatedVersion, date_versions
+from lineagewatch.rules.erasure.solver.write_history import NO_SHAPE, WriteHistory
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
-from lineagewatch.state.records import RunRecord, Status
+from lineagewatch.state.records import NO_JOB, RunRecord, Sighting, Status
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, Timeline, first_tick, time_of
 from lineagewatch.state.wiring import OutputEdge
 
 _NO_SETTINGS = DatasetSettings()
-
-
-@dataclass(slots=True, eq=False)
-class WriteHistory:
-    """All runs that wrote one dataset in one way, from the same inputs, and ended alike."""
-
-    edge: OutputEdge
-    status: Status
-    mode: Mode
-    inputs: tuple[str, ...]  # those that pass data on
-    recorded: Timeline
-    timeline: Timeline  # the same runs in the same places, with the spans that count for the data
-
-    @property
-    def completed(self) -> bool:
-        return self.status is Status.COMPLETED
 
 
 class Histories:
@@ -43,14 +31,33 @@ class Histories:
         self.policy = policy
 
     def into(self, dataset: str) -> list[WriteHistory]:
-        """Return all writes into the dataset."""
-        return [
-            WriteHistory(
-                edge, status, self.mode(edge), self.passing(edge), recorded, self._spans(edge, status, recorded)
-            )
-            for edge in self.graph.feeds_into(dataset)
-            for status, recorded in self.graph.timelines(edge.shape)
-        ]
+        """Return all writes into the dataset: as the events have them, corrected by what inspections saw."""
+        reported = self.reported(dataset)
+        log = self.table_log(dataset)
+        return held_against(log, reported, self.profiles[dataset], self.erases) if log.looks else reported
+
+    def reported(self, dataset: str) -> list[WriteHistory]:
+        found = []
+        for edge in self.graph.feeds_into(dataset):
+            mode, inputs = self.mode(edge), self.passing(edge)
+            reloads = self.reloads(edge, mode)
+            for status, recorded in self.graph.timelines(edge.shape):
+                spans = self._spans(edge, status, recorded)
+                found.append(WriteHistory(edge, status, mode, inputs, recorded, spans, reloads))
+        return found
+
+    def table_log(self, dataset: str) -> TableLog:
+        return TableLog(dataset, self.graph.observations(dataset))
+
+    def versions(self, dataset: str) -> list[DatedVersion]:
+        return date_versions(self.graph.store.versions(name) for name in self.graph.aliases.names(dataset))
+
+    def erases(self, edge: OutputEdge) -> bool:
+        """Tell whether the write belongs to some erasure."""
+        return marks.ERASURE in edge.marks or self.is_erasure_job(edge.job)
+
+    def reloads(self, edge: OutputEdge, mode: Mode) -> bool:
+        return reloads_from_outside(edge, mode, self.profiles[edge.dataset]) and not self.is_erasure_job(edge.job)
 
     def is_erasure_job(self, job: str) -> bool:
         return bool(job and self.policy.erasure_jobs.matching([job]))
@@ -104,6 +111,13 @@ class Histories:
     def run(self, history: WriteHistory, index: int) -> RunRecord:
         start, end = history.recorded.starts[index], history.recorded.ends[index]
         return next(self.graph.store.runs_at(history.edge.shape, history.status, start, end))
+
+    def sighting(self, history: WriteHistory, index: int) -> Sighting:
+        """Return a run of the history as evidence."""
+        if history.edge.shape == NO_SHAPE:
+            return Sighting(time_of(history.recorded.ends[index]), NO_JOB, "")
+        run = self.run(history, index)
+        return Sighting(run.end, run.job, run.id if run.job and not run.declared else "")
 
     def _spans(self, edge: OutputEdge, status: Status, recorded: Timeline) -> Timeline:
         if edge.streaming and status is Status.UNFINISHED:

@@ -41,9 +41,9 @@ def before(holds: Intervals, tick: Tick) -> Intervals:
     return (*kept, tick) if len(kept) & 1 else kept
 
 
-def first_difference(one: Intervals, other: Intervals, since: Tick) -> Tick:
-    """Return the first tick at which the two differ. They are known to agree before `since`."""
-    index = bisect_left(one, since)
+def first_difference(one: Intervals, other: Intervals) -> Tick:
+    """Return the first tick at which the two differ. They must differ."""
+    index = 0
     while index < len(one) and index < len(other) and one[index] == other[index]:
         index += 1
     return min(one[index : index + 1] + other[index : index + 1])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.solver.intervals import WORST, Reading
 from lineagewatch.rules.profiles import Profile
+from lineagewatch.state.dataset_events import RESTORED
 from lineagewatch.state.wiring import OutputEdge
 
 
@@ -18,9 +19,13 @@ class Mode(StrEnum):
     VIEW = "view"
     UNKNOWN = "unknown"
     PERHAPS_VIEW = "perhaps_view"  # The write did not say, and somebody else calls the dataset a view.
+    PERHAPS_DROP = "perhaps_drop"  # The table is gone, and its files may not be.
 
 
 VIEWS = (Mode.VIEW, Mode.PERHAPS_VIEW)
+DROPS = (Mode.DROP, Mode.PERHAPS_DROP)
+
+_CLAIMS_OVERWRITE = frozenset({marks.OVERWRITE, marks.DBT_TABLE})
 
 
 class Effect(NamedTuple):
@@ -34,8 +39,10 @@ def write_mode(edge: OutputEdge, profile: Profile, deletes_rows: bool = False) -
     mode = _stated_mode(edge, profile)
     if mode in VIEWS and not set(edge.inputs) - {edge.dataset}:
         return Mode.APPEND  # A view over nothing would be clear by lack of evidence.
-    if marks.NO_RUN_ID in edge.marks and mode is Mode.REPLACE:
+    if mode is Mode.REPLACE and (marks.NO_RUN_ID in edge.marks or profile.shares_location):
         return Mode.UNKNOWN
+    if mode is Mode.DROP and profile.shares_location:
+        return Mode.PERHAPS_DROP
     # Deleting one person's rows keeps everybody else's, whatever the write is called.
     erasing = deletes_rows or marks.ERASURE in edge.marks
     if erasing and mode is Mode.REPLACE and not edge.inputs and marks.TRUNCATE not in edge.marks:
@@ -47,24 +54,45 @@ def _stated_mode(edge: OutputEdge, profile: Profile) -> Mode:
     found, asserted = edge.marks, profile.settings.writes
     if not edge.whole:
         return Mode.STREAM if edge.streaming else Mode.APPEND
+    if marks.RENAME in found or RESTORED in found:
+        return Mode.DROP if edge.drops else Mode.REPLACE
+    if marks.KEEPS_ROWS in found:
+        return Mode.PERHAPS_VIEW if marks.VIEW in found else Mode.APPEND
+    doubted = marks.DOUBTED in found and not profile.temporary
     if edge.drops:
-        return Mode.DROP
-    refreshed = (edge.full_refresh or marks.DBT_ALWAYS_REFRESHED in found) and marks.DBT_NEVER_REFRESHED not in found
-    if profile.temporary or marks.TRUNCATE in found or (marks.DBT_INCREMENTAL in found and refreshed):
-        return Mode.REPLACE
-    if marks.RENAME in found:
+        files_stay = doubted and marks.PURGE not in found and not profile.settings.drop_deletes
+        return Mode.PERHAPS_DROP if files_stay else Mode.DROP
+    if profile.temporary or (marks.TRUNCATE in found and not doubted) or _is_full_refresh(edge):
         return Mode.REPLACE
     if asserted == "append" or marks.APPEND in found:
         return Mode.APPEND
     if marks.VIEW in found:
         return Mode.VIEW
-    if marks.OVERWRITE in found or marks.DBT_TABLE in found:
-        return Mode.REPLACE
+    if claims_overwrite(edge) or marks.TRUNCATE in found:
+        return Mode.UNKNOWN if doubted and asserted != "replace" else Mode.REPLACE
     if marks.DBT_INCREMENTAL in found or marks.DBT_SNAPSHOT in found:
         return Mode.APPEND
     if asserted:
         return Mode(asserted)
     return Mode.PERHAPS_VIEW if profile.called_view else Mode.UNKNOWN
+
+
+def _is_full_refresh(edge: OutputEdge) -> bool:
+    asked = edge.full_refresh or marks.DBT_ALWAYS_REFRESHED in edge.marks
+    return marks.DBT_INCREMENTAL in edge.marks and asked and marks.DBT_NEVER_REFRESHED not in edge.marks
+
+
+def claims_overwrite(edge: OutputEdge) -> bool:
+    return not _CLAIMS_OVERWRITE.isdisjoint(edge.marks)
+
+
+def reloads_from_outside(edge: OutputEdge, mode: Mode, profile: Profile) -> bool:
+    """Tell whether the write fills the whole dataset from a place that no event names, and nobody vouches for."""
+    if edge.inputs or marks.ERASURE in edge.marks or profile.settings.unreported_inputs == "clean":
+        return False
+    if claims_overwrite(edge):
+        return mode in (Mode.REPLACE, Mode.UNKNOWN)
+    return mode is Mode.REPLACE and marks.TRUNCATE not in edge.marks and not profile.temporary
 
 
 @cache
@@ -80,6 +108,8 @@ def effect(mode: Mode, completed: bool, reading: Reading) -> Effect:
             return Effect(stores=happened, replaces=completed, follows=False)
         case Mode.DROP:
             return Effect(stores=False, replaces=completed, follows=False)
+        case Mode.PERHAPS_DROP:
+            return Effect(stores=False, replaces=completed and not worst, follows=False)
         case Mode.VIEW:
             return Effect(stores=False, replaces=completed, follows=happened)
         case Mode.UNKNOWN:

@@ -3,11 +3,12 @@
 from heapq import heappop, heappush
 
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.rules.erasure.solver.dataset import DatasetSolver, ErasedDataset
+from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import READINGS, WORST, Intervals, Reading, before, first_difference
 from lineagewatch.rules.erasure.solver.order import visit_order
 from lineagewatch.rules.erasure.solver.reloads import Reloads
+from lineagewatch.rules.erasure.solver.scope import RequestScope
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, later_by
 
 BothReadings = tuple[dict[str, Intervals], dict[str, Intervals]]
@@ -24,10 +25,8 @@ class Propagation:
         self._histories = histories
         #: By reading, then by dataset. A dataset that never held the data is absent.
         self.holds: BothReadings = ({}, {})
-        self.erased = {name: ErasedDataset(request.opening, []) for name in request.erased}
-        for erasing in request.erasings:
-            for name in erasing.datasets:
-                self.erased[name].erasings.append(erasing)
+        self.scope = RequestScope(request)
+        self.erased = self.scope.erased
         self._follow()
         # Which sources can reload an erased dataset depends on where the data was before the opening.
         reloads = Reloads(histories, request, self.holds[WORST])
@@ -38,7 +37,7 @@ class Propagation:
             self._follow_reloads(reloaded)
 
     def solver(self, dataset: str, reading: Reading) -> DatasetSolver:
-        return DatasetSolver(self._histories, dataset, reading, self.holds[reading], self.erased.get(dataset))
+        return DatasetSolver(self._histories, dataset, reading, self.holds[reading], self.scope)
 
     def _follow(self) -> None:
         for reading in READINGS:
@@ -50,7 +49,7 @@ class Propagation:
     def _solve_all(self, reading: Reading) -> None:
         """Solve each dataset once its inputs are solved."""
         self.holds[reading].clear()
-        order = visit_order(self.request.erased, self._histories.graph.downstream)
+        order = visit_order(self.request.starts, self._histories.graph.downstream)
         for name, rank in order.rank.items():
             if rank not in order.cycles:
                 self._solve(reading, name, BEGINNING, alone=True)
@@ -87,7 +86,7 @@ class Propagation:
             if new and horizon < new[-1] < FOREVER:
                 new = holds[name] = (*new[:-1], FOREVER)
             if new != old:
-                moment = first_difference(old, new, tick)
+                moment = first_difference(old, new)
                 for target in self._histories.graph.downstream(name):
                     if target in members and moment < pending.get(target, moment + 1):
                         pending[target] = moment
@@ -98,7 +97,7 @@ class Propagation:
         lifetimes = [self._histories.profiles[name].settings.expires for name in members]
         if all(lifetime is None for lifetime in lifetimes):
             return FOREVER
-        ticks = [erasing.ticks[1] for erasing in self.request.erasings]
+        ticks = [self.request.last_word]
         for history in (history for name in members for history in self._histories.into(name)):
             ticks += (history.recorded.reach[-1], *history.timeline.ends[-2:], history.timeline.reach[-1])
             ticks += (tick for name in set(history.inputs) - members for tick in self.holds[reading].get(name, ())[-2:])

@@ -1,12 +1,16 @@
 """Which sources can undo an erasure with their next load."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 
 from lineagewatch.common.graphs import reachable
-from lineagewatch.events import marks
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import Intervals
+from lineagewatch.rules.erasure.solver.modes import Mode
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import FOREVER, Tick
 
 
 class Reloads:
@@ -31,10 +35,7 @@ class Reloads:
             name
             for history in self._histories.into(dataset)
             if history.timeline.starts[0] < self._request.opening
-            and (
-                erasing_too
-                or not (marks.ERASURE in history.edge.marks or self._histories.is_erasure_job(history.edge.job))
-            )
+            and (erasing_too or not self._histories.erases(history.edge))
             for name in history.edge.inputs
         }
         self.consulted |= feeders
@@ -58,3 +59,12 @@ class Reloads:
             return self._feeders(name) if self._counts(name) and self._tracked(name) else ()
 
         return any(self._counts(name) and not self._tracked(name) for name in {feeder} | reachable([feeder], further))
+
+
+def reloading_from_source(history: WriteHistory, opening: Tick) -> Intervals:
+    """Return when a source that was not erased may hand the data over again."""
+    if history.mode is not Mode.STREAM and history.status is not Status.DECLARED:
+        return (opening, FOREVER)  # A load that is under way at the opening may land after the erasure.
+    starts = history.timeline.starts
+    later = bisect_left(starts, opening)
+    return (starts[later], FOREVER) if later < len(starts) else ()

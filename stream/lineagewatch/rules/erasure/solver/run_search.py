@@ -5,8 +5,8 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from lineagewatch.rules.erasure.solver.history import WriteHistory
 from lineagewatch.rules.erasure.solver.intervals import NEVER, Intervals, first_held, last_held
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import FOREVER, Tick, Timeline
 
 

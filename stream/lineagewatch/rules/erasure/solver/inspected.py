@@ -1,0 +1,154 @@
+"""Holds what runs claimed against what their table's log or files showed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from lineagewatch.common.times import HOUR, SECOND
+from lineagewatch.events import marks
+from lineagewatch.events.facts import Commit
+from lineagewatch.rules.erasure.solver.intervals import first_held, union
+from lineagewatch.rules.erasure.solver.modes import Mode, claims_overwrite, reloads_from_outside
+from lineagewatch.rules.erasure.solver.table_log import TableLog
+from lineagewatch.rules.erasure.solver.write_history import NO_SHAPE, WriteHistory
+from lineagewatch.rules.profiles import Profile
+from lineagewatch.state.dataset_events import RESTORED
+from lineagewatch.state.records import NO_JOB, Status
+from lineagewatch.state.timeline import FOREVER, Tick, Timeline, first_tick, last_tick, later_by, span, time_of
+from lineagewatch.state.wiring import OutputEdge
+
+# How far an emitter's clock may be from a writer's before a commit is taken to be somebody else's.
+_CLOCK_SLACK = HOUR
+_WHOLE = ("replaced", "refilled")
+
+
+class _Correction(NamedTuple):
+    mode: Mode
+    observed: bool
+    as_of: Tick | None = None
+
+
+def commits_without_run(log: TableLog, reported: list[WriteHistory]) -> list[Commit]:
+    """Return the commits that fall in no run of the table: its writes without lineage."""
+    spans = [
+        (first_tick(time_of(start) - 999), min(later_by(end, 1), FOREVER))
+        for history in reported
+        if history.status is not Status.DECLARED and history.edge.job != NO_JOB
+        for start, end in zip(history.timeline.starts, history.timeline.ends, strict=True)
+    ]
+    running = union([(), *spans])
+    return [commit for commit in log.commits if first_held(running, tick := first_tick(commit.time)) != tick]
+
+
+def held_against(
+    log: TableLog, reported: list[WriteHistory], profile: Profile, erases: Callable[[OutputEdge], bool]
+) -> list[WriteHistory]:
+    """Return the histories split by what each run really did. Runs that wrote nothing are left out."""
+    unclaimed = commits_without_run(log, reported)
+    judge = _Judge(log, [commit for commit in unclaimed if commit.kind in ("added", "rewrote", *_WHOLE)])
+    found = []
+    for history in reported:
+        if history.status in (Status.UNFINISHED, Status.DECLARED) or history.edge.streaming or erases(history.edge):
+            found.append(history)
+            continue
+        places: dict[_Correction | None, list[int]] = {}
+        for index, (start, end) in enumerate(zip(history.recorded.starts, history.recorded.ends, strict=True)):
+            places.setdefault(judge.correction(history, start, end), []).append(index)
+        found += (_part(history, indexes, correction, profile) for correction, indexes in places.items() if correction)
+    return [*found, *_unreported(log, unclaimed, profile), *_seen_gone(log, reported)]
+
+
+def _part(history: WriteHistory, indexes: list[int], correction: _Correction, profile: Profile) -> WriteHistory:
+    recorded, timeline = (
+        Timeline((whole.starts[index], whole.ends[index]) for index in indexes)
+        for whole in (history.recorded, history.timeline)
+    )
+    reloads = reloads_from_outside(history.edge, correction.mode, profile)
+    return replace(history, recorded=recorded, timeline=timeline, reloads=reloads, **correction._asdict())
+
+
+class _Judge:
+    def __init__(self, log: TableLog, unclaimed: list[Commit]) -> None:
+        self._log = log
+        self._unclaimed = unclaimed
+
+    def correction(self, history: WriteHistory, start: Tick, end: Tick) -> _Correction | None:
+        """Return what one run did, or None if it wrote nothing."""
+        as_reported = _Correction(history.mode, observed=False)
+        commits = self._log.between(time_of(start), time_of(end))
+        if RESTORED in history.edge.marks:
+            times = [commit.as_of for commit in commits if commit.as_of is not None]
+            return _Correction(Mode.REPLACE, True, last_tick(min(times)) if times else None)
+        if history.mode is Mode.PERHAPS_DROP:
+            return _Correction(Mode.APPEND, True) if self._outlived(start, end) else as_reported
+        if history.mode not in (Mode.REPLACE, Mode.UNKNOWN, Mode.APPEND) or marks.RENAME in history.edge.marks:
+            return as_reported
+        if _replaces(history, commits):
+            return _Correction(Mode.REPLACE, True)
+        if not self._log.covers(start, end):
+            return self._by_file_times(history, time_of(start), time_of(end)) or as_reported
+        if commits:
+            # An emptying shows as a delete, which says nothing of what is left.
+            emptied = marks.TRUNCATE in history.edge.marks and all(commit.kind == "rewrote" for commit in commits)
+            return as_reported if emptied else _Correction(Mode.APPEND, True)
+        # An event without a START says nothing of how long before it the run wrote.
+        earliest = 0 if start == end else time_of(start) - _CLOCK_SLACK
+        nearby = {commit.kind for commit in self._unclaimed if earliest <= commit.time <= time_of(end) + _CLOCK_SLACK}
+        if not nearby:
+            return None
+        return _Correction(Mode.APPEND, False) if nearby.isdisjoint(_WHOLE) else as_reported
+
+    def _outlived(self, start: Tick, end: Tick) -> bool:
+        """Tell whether the table's log, or files from before, were still there after a drop."""
+        files = (look.seen.oldest_file for look in self._log.looks_after(time_of(end)))
+        return self._log.covers(start, end) or any(time is not None and time < time_of(start) for time in files)
+
+    def _by_file_times(self, history: WriteHistory, start: int, end: int) -> _Correction | None:
+        if history.status is not Status.COMPLETED or history.mode is Mode.APPEND or start == end:
+            return None
+        for look in self._log.looks_after(end):
+            oldest, newest = look.seen.oldest_file, look.seen.newest_file
+            if oldest is None or newest is None:
+                continue
+            slack = 0 if oldest % SECOND else SECOND  # Object stores count whole seconds.
+            if oldest < start - slack:
+                return _Correction(Mode.APPEND, True)
+            if newest <= end + slack:
+                return _Correction(Mode.REPLACE, True)
+        return None
+
+
+def _replaces(history: WriteHistory, commits: list[Commit]) -> bool:
+    kinds = [commit.kind for commit in commits]
+    if history.mode is Mode.APPEND and len(kinds) > 1:
+        return False  # One of them may be another writer's.
+    return "replaced" in kinds or ("refilled" in kinds and claims_overwrite(history.edge))
+
+
+def _unreported(log: TableLog, unclaimed: list[Commit], profile: Profile) -> Iterator[WriteHistory]:
+    """Yield the whole overwrites without lineage, which are reloads from outside. Other such writes carry nothing."""
+    vouched_for = profile.settings.unreported_inputs == "clean"
+    for kind, mode in (("replaced", Mode.REPLACE), ("refilled", Mode.APPEND)):
+        if times := [commit.time for commit in unclaimed if commit.kind == kind]:
+            yield _without_run(log.dataset, times, mode, reloads=not vouched_for)
+
+
+def _seen_gone(log: TableLog, reported: list[WriteHistory]) -> Iterator[WriteHistory]:
+    """Yield a drop for each look that found nothing after a reported one. A mistyped location is empty too."""
+    times = []
+    for time in (look.time for look in log.looks if look.seen.format == "absent"):
+        started = [
+            (history.recorded.starts[place - 1], history.mode is Mode.PERHAPS_DROP)
+            for history in reported
+            if (place := history.recorded.position(last_tick(time), FOREVER))
+        ]
+        if started and max(started)[1]:
+            times.append(time)
+    if times:
+        yield _without_run(log.dataset, times, Mode.DROP, reloads=False)
+
+
+def _without_run(dataset: str, times: list[int], mode: Mode, reloads: bool) -> WriteHistory:
+    edge = OutputEdge(NO_SHAPE, NO_JOB, dataset, (), frozenset(), False, False, drops=mode is Mode.DROP)
+    timeline = Timeline(span(time, time) for time in times)
+    return WriteHistory(edge, Status.COMPLETED, mode, (), timeline, timeline, reloads, observed=True)

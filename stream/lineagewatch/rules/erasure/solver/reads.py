@@ -1,0 +1,137 @@
+"""When the runs of a history find the data in their inputs, in the present state of those or in an older one."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from lineagewatch.common.times import SECOND
+from lineagewatch.events import marks
+from lineagewatch.rules.erasure.requests import ErasureRun
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.intervals import WORST, Intervals, Reading, before, union
+from lineagewatch.rules.erasure.solver.modes import DROPS, effect
+from lineagewatch.rules.erasure.solver.scope import RequestScope
+from lineagewatch.rules.erasure.solver.versions import DatedVersion
+from lineagewatch.rules.erasure.solver.write_history import WriteHistory
+from lineagewatch.state.dataset_events import RESTORED
+from lineagewatch.state.timeline import FOREVER, Tick, first_tick, last_tick, later_by, past_instant
+
+# A shorter erasure run did not wrap the delete. It only announced one that had been done.
+_ANNOUNCEMENT = SECOND
+
+
+class _Removal(NamedTuple):
+    start: Tick
+    wrote: bool  # It made a new version. Otherwise it only told of an earlier delete, or looked.
+
+
+class Reads:
+    """Answers for one reading of one request, by what the inputs are known to hold so far."""
+
+    def __init__(self, histories: Histories, scope: RequestScope, reading: Reading, holds: Mapping[str, Intervals]):
+        self._histories = histories
+        self._scope = scope
+        self._reading = reading
+        self._holds = holds
+
+    def of(self, history: WriteHistory, but: str = "") -> Intervals:
+        """Return when a run of the history would get the data from any input but that one."""
+        holds = self._holds
+        return union([self.from_source(history, name) for name in history.inputs if name in holds and name != but])
+
+    def from_source(self, history: WriteHistory, source: str) -> Intervals:
+        held = self._holds.get(source, ())
+        if not held:
+            return ()
+        if history.as_of is not None:
+            start = history.timeline.starts[0]
+            return (start, FOREVER) if self._held_as_of(source, history.as_of, start) else ()
+        if self._reading is WORST and RESTORED in history.edge.marks:
+            return held[0], FOREVER  # The log no longer says which version it took.
+        held = self._after_swaps(history.edge.dataset, source, held)
+        if old := list(self._old_version_reads(history, source)):
+            held = union([held, *old])
+        for limit in history.edge.limits:
+            if limit.source != source:
+                continue
+            if limit.kind == "until":
+                held = before(held, limit.until)
+            elif self._reading is WORST and limit.kind == "past":
+                held = (*held[:1], FOREVER) if held else ()
+            elif self._reading is not WORST and limit.kind == "perhaps":
+                held = ()
+        return held
+
+    def _after_swaps(self, dataset: str, source: str, held: Intervals) -> Intervals:
+        """Add the instants at which two runs swap their contents. They cannot each have seen the other's write."""
+        ends = [end for end in held[1::2] if past_instant(end) != end and self._histories.swaps(dataset, source, end)]
+        return union([held, *((end, past_instant(end)) for end in ends)]) if ends else held
+
+    def _held_as_of(self, source: str, tick: Tick, read_at: Tick) -> bool:
+        """Tell whether the commit at that tick left the data in. The run that removed it ended after its commit."""
+        held = self._holds[source]
+        place = bisect_right(held, tick)
+        return bool(place & 1) and (held[place] > read_at or tick < self._removal(source, held[place]).start)
+
+    def _removal(self, source: str, end: Tick) -> _Removal:
+        """Return what took the data out of the source at that tick."""
+        found = []
+        for removal in self._scope.removals(source, self._reading):
+            start, stop = removal.ticks
+            if stop == end:
+                found.append(_Removal(start, isinstance(removal, ErasureRun) and later_by(start, _ANNOUNCEMENT) < end))
+        for history in self._histories.into(source):
+            if effect(history.mode, history.completed, self._reading).replaces:
+                stop, start = history.timeline.first_to_end(bisect_left(history.timeline.reach, end), end)
+                if stop == end:
+                    found.append(_Removal(start, wrote=True))
+        return max(found, default=_Removal(end, wrote=False))
+
+    def _old_version_reads(self, history: WriteHistory, source: str) -> Iterator[Intervals]:
+        """Yield the start of each run that, after the data had left the source, read a version from before."""
+        held = self._holds[source]
+        if history.edge.streaming or held[1] == FOREVER or not (versions := self._histories.versions(source)):
+            return
+        for came, went in zip(held[::2], held[1::2], strict=True):
+            outliving = [one for one in versions if one.last_read is not None and last_tick(one.last_read) >= went]
+            removal = self._removal(source, went) if outliving else None
+            for version in outliving:
+                if removal and (since := self._carries_from(source, version, came, went, removal)) < FOREVER:
+                    yield from self._runs_reading(history, source, version, since)
+
+    def _carries_from(self, source: str, version: DatedVersion, came: Tick, went: Tick, removal: _Removal) -> Tick:
+        """Return the tick from which a run that reads this version gets the data that was there from `came`."""
+        seen = last_tick(version.first_seen)
+        superseded = FOREVER if version.superseded is None else last_tick(version.superseded)
+        worst = self._reading is WORST
+        if superseded <= came:
+            return FOREVER
+        if superseded < seen and seen >= removal.start:  # It was old when it first showed, and has no date.
+            return max(went, superseded) if worst or superseded <= later_by(went, 1) else FOREVER
+        if seen >= removal.start:
+            return FOREVER
+        # A delete that finds no row makes no new version, so without a newer one it is only a suspicion.
+        suspect = worst and removal.wrote and self._histories.profiles[source].table_format
+        return went if suspect else max(went, superseded)
+
+    def _runs_reading(
+        self, history: WriteHistory, source: str, version: DatedVersion, since: Tick
+    ) -> Iterator[Intervals]:
+        starts, resolve = history.timeline.starts, self._histories.graph.resolve
+        dated = min(version.first_seen, version.superseded or version.first_seen)
+        until = min(last_tick(version.last_read or 0), self._made_anew(source, first_tick(dated)))
+        for index in range(bisect_left(starts, since), bisect_right(starts, until)):
+            notes = self._histories.run(history, index).dataset_notes
+            read = (note.value for note in notes if note.kind == "input_version" and resolve(note.dataset) == source)
+            if version.name in read:
+                yield starts[index], Tick(starts[index] + 1)
+
+    def _made_anew(self, source: str, after: Tick) -> Tick:
+        """Return when the table was next dropped or created, after which its versions count from the start."""
+        starts = [FOREVER]
+        for history in self._histories.into(source):
+            creates = marks.CREATES_ONCE in history.edge.marks and marks.KEEPS_ROWS not in history.edge.marks
+            if history.completed and (creates or history.mode in DROPS):
+                place = bisect_right(history.timeline.starts, later_by(after, 1))
+                starts += history.timeline.starts[place : place + 1]
+        return min(starts)

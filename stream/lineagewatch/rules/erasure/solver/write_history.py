@@ -1,0 +1,35 @@
+"""The runs that wrote one dataset in one way."""
+
+from dataclasses import dataclass
+
+from lineagewatch.rules.erasure.solver.modes import Mode
+from lineagewatch.state.records import Status
+from lineagewatch.state.timeline import Tick, Timeline
+from lineagewatch.state.wiring import OutputEdge
+
+# In place of a shape: only the table's own log shows these writes.
+NO_SHAPE = -1
+
+
+@dataclass(slots=True, eq=False)
+class WriteHistory:
+    """All runs that wrote one dataset in one way, from the same inputs, and ended alike."""
+
+    edge: OutputEdge
+    status: Status
+    mode: Mode
+    inputs: tuple[str, ...]  # those that pass data on
+    recorded: Timeline
+    timeline: Timeline  # the same runs in the same places, with the spans that count for the data
+    reloads: bool = False  # it fills the dataset from a place that no event names
+    observed: bool = False  # the table's log or files showed that it wrote, and how
+    as_of: Tick | None = None  # a restore or clone: it took what its input held then
+
+    @property
+    def completed(self) -> bool:
+        return self.observed or self.status is Status.COMPLETED
+
+    @property
+    def merges(self) -> bool:
+        """Tell whether it reads the present rows of its own output, and so keeps them."""
+        return self.as_of is None and self.edge.dataset in self.inputs
