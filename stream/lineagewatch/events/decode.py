@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lineagewatch.common.times import DAY, format_time, parse_time
 from lineagewatch.events import marks
+from lineagewatch.events.emitters.airflow import dropped_input
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.envelope import (
     MAX_NAME_LENGTH,
@@ -22,7 +23,6 @@ from lineagewatch.events.envelope import (
     repair,
 )
 from lineagewatch.events.facets import base as facets
-from lineagewatch.events.facets import dataset as dataset_facets
 from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facets import lineage, observations
 from lineagewatch.events.facts import Blob, DatasetFact, JobFact, Mention, Tag
@@ -185,11 +185,9 @@ def _datasets(
     for index, dataset in enumerate(event.inputs or ()):
         if dataset is None:
             continue
-        name, partial = dataset_name(*_identity(dataset, "inputs", index))
-        change = dataset.facets and dataset.facets.lifecycleStateChange
-        if change and marks.DROP in (dataset_facets.lifecycle(change, reader.skipped) or ((), ""))[0]:
-            # An input that the run drops gives it no data: it is a write, and one that nothing feeds.
-            outputs.append(reader.output(dataset, name, partial, run_marks))
+        name, _ = dataset_name(*_identity(dataset, "inputs", index))
+        if dropped := dropped_input(dataset, reader, run_marks):
+            outputs.append(dropped)
         else:
             inputs.append(reader.input(dataset, name))
     if stated:

@@ -21,8 +21,9 @@ class MentionReader:
 
     def input(self, dataset: RawDataset, name: str) -> Mention:
         """Read what can be said of a dataset whether it is read or written."""
+        reads_past = "@" in dataset.name and name.startswith("bigquery/")  # `t@TIME` is a snapshot
         if dataset.facets is None and dataset.inputFacets is None:
-            return Mention(name)
+            return Mention(name=name, reads_past=reads_past)
         of, skipped = dataset.facets or NO_DATASET_FACETS, self.skipped
         of_read = dataset.inputFacets or NO_DATASET_FACETS
         checks = of_read.dataQualityAssertions or of.dataQualityAssertions
@@ -41,6 +42,7 @@ class MentionReader:
             assertions=self._keep(dataset_facets.assertions(checks, skipped)) if checks else "",
             version=(dataset_facets.version(of.version, skipped) or "") if of.version else "",
             table_format="iceberg" if of_read.icebergScanReport else self._table_format(of),
+            reads_past=reads_past,
         )
 
     def output(

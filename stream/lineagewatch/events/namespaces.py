@@ -26,6 +26,7 @@ _DEFAULT_PORTS = {
     "fabric-warehouse": 1433,
     "hdfs": 8020,
     "kafka": 9092,
+    "mariadb": 3306,
     "milvus": 19530,
     "mongodb": 27017,
     "mssql": 1433,
@@ -38,6 +39,8 @@ _DEFAULT_PORTS = {
     "teradata": 1025,
     "trino": 443,
 }
+# Emitters print a port that was not set as their language does.
+_UNSET_PORT = re.compile(r":(?:none|null|-1)?$")
 _AWS_REGION = r"[a-z]{2}(?:-gov)?-[a-z]+-\d"
 _REDSHIFT_DOMAIN = re.compile(r"(?:\.redshift(?:-serverless)?\.amazonaws\.com(?:\.cn)?)+(?=:|$)")
 # The label between cluster and region. A policy's pattern may have a wildcard for the region.
@@ -61,15 +64,21 @@ def split_namespace(namespace: str) -> tuple[str, str]:
         return root, folder.rstrip("/")
     scheme, authority = url[1].lower(), url[2].lower()
     scheme = _SCHEME_ALIASES.get(scheme, scheme)
+    # Mending an address can bare another oddity in it, and a name must not change when it is spelled again.
+    while (mended := _authority(scheme, authority)) != authority:
+        authority = mended
+    if scheme == "bigquery" and not authority:
+        return scheme, url[3].strip("/")
+    return f"{scheme}://{authority}", url[3].strip("/")
+
+
+def _authority(scheme: str, authority: str) -> str:
     login, _, servers = authority.rpartition("@")
     if ":" in login or scheme in _DEFAULT_PORTS:  # A password must not reach the facts topic.
         authority = servers
-    if scheme == "bigquery" and not authority:
-        return scheme, url[3].strip("/")
     hosts = [_host(scheme, host.strip()) for host in authority.split(",") if host.strip()]
-    if "*" not in authority:  # In a pattern, the place of a wildcard matters.
-        hosts = sorted(set(hosts))
-    return f"{scheme}://{','.join(hosts)}", url[3].strip("/")
+    # In a pattern, the place of a wildcard matters.
+    return ",".join(hosts if "*" in authority else sorted(set(hosts)))
 
 
 def _host(scheme: str, host: str) -> str:
@@ -81,8 +90,7 @@ def _host(scheme: str, host: str) -> str:
         return host
     if scheme == "redshift":
         host = _REDSHIFT_ID.sub(r"\1", _REDSHIFT_DOMAIN.sub("", host))
-    # Python emitters print a port that was not set as None.
-    host = host.removesuffix(":none")
+    host = _UNSET_PORT.sub("", host)
     return host if ":" in host.rpartition("]")[2] else f"{host}:{_DEFAULT_PORTS[scheme]}"
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from fnmatch import translate
 from typing import TypeVar, cast
 
-from lineagewatch.events.names import canonical_pattern, split_name
+from lineagewatch.events.names import canonical_pattern, is_caseless, split_name
 from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, PolicySection
 
 Settings = TypeVar("Settings", bound=PolicySection)
 
 _WILDCARD = re.compile(r"[*?\[]")
-_CASELESS = ("snowflake://", "hive://", "snowflake/", "hive/")
 
 
 def escape_pattern(name: str) -> str:
@@ -39,7 +38,7 @@ class Patterns:
         found: set[int] = set()
         for name in names if self._plain else ():
             found.update(self._plain.get(name, ()))
-            caseless = self._of_datasets and name.startswith(_CASELESS)
+            caseless = self._of_datasets and is_caseless(name)
             found.update(index for index, exact, loose in self._globs if (loose if caseless else exact).match(name))
         return sorted(found)
 

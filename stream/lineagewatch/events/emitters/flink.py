@@ -1,8 +1,17 @@
-"""Knows the habits of Flink's OpenLineage integration."""
+"""Knows the habits of OpenLineage's Flink listener."""
 
-from lineagewatch.events.emitters.base import Emitter
+from msgspec.structs import replace
+
+from lineagewatch.events.emitters.base import Emitter, note
+from lineagewatch.events.facts import JobFact
 
 
 class Flink(Emitter):
     integration = "FLINK"
-    producers = ("/flink",)
+    producers = ("/integration/flink",)
+
+    def mend(self, fact: JobFact) -> JobFact:
+        # Flink streams unless `jobType` says otherwise. An event that only reports a status says nothing either way.
+        if fact.outputs and not note(fact, "integration"):
+            return replace(fact, streaming=True)
+        return fact

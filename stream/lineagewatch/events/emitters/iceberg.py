@@ -44,11 +44,14 @@ def _scanned_snapshot(form: _ScanReport) -> float | None:
 
 def with_reports(fact: JobFact, event: Envelope, skipped: list[str]) -> JobFact:
     """Mark a commit that left older rows as partial, and flag a scan of a snapshot that is not the current one."""
-    for dataset in event.outputs or ():
-        if dataset and dataset.outputFacets and _kept_rows(dataset.outputFacets.icebergCommitReport, skipped):
-            name = _name(dataset)
-            outputs = (marked(output, marks.PARTIAL) if output.name == name else output for output in fact.outputs)
-            fact = replace(fact, outputs=tuple(outputs))
+    partial = {
+        _name(dataset)
+        for dataset in event.outputs or ()
+        if dataset and dataset.outputFacets and _kept_rows(dataset.outputFacets.icebergCommitReport, skipped)
+    }
+    if partial:
+        outputs = (marked(output, marks.PARTIAL) if output.name in partial else output for output in fact.outputs)
+        fact = replace(fact, outputs=tuple(outputs))
     scans = {
         (_name(dataset), snapshot)
         for dataset in event.inputs or ()
@@ -92,6 +95,8 @@ def _name(dataset: RawDataset) -> str:
 
 def _without_refs(mention: Mention) -> tuple[Mention, bool]:
     """Cut branches and tags off the links, and tell whether any of them was not the main branch."""
+    if not mention.links:
+        return mention, False
     links, refs = set(), set()
     for link in mention.links:
         if link.kind == "TABLE" and (ref := _REF.fullmatch(link.name)) and _is_ref(ref[2], ref[3], mention):

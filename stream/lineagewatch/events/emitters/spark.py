@@ -1,6 +1,7 @@
 """Knows the habits of OpenLineage's Spark listener."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -18,8 +19,6 @@ from lineagewatch.events.sql.writes import SqlEffect
 _DOUBTFUL = frozenset({marks.OVERWRITE, marks.TRUNCATE, marks.DROP})
 # A job is named `application.plan_node.table`, and the node tells the kind of write even without SQL.
 _MARK_BY_NODE = {
-    "overwrite_partitions_dynamic": marks.PARTIAL,
-    "delta_dynamic_partition_overwrite_command": marks.PARTIAL,
     "truncate_partition": marks.PARTIAL,
     "replace_data": marks.KEEPS_ROWS,
     "replace_iceberg_data": marks.KEEPS_ROWS,
@@ -33,6 +32,8 @@ _MARK_BY_NODE = {
     "create_table_as_select": marks.CREATES_ONCE,
 }
 _NODE = re.compile(rf"\.(?:execute_)?({'|'.join(_MARK_BY_NODE)})(?:_exec|_edge)?(?:\.|$)")
+# These are looked for anywhere, since on Databricks the dots of a job's name are underscores.
+_DYNAMIC_OVERWRITES = ("overwrite_partitions_dynamic", "dynamic_partition_overwrite")
 
 
 class Spark(Emitter):
@@ -48,15 +49,21 @@ class Spark(Emitter):
         return databricks.with_mounts_resolved(fact, event, reader)
 
     def mend(self, fact: JobFact) -> JobFact:
-        shown: tuple[str, ...] = ()
-        if fact.outputs and (node := _NODE.search(fact.job)):
-            shown = (_MARK_BY_NODE[node[1]],)
+        shown = _shown_by_name(fact.job) if fact.outputs else ()
         return replace(
             fact,
             starts=False,  # It repeats START within one run, also after a COMPLETE.
             inputs=tuple(map(iceberg.input_without_ref, fact.inputs)),
             outputs=tuple(_output(output, shown) for output in fact.outputs),
         )
+
+
+@lru_cache(maxsize=4096)
+def _shown_by_name(job: str) -> tuple[str, ...]:
+    if any(node in job for node in _DYNAMIC_OVERWRITES):
+        return (marks.PARTIAL,)
+    node = _NODE.search(job)
+    return (_MARK_BY_NODE[node[1]],) if node else ()
 
 
 def _output(output: Mention, shown: tuple[str, ...]) -> Mention:

@@ -118,6 +118,7 @@ class _Incremental(Struct):
 class _DbtConfig(Struct):
     materialized: str | None = None
     incremental: _Incremental | None = None
+    store_failures: bool | None = None
 
 
 class _DbtModel(Struct):
@@ -131,7 +132,7 @@ def dbt_marks(form: _DbtModel) -> tuple[str, ...]:
     if not mark:
         return ()
     if text(config.materialized).lower() == "test":
-        return mark, marks.DBT_TEST
+        return (mark, marks.DBT_TEST, marks.STORED) if config.store_failures else (mark, marks.DBT_TEST)
     if not config.incremental or config.incremental.full_refresh is None:
         return (mark,)
     return mark, marks.DBT_ALWAYS_REFRESHED if config.incremental.full_refresh else marks.DBT_NEVER_REFRESHED

@@ -4,19 +4,30 @@ import re
 
 from lineagewatch.events.sql.words import TableName, Word, name_at, name_parts
 
-# Lower-case SQL without any of these reads only the present.
-PAST_HINT = re.compile(
-    r"as\s+of\b|system_time|changes\b|appends\s*\(|@v?\d|"
-    r"(?:at|before)\s*\(\s*(?:timestamp|offset|statement|stream|version)\b"
+# Separate patterns that each begin with plain text are searched many times faster than one with alternatives.
+_HINTS = tuple(
+    re.compile(hint)
+    for hint in (
+        r"as\s+of\b",
+        r"system_time",
+        r"changes(?:_by_path)?\s*\(",
+        r"appends\s*\(",
+        r"@v?\d",
+        r"\(\s*(?:timestamp|offset|statement|stream|version)\s*=>",
+    )
 )
-
 _CHANGE_FUNCTIONS = frozenset({"TABLE_CHANGES", "TABLE_CHANGES_BY_PATH", "HUDI_TABLE_CHANGES", "CHANGES", "APPENDS"})
 _POINTS_IN_TIME = frozenset({"TIMESTAMP", "OFFSET", "STATEMENT", "STREAM", "VERSION"})
 _DELTA_VERSION = re.compile(r"@v?\d+$")
 
 
+def may_read_the_past(lowered: str) -> bool:
+    """Tell quickly whether SQL in lower case is worth a closer look."""
+    return any(hint.search(lowered) for hint in _HINTS)
+
+
 def tables_read_in_the_past(words: list[Word]) -> set[TableName]:
-    """Return those tables. The empty name stands for one that could not be told."""
+    """Return the tables whose past the statement reads. The empty name stands for one that could not be told."""
     keywords = [word.keyword for word in words]
     found: set[TableName] = set()
     latest: dict[int, TableName] = {}  # the table that was last named at each depth

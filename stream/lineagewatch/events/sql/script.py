@@ -12,12 +12,11 @@ from lineagewatch.events.edits import marked
 from lineagewatch.events.facets.base import MEBIBYTE, Scalar, facet, text
 from lineagewatch.events.facts import JobFact, Mention
 from lineagewatch.events.names import split_name
-from lineagewatch.events.sql.past import PAST_HINT, tables_read_in_the_past
-from lineagewatch.events.sql.words import MAX_SQL_LENGTH, TableName, name_parts, split_statements
-from lineagewatch.events.sql.writes import SqlEffect, effects_of
+from lineagewatch.events.sql.past import may_read_the_past, tables_read_in_the_past
+from lineagewatch.events.sql.words import MAX_SQL_LENGTH, TableName, Word, name_parts, split_statements
+from lineagewatch.events.sql.writes import SqlEffect, effects_of, may_show_a_write
 
-# Lower-case SQL without any of these shows nothing of a write, and is not worth splitting into words.
-_WRITE_HINT = re.compile(r"(?:merge|update|delete|alter|create|overwrite|truncate|drop)\b|replace\s+\w")
+_SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
 
 
 class Script(NamedTuple):
@@ -37,18 +36,30 @@ class _Sql(Struct):
 
 @facet("sql", _Sql, cache_bytes=64 * MEBIBYTE)
 def read_script(form: _Sql) -> Script:
-    query = form.query or ""
+    query, dialect = form.query or "", text(form.dialect).lower()
     lowered = query[:MAX_SQL_LENGTH].lower()
-    may_read_the_past = PAST_HINT.search(lowered)
-    if not may_read_the_past and not _WRITE_HINT.search(lowered):
+    travels = may_read_the_past(lowered)
+    if not travels and not may_show_a_write(lowered):
         return NO_SCRIPT
+    statements = [] if travels else _opening(query[:MAX_SQL_LENGTH], dialect)
     script = Script({}, set())
-    for statement in split_statements(query, text(form.dialect).lower()):
+    for statement in statements or split_statements(query, dialect):
         for table, effect in effects_of(statement):
             script.writes.setdefault(table, set()).add(effect)
-        if may_read_the_past:
+        if travels:
             script.read_in_the_past.update(tables_read_in_the_past(statement))
     return script
+
+
+def _opening(query: str, dialect: str) -> list[list[Word]]:
+    """Read a lone statement up to its first SELECT, if that tells its write. The query after it is most of the text."""
+    if ";" in query.rstrip("; \r\n") or not (select := _SELECT.search(query)):
+        return []
+    statements = split_statements(query[: select.end()], dialect, unfinished=True)
+    if len(statements) != 1:
+        return []
+    (words,) = statements
+    return statements if words[-1].keyword == "SELECT" and words[0].keyword not in ("WITH", "FROM") else []
 
 
 def with_past_reads(fact: JobFact, script: Script) -> JobFact:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from sqlglot import Dialect
 
-# Reading this much takes about a tenth of a second.
+# This bounds the time too: the densest text of this length is read in under a second.
 MAX_SQL_LENGTH = 65_536
 
 # A table's name in lower case, split at its dots.
@@ -27,11 +27,11 @@ class Word(NamedTuple):
     depth: int  # how many parentheses are around it
 
 
-def split_statements(query: str, dialect: str) -> list[list[Word]]:
+def split_statements(query: str, dialect: str, unfinished: bool = False) -> list[list[Word]]:
     """Return the words of each statement, or nothing if the SQL cannot be read. Longer SQL is read up to the limit."""
     from sqlglot.errors import TokenError  # Importing sqlglot is slow, and most commands need none of it.
 
-    cut = len(query) > MAX_SQL_LENGTH
+    cut = unfinished or len(query) > MAX_SQL_LENGTH
     if dialect:
         names = [_DIALECT_ALIASES.get(dialect, dialect), *_USUAL_DIALECTS]
     else:

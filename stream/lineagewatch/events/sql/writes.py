@@ -1,5 +1,6 @@
 """Tells what each SQL statement does to the tables that it writes."""
 
+import re
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -23,12 +24,22 @@ _VERBS = frozenset({"INSERT", "MERGE", "UPDATE", "DELETE", "ALTER", "CREATE", "R
 # What may stand between a verb and its table.
 _FILLERS = frozenset({"INTO", "FROM", "TABLE", "ONLY", "IF", "NOT", "EXISTS", "OVERWRITE", "MATERIALIZED", "VIEW"})
 _ALWAYS_TRUE: tuple[list[str], ...] = ([], ["WHERE", "TRUE"], ["WHERE", "1", "=", "1"])
+_TELLING_WORDS = ("merge", "update", "delete", "alter", "create", "truncate", "drop", "overwrite", r"replace\s+\w+")
+_HINTS = tuple(re.compile(rf"{word}\b") for word in _TELLING_WORDS)
+
+
+def may_show_a_write(lowered: str) -> bool:
+    """Tell quickly whether SQL in lower case is worth a closer look. A query or a plain INSERT is not."""
+    return any(hint.search(lowered) for hint in _HINTS)
 
 
 def effects_of(statement: list[Word]) -> Effects:
     """Return what the statement does to each table that it writes."""
     words = [word for word in statement if word.depth == 0]
-    if words and words[0].keyword in ("WITH", "FROM", "BEGIN"):
+    if words and words[0].keyword == "FROM":  # Hive's way to fill several tables from one scan
+        starts = [place for place, word in enumerate(words) if word.keyword == "INSERT"]
+        return [found for start, end in pairwise([*starts, len(words)]) for found in effects_of(words[start:end])]
+    if words and words[0].keyword in ("WITH", "BEGIN"):
         start = next((place for place, word in enumerate(words) if word.keyword in _VERBS), len(words))
         words = words[start:]
     keywords = [word.keyword for word in words]
@@ -37,6 +48,8 @@ def effects_of(statement: list[Word]) -> Effects:
             found = _insert(words, keywords)
         case ["MERGE", "WITH", "SCHEMA", "EVOLUTION", *_]:
             found = [(_table(words, 4)[0], SqlEffect.CHANGES)]
+        case ["UPDATE" | "DELETE", *_] if table := _aliased_target(words, keywords):
+            found = [(table, SqlEffect.CHANGES)]
         case ["MERGE" | "UPDATE", *_]:
             found = [(_table(words, 1)[0], SqlEffect.CHANGES)]
         case ["DELETE", *_]:
@@ -57,6 +70,16 @@ def _table(words: list[Word], place: int) -> tuple[TableName, int]:
     while place < len(words) and words[place].keyword in _FILLERS:
         place += 1
     return name_at(words, place)
+
+
+def _aliased_target(words: list[Word], keywords: list[str]) -> TableName:
+    """Find the target of `DELETE t FROM orders t` or `UPDATE t SET ... FROM orders t`, where the verb has an alias."""
+    if "FROM" not in keywords[2:]:
+        return ()
+    table, end = name_at(words, keywords.index("FROM", 2) + 1)
+    if keywords[end : end + 1] == ["AS"]:
+        end += 1
+    return table if name_at(words, end)[0] == name_at(words, 1)[0] else ()
 
 
 def _insert(words: list[Word], keywords: list[str]) -> Effects:
