@@ -68,6 +68,17 @@ def test_a_branch_is_no_second_table_and_writing_it_leaves_the_rows(name, target
     assert (output.links, "partial" in output.marks) == (((f"hive://meta/lake.{name}", "TABLE"),), partial)
 
 
+def test_a_branch_is_told_at_a_location_of_another_name():
+    written = {**table("t", "OVERWRITE", "lake.t.branch_audit", storage={"storageLayer": "iceberg"}), "name": "7f3a"}
+    (output,) = sent("SPARK", writes=[written]).outputs
+    assert (output.links[0].name, "partial" in output.marks) == ("hive://meta/lake.t", True)
+
+
+def test_sparks_version_tells_a_delta_table():
+    reads = [dataset("t", version={"datasetVersion": "3"})]
+    assert [sent(name, reads=reads).inputs[0].table_format for name in ("SPARK", None)] == ["delta", ""]
+
+
 def test_reading_a_tag_or_an_older_snapshot_reads_the_past():
     def scanned(snapshot):
         read = table("t", version={"datasetVersion": "2634984564015216607"})

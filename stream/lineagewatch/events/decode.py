@@ -5,12 +5,10 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from lineagewatch.common.times import DAY, format_time, parse_time
 from lineagewatch.events import marks
 from lineagewatch.events.emitters.airflow import dropped_input
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.envelope import (
-    MAX_NAME_LENGTH,
     NO_DATASET_FACETS,
     NO_JOB_FACETS,
     NO_RUN_FACETS,
@@ -27,7 +25,8 @@ from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facets import lineage, observations
 from lineagewatch.events.facts import Blob, DatasetFact, JobFact, Mention, Tag
 from lineagewatch.events.mentions import MentionReader
-from lineagewatch.events.names import dataset_name, is_path, job_name
+from lineagewatch.events.names import dataset_name, job_name
+from lineagewatch.events.required import identity_of, time_of
 from lineagewatch.events.tags import classifies
 
 __all__ = ["Rejected", "decode"]
@@ -58,7 +57,7 @@ def decode(raw: bytes, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blo
 
 
 def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact | DatasetFact, list[Blob]]:
-    reader = MentionReader(_time(event, wall_clock), skipped)
+    reader = MentionReader(time_of(event, wall_clock), skipped)
     if event.job is None:
         if event.run is not None or event.dataset is None:
             raise Rejected("missing: an event needs a job or, without a run, a dataset", "job")
@@ -74,39 +73,8 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
     return fact, reader.blobs
 
 
-def _identity(holder: RawJob | RawDataset, path: str, index: int | None = None) -> tuple[str, str]:
-    namespace, name = holder.namespace, holder.name
-    if type(namespace) is not str or not namespace.strip():
-        field, reason = "namespace", "missing, empty or not text"
-    elif type(name) is not str or not (name.strip() or _is_bucket_root(holder)):
-        field, reason = "name", "missing, empty or not text"
-    elif len(namespace) + len(name) > MAX_NAME_LENGTH:
-        field, reason = "name", f"with its namespace, longer than {MAX_NAME_LENGTH:,} characters"
-    else:
-        return namespace, name
-    raise Rejected(reason, f"{path}.{field}" if index is None else f"{path}[{index}].{field}")
-
-
-def _is_bucket_root(holder: RawJob | RawDataset) -> bool:
-    if not isinstance(holder, RawDataset) or holder.name or len(holder.namespace) > MAX_NAME_LENGTH:
-        return False
-    return is_path(dataset_name(holder.namespace, "")[0])
-
-
-def _time(event: Envelope, wall_clock: int) -> int:
-    if not isinstance(event.eventTime, str):
-        raise Rejected("missing or not text", "eventTime")
-    try:
-        time = parse_time(event.eventTime)
-    except ValueError as error:
-        raise Rejected(str(error), "eventTime") from None
-    if time > wall_clock + DAY:
-        raise Rejected(f"{format_time(time)} is more than 24 hours ahead of the clock", "eventTime")
-    return time
-
-
 def _dataset_fact(dataset: RawDataset, reader: MentionReader) -> DatasetFact:
-    name, partial = dataset_name(*_identity(dataset, "dataset"))
+    name, partial = dataset_name(*identity_of(dataset, "dataset"))
     mention = reader.output(dataset, name, partial)
     of, skipped = dataset.facets or NO_DATASET_FACETS, reader.skipped
     inspection = observations.inspection(of.lineagewatch_inspection, skipped)
@@ -128,7 +96,7 @@ def _dataset_fact(dataset: RawDataset, reader: MentionReader) -> DatasetFact:
 
 def _job_fact(event: Envelope, job: RawJob, reader: MentionReader) -> JobFact:
     """Read the event as the specification means it. Its emitter's habits come afterwards."""
-    name, skipped = job_name(*_identity(job, "job")), reader.skipped
+    name, skipped = job_name(*identity_of(job, "job")), reader.skipped
     of_job = job.facets or NO_JOB_FACETS
     of_run = (event.run and event.run.facets) or NO_RUN_FACETS
     run = facets.text(event.run.runId).lower() if event.run else ""
@@ -180,12 +148,12 @@ def _datasets(
     inputs, outputs = [], []
     for index, dataset in enumerate(event.outputs or ()):
         if dataset is not None:
-            name, partial = dataset_name(*_identity(dataset, "outputs", index))
+            name, partial = dataset_name(*identity_of(dataset, "outputs", index))
             outputs.append(reader.output(dataset, name, partial, run_marks, model_tags, stated.get(name)))
     for index, dataset in enumerate(event.inputs or ()):
         if dataset is None:
             continue
-        name, _ = dataset_name(*_identity(dataset, "inputs", index))
+        name, _ = dataset_name(*identity_of(dataset, "inputs", index))
         if dropped := dropped_input(dataset, reader, run_marks):
             outputs.append(dropped)
         else:

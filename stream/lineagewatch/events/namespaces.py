@@ -5,7 +5,7 @@ from functools import lru_cache
 
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 _FILE = re.compile(r"file(?::(?://([^/]*))?|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
-_DBFS = re.compile(r"dbfs(?::(?://(?![^/])|(?!//))|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
+_DBFS = re.compile(r"dbfs(?::(?!//)|(?=/|$))(.*)", re.DOTALL | re.IGNORECASE)
 _JDBC = re.compile(r"jdbc:(?=[a-z0-9]+://)", re.IGNORECASE)
 
 _SCHEME_ALIASES = {
@@ -67,7 +67,7 @@ def split_namespace(namespace: str) -> tuple[str, str]:
     # Mending an address can bare another oddity in it, and a name must not change when it is spelled again.
     while (mended := _authority(scheme, authority)) != authority:
         authority = mended
-    if scheme == "bigquery" and not authority:
+    if scheme in ("bigquery", "dbfs") and not authority:
         return scheme, url[3].strip("/")
     return f"{scheme}://{authority}", url[3].strip("/")
 

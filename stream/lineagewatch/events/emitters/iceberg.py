@@ -15,7 +15,9 @@ from lineagewatch.events.sql.words import TableName
 
 _MAIN = "branch_main"
 # `db.table.branch_audit` is another state of `db.table`. Glue's names have slashes for the dots.
-_REF = re.compile(r"(.+[./]([^./]+))[./]((?:branch|tag|snapshot_id|at_timestamp)_[^./]+|changes)")
+_REF = re.compile(
+    r"(?P<whole>.+[./](?P<table>[^./]+))[./](?P<suffix>(?:branch|tag|snapshot_id|at_timestamp)_[^./]+|changes)"
+)
 
 
 class _CommitMetrics(Struct):
@@ -99,16 +101,21 @@ def _without_refs(mention: Mention) -> tuple[Mention, bool]:
         return mention, False
     links, refs = set(), set()
     for link in mention.links:
-        if link.kind == "TABLE" and (ref := _REF.fullmatch(link.name)) and _is_ref(ref[2], ref[3], mention):
-            link = Symlink(name=ref[1], kind=link.kind)
-            refs.add(ref[3])
+        if link.kind == "TABLE" and (ref := _REF.fullmatch(link.name)) and _is_ref(ref, mention):
+            link = Symlink(name=ref["whole"], kind=link.kind)
+            refs.add(ref["suffix"])
         links.add(link)
     if not refs:
         return mention, False
     return replace(mention, links=tuple(sorted(links)), table_format="iceberg"), refs != {_MAIN}
 
 
-def _is_ref(table: str, suffix: str, mention: Mention) -> bool:
+def _is_ref(ref: re.Match[str], mention: Mention) -> bool:
     """Tell a suffix from a table that is really named `branch_offices`, by what its folder is named after."""
     folder = mention.name.rpartition("/")[2].lower()
-    return folder.startswith(table.lower()) and not folder.startswith(suffix.lower())
+    if folder.startswith(ref["suffix"].lower()):
+        return False
+    if folder.startswith(ref["table"].lower()):
+        return True
+    # The folder has a name of its own, so only a third part after `db.table` tells.
+    return mention.table_format == "iceberg" and "." in ref["whole"].rpartition("/")[2]

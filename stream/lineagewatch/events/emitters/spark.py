@@ -53,7 +53,7 @@ class Spark(Emitter):
         return replace(
             fact,
             starts=False,  # It repeats START within one run, also after a COMPLETE.
-            inputs=tuple(map(iceberg.input_without_ref, fact.inputs)),
+            inputs=tuple(_with_format(iceberg.input_without_ref(read)) for read in fact.inputs),
             outputs=tuple(_output(output, shown) for output in fact.outputs),
         )
 
@@ -69,7 +69,15 @@ def _shown_by_name(job: str) -> tuple[str, ...]:
 def _output(output: Mention, shown: tuple[str, ...]) -> Mention:
     if not _DOUBTFUL.isdisjoint(output.marks):
         shown += (marks.DOUBTED,)
-    return marked(iceberg.output_without_ref(output), *shown)
+    return marked(_with_format(iceberg.output_without_ref(output)), *shown)
+
+
+def _with_format(mention: Mention) -> Mention:
+    """Tell the format by the version, for a Delta table that is read or merged into comes without `storage`."""
+    if mention.table_format or not mention.version.isdecimal():
+        return mention
+    # Delta counts its versions from 0, and Iceberg draws 63 random bits.
+    return replace(mention, table_format="delta" if len(mention.version) < 10 else "iceberg")
 
 
 def _effects(script: Script, outputs: tuple[Mention, ...]) -> dict[str, set[SqlEffect]]:
