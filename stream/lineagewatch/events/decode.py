@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.emitters.airflow import dropped_input
+from lineagewatch.events.emitters.databricks import with_mounts_resolved
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.envelope import (
     NO_DATASET_FACETS,
@@ -64,7 +65,7 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
         return _dataset_fact(event.dataset, reader), reader.blobs
     fact = _job_fact(event, event.job, reader)
     emitter = emitter_of(fact, event.producer)
-    fact = emitter.mend(emitter.read(fact, event, reader))
+    fact = emitter.mend(with_mounts_resolved(emitter.read(fact, event, reader), event, reader))
     if len(fact.inputs) > _FEW_DATASETS or len(fact.outputs) > _FEW_DATASETS:
         # Ten thousand partitions of one table are one input.
         fact = replace(fact, inputs=tuple(dict.fromkeys(fact.inputs)), outputs=tuple(dict.fromkeys(fact.outputs)))

@@ -1,4 +1,4 @@
-"""Resolves the DBFS mounts that the Spark listener reports on Databricks."""
+"""Resolves the DBFS mounts that a run on Databricks reports, whichever emitter sends them."""
 
 import msgspec
 from msgspec import Struct

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.edits import marked
-from lineagewatch.events.emitters import databricks, iceberg
+from lineagewatch.events.emitters import iceberg
 from lineagewatch.events.emitters.base import Emitter, script_of
 from lineagewatch.events.envelope import Envelope
 from lineagewatch.events.facts import JobFact, Mention
@@ -46,7 +46,7 @@ class Spark(Emitter):
         fact = iceberg.with_reports(fact, event, reader.skipped)
         if (script := script_of(event, reader)) is not NO_SCRIPT:
             fact = with_effects(with_past_reads(fact, script), _effects(script, fact.outputs))
-        return databricks.with_mounts_resolved(fact, event, reader)
+        return fact
 
     def mend(self, fact: JobFact) -> JobFact:
         shown = _shown_by_name(fact.job) if fact.outputs else ()
