@@ -97,7 +97,6 @@ def test_a_mount_is_named_by_its_storage_in_column_lineage_too():
     ]
     source = {**identity("dbfs//mnt/crm/people", ""), "field": "mail"}
     event = event_of(
-        "SPARK",
         reads=["dbfs//mnt/crm/people", "dbfs//mnt/crm2/people"],
         writes=[dataset("t", columnLineage={"fields": {"mail": {"inputFields": [source]}}})],
         run_facets={"environment-properties": {"environment-properties": {"mountPoints": mounts}}},
