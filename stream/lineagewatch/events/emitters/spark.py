@@ -1,12 +1,13 @@
 """Knows the habits of OpenLineage's Spark listener."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.edits import marked
-from lineagewatch.events.emitters import databricks, iceberg
+from lineagewatch.events.emitters import iceberg
 from lineagewatch.events.emitters.base import Emitter, script_of
 from lineagewatch.events.envelope import Envelope
 from lineagewatch.events.facts import JobFact, Mention
@@ -18,8 +19,6 @@ from lineagewatch.events.sql.writes import SqlEffect
 _DOUBTFUL = frozenset({marks.OVERWRITE, marks.TRUNCATE, marks.DROP})
 # A job is named `application.plan_node.table`, and the node tells the kind of write even without SQL.
 _MARK_BY_NODE = {
-    "overwrite_partitions_dynamic": marks.PARTIAL,
-    "delta_dynamic_partition_overwrite_command": marks.PARTIAL,
     "truncate_partition": marks.PARTIAL,
     "replace_data": marks.KEEPS_ROWS,
     "replace_iceberg_data": marks.KEEPS_ROWS,
@@ -33,6 +32,8 @@ _MARK_BY_NODE = {
     "create_table_as_select": marks.CREATES_ONCE,
 }
 _NODE = re.compile(rf"\.(?:execute_)?({'|'.join(_MARK_BY_NODE)})(?:_exec|_edge)?(?:\.|$)")
+# These are looked for anywhere, since on Databricks the dots of a job's name are underscores.
+_DYNAMIC_OVERWRITES = ("overwrite_partitions_dynamic", "dynamic_partition_overwrite")
 
 
 class Spark(Emitter):
@@ -45,24 +46,38 @@ class Spark(Emitter):
         fact = iceberg.with_reports(fact, event, reader.skipped)
         if (script := script_of(event, reader)) is not NO_SCRIPT:
             fact = with_effects(with_past_reads(fact, script), _effects(script, fact.outputs))
-        return databricks.with_mounts_resolved(fact, event, reader)
+        return fact
 
     def mend(self, fact: JobFact) -> JobFact:
-        shown: tuple[str, ...] = ()
-        if fact.outputs and (node := _NODE.search(fact.job)):
-            shown = (_MARK_BY_NODE[node[1]],)
+        shown = _shown_by_name(fact.job) if fact.outputs else ()
         return replace(
             fact,
             starts=False,  # It repeats START within one run, also after a COMPLETE.
-            inputs=tuple(map(iceberg.input_without_ref, fact.inputs)),
+            inputs=tuple(_with_format(iceberg.input_without_ref(read)) for read in fact.inputs),
             outputs=tuple(_output(output, shown) for output in fact.outputs),
         )
+
+
+@lru_cache(maxsize=4096)
+def _shown_by_name(job: str) -> tuple[str, ...]:
+    if any(node in job for node in _DYNAMIC_OVERWRITES):
+        return (marks.PARTIAL,)
+    node = _NODE.search(job)
+    return (_MARK_BY_NODE[node[1]],) if node else ()
 
 
 def _output(output: Mention, shown: tuple[str, ...]) -> Mention:
     if not _DOUBTFUL.isdisjoint(output.marks):
         shown += (marks.DOUBTED,)
-    return marked(iceberg.output_without_ref(output), *shown)
+    return marked(_with_format(iceberg.output_without_ref(output)), *shown)
+
+
+def _with_format(mention: Mention) -> Mention:
+    """Tell the format by the version, for a Delta table that is read or merged into comes without `storage`."""
+    if mention.table_format or not mention.version.isdecimal():
+        return mention
+    # Delta counts its versions from 0, and Iceberg draws 63 random bits.
+    return replace(mention, table_format="delta" if len(mention.version) < 10 else "iceberg")
 
 
 def _effects(script: Script, outputs: tuple[Mention, ...]) -> dict[str, set[SqlEffect]]:
