@@ -1,4 +1,8 @@
-"""One line for each thing that happened: logfmt, or JSON. Whatever is passed as `extra` becomes a field."""
+"""Sets up the log: one line for each thing that happened, as logfmt or JSON.
+
+Modules log through the standard library, as our dependencies do, and structlog renders every record.
+Whatever is passed as `extra` becomes a field.
+"""
 
 import json
 import logging
@@ -7,31 +11,41 @@ import sys
 import threading
 from datetime import UTC, datetime
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+from structlog.processors import JSONRenderer, KeyValueRenderer, format_exc_info
+from structlog.stdlib import ExtraAdder, ProcessorFormatter
+from structlog.typing import EventDict, Processor
+
 _BARE = re.compile(r"[\w.:/@+-]+", re.ASCII)
-# They retry by themselves, and report each try. What lasts is reported by the survey and the watchdog.
+# They retry by themselves, and report each try. What lasts is reported by the offset poller and the watchdog.
 _TALKATIVE = ("aiokafka", "faust", "mode", "librdkafka", "httpx", "httpcore", "asyncio")
 
 
-class Lines(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
-        super().__init__()
-        self._as_json = as_json
+def log_formatter(log_format: str) -> logging.Formatter:
+    """Return the formatter for `json`, or for `text`, which is logfmt."""
+    render: list[Processor] = [JSONRenderer(default=str)]
+    if log_format != "json":
+        render = [_quote_values, KeyValueRenderer(repr_native_str=False)]
+    return ProcessorFormatter(
+        foreign_pre_chain=[ExtraAdder(), format_exc_info],
+        processors=[_name_fields, ProcessorFormatter.remove_processors_meta, *render],
+    )
 
-    def format(self, record: logging.LogRecord) -> str:
-        fields = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **{name: value for name, value in vars(record).items() if name not in _STANDARD},
-        }
-        if record.exc_info:
-            fields["traceback"] = self.formatException(record.exc_info)
-        if self._as_json:
-            return json.dumps(fields, default=str)
-        texts = ((name, str(value)) for name, value in fields.items())
-        return " ".join(f"{name}={text if _BARE.fullmatch(text) else json.dumps(text)}" for name, text in texts)
+
+def _name_fields(_logger: object, level: str, fields: EventDict) -> EventDict:
+    """Put the four fields of every line first, and give structlog's own fields our names."""
+    record = fields["_record"]
+    time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    message = fields.pop("event")
+    fields.pop("color_message", None)  # uvicorn's copy of the message, with terminal codes
+    if "exception" in fields:
+        fields["traceback"] = fields.pop("exception")
+    return {"time": time, "level": level, "logger": record.name, "message": message, **fields}
+
+
+def _quote_values(_logger: object, _level: str, fields: EventDict) -> EventDict:
+    """Quote values for logfmt. LogfmtRenderer would let a carriage return or a terminal code in a name through."""
+    texts = {name: str(value) for name, value in fields.items()}
+    return {name: text if _BARE.fullmatch(text) else json.dumps(text) for name, text in texts.items()}
 
 
 def _log_failure(failure: threading.ExceptHookArgs) -> None:
@@ -42,7 +56,7 @@ def _log_failure(failure: threading.ExceptHookArgs) -> None:
 
 def set_up_logs(log_format: str, level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(Lines(log_format == "json"))
+    handler.setFormatter(log_formatter(log_format))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     threading.excepthook = _log_failure
