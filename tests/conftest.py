@@ -6,7 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lineagewatch.cli.main import main
+from tests.support.clock import ManualClock
 from tests.support.kafka import Broker
+from tests.support.memory_log import MemoryLog
 
 settings.register_profile(
     "seeded",
@@ -50,6 +52,18 @@ def command(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def clock():
+    """A manual clock, an hour after the origin of `support.events`."""
+    return ManualClock(hours=1)
+
+
+@pytest.fixture
+def log(clock):
+    """Kafka in memory, on that clock."""
+    return MemoryLog(clock)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
+from lineagewatch.delivery.alertmanager.api import AlertmanagerApi
+from lineagewatch.delivery.alertmanager.mirror import Mirror
 from lineagewatch.delivery.http import Undelivered
-from lineagewatch.delivery.receivers.alertmanager import Mirror
-from lineagewatch.delivery.receivers.alertmanager_api import AlertmanagerApi
 from lineagewatch.delivery.site import Site
 from tests.support.inbox import SITE, handling
 from tests.support.programs import wait_for

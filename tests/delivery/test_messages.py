@@ -1,15 +1,13 @@
 import json
 
 import pytest
-from pydantic import SecretStr
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from lineagewatch.delivery.http import Undelivered
 from lineagewatch.delivery.notifications import Notice, group
-from lineagewatch.delivery.receivers.slack import send_slack, slack_message
-from lineagewatch.delivery.receivers.webhook import send_webhook
-from lineagewatch.delivery.settings import signing_key
-from tests.support.inbox import SECRET, SITE, handling
+from lineagewatch.delivery.receivers.slack import SlackReceiver, slack_message
+from lineagewatch.delivery.receivers.webhook import WebhookReceiver
+from tests.support.inbox import SECRET, SITE, handling, receiver_settings
 
 
 def grouped(*pairs):
@@ -39,7 +37,7 @@ def test_a_backlog_pages_only_for_what_still_needs_somebody(story, then, page):
 @pytest.mark.parametrize(("ours", "theirs"), [(SECRET, SECRET), ("plain wörds", "plain wörds".encode())])
 def test_the_reference_library_verifies_the_signature(inbox, client, story, ours, theirs):
     [notification] = grouped(("fired", story.fire("wh/größe")))
-    send_webhook(client, inbox.url, signing_key(SecretStr(ours)), SITE, notification)
+    WebhookReceiver(receiver_settings("webhook", inbox.url, ours), client, SITE).send(notification)
     [request] = inbox.requests
     [change] = Webhook(theirs).verify(request.body, request.headers)["changes"]
     assert change["alert"]["subject"] == "wh/größe"
@@ -52,7 +50,7 @@ def test_a_body_that_is_too_large_arrives_in_parts(inbox, client, story):
     inbox.answer = lambda request: (413, {}, b"") if len(request.body) > 10_000 else None
     names = [f"wh/t{number}" for number in range(50)]
     [notification] = grouped(*(("fired", story.fire(name)) for name in names))
-    send_webhook(client, inbox.url, b"key", SITE, notification)
+    WebhookReceiver(receiver_settings("webhook", inbox.url), client, SITE).send(notification)
     parts = inbox.taken()
     assert [change["alert"]["subject"] for part in parts for change in part["changes"]] == names
     assert len({part["id"] for part in parts}) == len(parts) > 1
@@ -61,7 +59,9 @@ def test_a_body_that_is_too_large_arrives_in_parts(inbox, client, story):
 def test_one_change_that_is_too_large_is_not_dropped(inbox, client, story):
     inbox.answer = lambda _: (413, {}, b"")
     with pytest.raises(Undelivered, match="413"):
-        send_webhook(client, inbox.url, b"key", SITE, *grouped(("fired", story.fire("wh/a"))))
+        WebhookReceiver(receiver_settings("webhook", inbox.url), client, SITE).send(
+            *grouped(("fired", story.fire("wh/a")))
+        )
 
 
 def test_slack_gets_the_fix_the_owner_and_the_links(story):
@@ -77,7 +77,7 @@ def test_an_ack_does_not_read_as_resolved(story):
 
 
 def test_slack_is_spared_mere_updates(inbox, client, story):
-    send_slack(client, inbox.url, SITE, *grouped(("updated", story.fire("wh/a"))))
+    SlackReceiver(receiver_settings("slack", inbox.url), client, SITE).send(*grouped(("updated", story.fire("wh/a"))))
     assert not inbox.requests
 
 

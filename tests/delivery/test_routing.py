@@ -3,13 +3,13 @@ from datetime import UTC, datetime
 import pytest
 
 from lineagewatch.delivery.routing import Router
-from lineagewatch.delivery.settings import Receiver
+from lineagewatch.delivery.settings import ReceiverSettings
 from lineagewatch.rules.erasure.model import ErasureDetail
 from tests.support.inbox import handling
 
 
 def receiver(name="all", **fields):
-    return Receiver(name=name, type="slack", url="http://127.0.0.1/unused", **fields)
+    return ReceiverSettings(name=name, type="slack", url="http://127.0.0.1/unused", **fields)
 
 
 def heard(changes, one=None, *others):

@@ -1,7 +1,8 @@
 from confluent_kafka import Producer
 
+from tests.support.estate import Estate
 from tests.support.events import dataset_event
-from tests.support.monitor import Estate, Monitor
+from tests.support.monitor import Monitor
 
 
 def test_the_service_runs_on_the_mock_cluster(tmp_path, monkeypatch):

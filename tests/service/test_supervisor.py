@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -11,13 +10,27 @@ import pytest
 from lineagewatch.ingest import supervisor
 from lineagewatch.ingest.orders import REFUSED, WORKING
 from lineagewatch.service.settings import Settings
+from tests.support.clock import ManualClock
 from tests.support.programs import wait_for
 
 JOINING = "it is joining its consumer group"
 
 
+class HurriedClock(ManualClock):
+    """Gains three seconds whenever it is read, which the supervisor does for each word of the worker."""
+
+    def monotonic(self):
+        self.advance(3)
+        return self.elapsed
+
+
 @pytest.fixture
-def supervising(tmp_path, monkeypatch):
+def clock():
+    return HurriedClock()
+
+
+@pytest.fixture
+def supervising(tmp_path, monkeypatch, clock):
     """Yields the supervisor, and a file with a line for each worker. The first keeps saying `first_says`."""
 
     @contextmanager
@@ -31,11 +44,11 @@ def supervising(tmp_path, monkeypatch):
         )
         worker.chmod(0o755)
         monkeypatch.setattr(sys, "executable", str(worker))
-        monkeypatch.setattr(supervisor, "_SECONDS_TO_REJOIN", 0.2)
-        excused_until = time.monotonic if kafka_away else lambda: 0
-        poller = SimpleNamespace(trouble=None, latest=SimpleNamespace(lineage_id="id"), excused_until=excused_until)
+        excused_until = clock.monotonic if kafka_away else lambda: 0
+        offsets = SimpleNamespace(lineage_id="id")
+        poller = SimpleNamespace(latest=offsets, current=lambda: offsets, excused_until=excused_until)
         stopping = threading.Event()
-        running = supervisor.Supervisor(Settings(brokers="127.0.0.1:1", role="ingest"), poller, stopping)
+        running = supervisor.Supervisor(Settings(brokers="127.0.0.1:1", role="ingest"), poller, clock, stopping)
         (thread := threading.Thread(target=running.run)).start()
         try:
             yield running, starts
@@ -54,8 +67,8 @@ def test_a_worker_that_stays_out_of_its_group_is_replaced(supervising):
 
 
 @pytest.mark.parametrize(("says", "kafka_away"), [(JOINING, True), (f"{REFUSED} for facts", False)])
-def test_a_worker_is_not_replaced_for_what_kafka_does(supervising, says, kafka_away):
+def test_a_worker_is_not_replaced_for_what_kafka_does(supervising, clock, says, kafka_away):
     with supervising(says, kafka_away) as (running, starts):
         wait_for(lambda: running.waiting_for == f"ingest: {says}", "the worker's word")
-        time.sleep(1.2)
+        wait_for(lambda: clock.elapsed > 150, "several times what a worker gets to rejoin")
         assert starts.read_text() == "\n"

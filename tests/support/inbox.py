@@ -10,6 +10,7 @@ from threading import Event, Thread
 
 from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.alerts.wording import to_alert
+from lineagewatch.delivery.settings import ReceiverSettings
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.classification.rule import Unclassified
 from lineagewatch.rules.profiles import Owner
@@ -77,6 +78,11 @@ class Inbox:
     def wait(self, count, path=None):
         wait_for(lambda: len(self.taken(path)) >= count, f"{count} notifications at {path or self.url}")
         return self.taken(path)
+
+
+def receiver_settings(type, url, secret=SECRET):
+    """The least that a receiver of that type needs."""
+    return ReceiverSettings(name="hook", type=type, url=url, secret=secret if type == "webhook" else None)
 
 
 def handling(action="ack", hours=1, reason="on it"):

@@ -6,81 +6,14 @@ with Monitor(brokers, tmp_path, policy={"grace": "0s"}) as monitor:  # started, 
 """
 
 import json
-import os
 import re
 import subprocess
-import uuid
-from contextlib import closing
 
 import httpx
 import yaml
-from confluent_kafka import TopicPartition
 
-from lineagewatch.kafka import topics
-from lineagewatch.kafka.clients import new_consumer, new_producer, read_topic
-from lineagewatch.kafka.cluster import Cluster
-from lineagewatch.kafka.connection import Connection
+from tests.support.estate import Estate
 from tests.support.programs import LINEAGEWATCH, free_port, wait_for
-
-
-class Estate:
-    """A lineage topic and a topic prefix that no other test uses. Keywords are further connection settings."""
-
-    def __init__(self, brokers, **settings):
-        prefix = f"test-{uuid.uuid4().hex[:10]}"
-        self.settings = {"brokers": brokers, "topic_prefix": prefix, "lineage_topic": f"{prefix}.events", **settings}
-        self.connection = Connection(**self.settings)
-        self.cluster = Cluster(self.connection)
-
-    @property
-    def env(self):
-        """For any `lineagewatch` command."""
-        ours = {f"LINEAGEWATCH_{name.upper()}": str(value) for name, value in self.settings.items()}
-        return {**{name: value for name, value in os.environ.items() if not name.startswith("LINEAGEWATCH_")}, **ours}
-
-    def command(self, *arguments, **options):
-        options = {"capture_output": True, "text": True, "timeout": 120, "env": self.env, **options}
-        return subprocess.run([LINEAGEWATCH, *map(str, arguments)], **options)
-
-    def create_topics(self):
-        topics.create_missing(self.cluster, list(topics.manifest(self.connection).values()))
-
-    def produce(self, events, **config):
-        """Dicts, or bytes as they are, spread over the partitions. It does not wait for any monitor."""
-        topic, failures = self.connection.lineage_topic, []
-        producer = new_producer(self.connection, **{"message.timeout.ms": 120_000, **config})
-        for number, event in enumerate(events):
-            value = json.dumps(event).encode() if isinstance(event, dict) else event
-            producer.produce(topic, value, str(number), on_delivery=lambda error, _: error and failures.append(error))
-        assert not producer.flush(130)
-        assert not failures
-
-    def records(self, topic):
-        """The committed values of PREFIX.`topic`."""
-        values = (message.value() for message in read_topic(self.connection, f"{self.connection.topic_prefix}.{topic}"))
-        return [value and json.loads(value) for value in values]
-
-    def history(self):
-        return self.records("history")
-
-    def firing(self):
-        """What the alerts topic says now, by fingerprint."""
-        last = {change["fingerprint"]: change for change in self.records("alerts")}
-        return {key: change["alert"] for key, change in last.items() if change["status"] == "firing"}
-
-    def wait_ingested(self):
-        """Return the end of the facts topic, once it has every event that was sent."""
-        lineage, facts = self.connection.lineage_topic, self.connection.facts_topic
-        partitions = [
-            TopicPartition(lineage, one) for one in range(self.cluster.describe([lineage])[lineage].partitions)
-        ]
-        with closing(new_consumer(self.connection, "ingest")) as group:
-            ends = [group.get_watermark_offsets(partition, 30)[1] for partition in partitions]
-            wait_for(
-                lambda: all(max(one.offset, 0) >= ends[one.partition] for one in group.committed(partitions, 30)),
-                "ingest",
-            )
-            return group.get_watermark_offsets(TopicPartition(facts, 0), 30)[1]
 
 
 class Monitor:
@@ -184,11 +117,7 @@ class Monitor:
 
     def history(self):
         """The history topic, once it agrees with this monitor's API."""
-
-        def gist(alerts):
-            return {alert["fingerprint"]: {**alert, "evidence": None} for alert in alerts}
-
-        wait_for(lambda: gist(self.estate.firing().values()) == gist(self.alerts()), "the alerts topic")
+        self.estate.wait_published(self.alerts)
         return self.estate.history()
 
 

@@ -45,8 +45,19 @@ def free_port():
 
 def wait_for(condition, what, seconds=90):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.1)
     return value
+
+
+def keep_checking(check, until):
+    """Repeat a check's assertions up to a moment of the monotonic clock, for what must hold all that time."""
+
+    def is_over():
+        check()
+        return time.monotonic() >= until
+
+    wait_for(is_over, "the time to pass", seconds=float("inf"))

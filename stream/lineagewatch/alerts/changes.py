@@ -1,4 +1,4 @@
-"""The difference between what should fire and what the alerts topic last said."""
+"""Works out the difference between what should fire and what the alerts topic last said."""
 
 from datetime import datetime
 from typing import Literal
@@ -7,7 +7,7 @@ from lineagewatch.alerts.model import Alert, AlertChange
 
 
 def next_change(last: AlertChange | None, alert: Alert | None, now: datetime) -> AlertChange | None:
-    """What to publish for one fingerprint, if anything. `alert` is None where it should not fire."""
+    """Return what to publish for one fingerprint, if anything. `alert` is None where it should not fire."""
     firing = last if last and last.status == "firing" else None
     change: Literal["fired", "updated", "resolved"]
     if alert is None:

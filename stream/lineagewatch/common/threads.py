@@ -1,29 +1,31 @@
-"""Signs of life, and the threads that must give them."""
+"""Runs the service's threads, and finds those that have stopped making progress."""
 
 import logging
 from collections.abc import Callable
 from threading import Event, Thread
 from time import monotonic
 
+from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.common.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    """When a part last made progress, and what has hindered it since."""
+    """Records when a part last made progress, and what has blocked it since."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self.name = name
+        self._clock = clock
         self.beat()
 
     def beat(self) -> None:
-        self.at = monotonic()
+        self.at = self._clock.monotonic()
         self.blocked_reason: str | None = None
 
 
 class ThreadGroup:
-    """Threads that stand or fall together: the first failure is the service's."""
+    """Runs threads that stop together. The first one to fail sets `stopping`, and says why in `failure`."""
 
     def __init__(self) -> None:
         self.stopping = Event()
@@ -49,7 +51,7 @@ class ThreadGroup:
             self.stopping.set()
 
     def stop(self, seconds: float) -> bool:
-        """Whether all have ended."""
+        """Tell the threads to stop, wait that long for them, and return whether all have ended."""
         self.stopping.set()
         deadline = monotonic() + seconds
         for thread in self._threads:
@@ -60,13 +62,13 @@ class ThreadGroup:
 class Watchdog:
     """Finds a part that makes no progress although Kafka answers."""
 
-    def __init__(self, heartbeats: list[Heartbeat], seconds: float) -> None:
+    def __init__(self, heartbeats: list[Heartbeat], seconds: float, clock: Clock = SYSTEM_CLOCK) -> None:
         self._heartbeats = heartbeats
         self._seconds = seconds
-        self._looked = self._excused = monotonic()
+        self._looked = self._excused = clock.monotonic()
 
     def look(self, now: float, kafka_troubled_at: float) -> str | None:
-        """Call it several times a second."""
+        """Return which part is stuck and why, if any is. Call it several times a second."""
         if now - self._looked > self._seconds / 2:  # The whole process was frozen, and nothing had its chance.
             self._excused = now
         self._looked = now

@@ -1,127 +1,136 @@
-"""Reads the history topic from its start, alone or as the one member of a group that has the turn."""
+"""Reads the history topic from its start, alone or as the one member of a group that is assigned it."""
 
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from threading import Event
-from time import monotonic
+from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
-from pydantic import ValidationError
-
+from lineagewatch.alerts.codec import UnreadableChange, decode_change
 from lineagewatch.alerts.model import AlertChange
+from lineagewatch.common.clock import Clock
+from lineagewatch.kafka.port import Committed, Log, LogRecord, PartitionEnd
 
 log = logging.getLogger(__name__)
 
-CONSUMER_CONFIG = {
-    "enable.partition.eof": True,
-    "session.timeout.ms": 10_000,
-}
 _POLL_SECONDS = 0.1
-_REQUEST_SECONDS = 10
 
 
 class Interrupted(Exception):
-    """The process is stopping, or the turn has passed to another replica."""
+    """The process is stopping, or the group has assigned the history to another replica."""
 
 
-class History:
-    """Every method that waits may raise Interrupted or KafkaException. After either, start with a new one."""
+class _Fetched(NamedTuple):
+    offset: int
+    change: AlertChange | UnreadableChange
 
-    def __init__(self, consumer: Consumer, topic: str, stopping: Event) -> None:
-        self._consumer = consumer
-        self._topic = topic
+
+class HistoryReader:
+    """Hands out the changes of the history topic in order, and keeps the group PREFIX.`group`'s place in it.
+
+    Every method that waits may raise Interrupted or LogError. After either, close it and start with a new one.
+    At a record of ours that it cannot read, `position` stays put and reading raises UnreadableChange.
+    """
+
+    def __init__(self, kafka: Log, group: str, clock: Clock, stopping: Event) -> None:
+        self._topic = kafka.connection.history_topic
+        self._reader = kafka.group_reader(self._topic, group)
+        self._clock = clock
         self._stopping = stopping
-        self._fetched: deque[tuple[int, AlertChange]] = deque()
-        self._is_member = self._has_turn = self._lost_turn = False
+        self._fetched: deque[_Fetched] = deque()
         self._fetched_to = 0
         self._at_end = False
 
-    def follow(self) -> None:
-        self._consumer.assign([TopicPartition(self._topic, 0, OFFSET_BEGINNING)])
+    def close(self) -> None:
+        self._reader.close()
 
-    def wait_for_turn(self, on_standby: Callable[[], None]) -> None:
-        """Calls `on_standby` while this is a member of the group, and another has the turn."""
-        self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)
-        while not self._has_turn:
-            if self._is_member:
+    def follow(self) -> None:
+        """Read without joining the group."""
+        self._reader.follow()
+
+    def wait_for_assignment(self, on_standby: Callable[[], None]) -> None:
+        """Join the group and wait to be assigned the history, calling `on_standby` while another member has it."""
+        self._reader.join()
+        while not self._reader.is_assigned:
+            if self._reader.is_member:
                 on_standby()
             self._fetch()
-
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.assign([TopicPartition(self._topic, one.partition, OFFSET_BEGINNING) for one in partitions])
-        self._is_member = True
-        if any(one.partition == 0 for one in partitions):
-            self._has_turn, self._lost_turn = True, False
-
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._lost_turn = self._has_turn
-
-    def _fetch(self) -> None:
-        messages = self._consumer.consume(500, _POLL_SECONDS)
-        if self._stopping.is_set() or self._lost_turn:
-            raise Interrupted
-        for message in messages:
-            error, offset = message.error(), message.offset() or 0
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
-            if message.partition() != 0:
-                continue
-            self._at_end = bool(error)
-            self._fetched_to = offset + (not error)
-            if not error:
-                self._take(offset, message.value() or b"")
-
-    def _take(self, offset: int, value: bytes) -> None:
-        try:
-            self._fetched.append((offset, AlertChange.model_validate_json(value)))
-        except ValidationError:
-            log.error("%s, offset %d: skipped a record that is no alert change", self._topic, offset)
 
     @property
     def position(self) -> int:
         """Every change before this offset has been handed out."""
-        return self._fetched[0][0] if self._fetched else self._fetched_to
+        return self._fetched[0].offset if self._fetched else self._fetched_to
 
     @property
     def at_end(self) -> bool:
         return self._at_end and not self._fetched
 
-    def end(self) -> int:
-        partition = TopicPartition(self._topic, 0)
-        return int(self._consumer.get_watermark_offsets(partition, timeout=_REQUEST_SECONDS)[1])
+    @property
+    def is_blocked(self) -> bool:
+        """Whether the next record is one that cannot be read."""
+        return bool(self._fetched) and isinstance(self._fetched[0].change, UnreadableChange)
+
+    def end_offset(self) -> int:
+        return self._reader.end_offset()
 
     def read(self) -> list[AlertChange]:
-        """What there is now, or arrives in a moment."""
+        """Return the changes that there are now, or that arrive in a moment."""
         if not self._fetched:
             self._fetch()
-        changes = [change for _, change in self._fetched]
-        self._fetched.clear()
+        elif self.is_blocked:
+            return [self._next()]  # It raises, now that all before it has been handed out.
+        changes = []
+        while self._fetched and not self.is_blocked:
+            changes.append(self._next())
         return changes
 
-    def read_to(self, offset: int) -> Iterator[AlertChange]:
-        """The changes before an offset that the topic has reached."""
+    def read_to(self, offset: int, *, skip_unreadable: bool = False) -> Iterator[AlertChange]:
+        """Yield the changes before an offset that the topic has reached."""
         while self.position < offset:
-            if self._fetched:
-                yield self._fetched.popleft()[1]
-            else:
+            if not self._fetched:
                 self._fetch()
+            elif skip_unreadable and self.is_blocked:
+                error = self._fetched.popleft().change
+                log.warning("passed a record that lies before the committed offset", extra={"error": str(error)})
+            else:
+                yield self._next()
 
     def wait(self, seconds: float) -> None:
-        """Keeps the turn, and fetches no more meanwhile."""
-        deadline, partitions = monotonic() + seconds, [TopicPartition(self._topic, 0)]
-        self._consumer.pause(partitions)
+        """Let time pass without fetching more, and without losing the assignment."""
+        deadline = self._clock.monotonic() + seconds
+        self._reader.pause()
         self._fetch()
-        while monotonic() < deadline:
+        while self._clock.monotonic() < deadline:
             self._fetch()
-        self._consumer.resume(partitions)
+        self._reader.resume()
 
-    def committed(self) -> tuple[int, str] | None:
-        """The group's offset, and the note that it left with it."""
-        [partition] = self._consumer.committed([TopicPartition(self._topic, 0)], timeout=_REQUEST_SECONDS)
-        if partition.error:
-            raise KafkaException(partition.error)
-        return (partition.offset, partition.metadata or "") if partition.offset >= 0 else None
+    def committed(self) -> Committed | None:
+        return self._reader.committed()
 
     def commit(self, offset: int, note: str) -> None:
-        self._consumer.commit(offsets=[TopicPartition(self._topic, 0, offset, note)], asynchronous=False)
+        self._reader.commit(offset, note)
+
+    def _next(self) -> AlertChange:
+        change = self._fetched[0].change
+        if isinstance(change, UnreadableChange):
+            raise change
+        self._fetched.popleft()
+        return change
+
+    def _fetch(self) -> None:
+        polled = self._reader.poll(_POLL_SECONDS)
+        if self._stopping.is_set() or self._reader.was_revoked:
+            raise Interrupted
+        for item in polled:
+            if isinstance(item, PartitionEnd):
+                self._at_end, self._fetched_to = True, item.offset
+            else:
+                self._at_end, self._fetched_to = False, item.offset + 1
+                self._decode(item)
+
+    def _decode(self, record: LogRecord) -> None:
+        try:
+            if change := decode_change(record.value, self._topic, record.offset):
+                self._fetched.append(_Fetched(record.offset, change))
+        except UnreadableChange as error:
+            self._fetched.append(_Fetched(record.offset, error))

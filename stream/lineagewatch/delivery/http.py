@@ -1,4 +1,4 @@
-"""Requests to receivers, and how long to wait after one fails. No URL reaches an error or a log."""
+"""Makes requests to receivers, and says how long to wait after one fails. No URL reaches an error or a log."""
 
 import logging
 import random
@@ -24,6 +24,8 @@ logging.getLogger("httpx").addFilter(lambda _: not _delivering.get())
 
 
 class Undelivered(Exception):
+    """The destination did not take a request, which is to be repeated no sooner than `retry_after` seconds on."""
+
     def __init__(self, problem: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(problem)
         self.status = status
@@ -64,7 +66,7 @@ def _refusal(response: httpx.Response) -> Undelivered:
 
 
 def retry_after(header: str, now: datetime) -> float:
-    """The seconds that the header asks for, as a number or a date. Nonsense asks for none."""
+    """Return the seconds that the header asks for, as a number or a date. Nonsense asks for none."""
     try:
         if re.fullmatch(r"\d+(\.\d+)?", header := header.strip(), re.ASCII):
             seconds = float(header)
@@ -77,6 +79,6 @@ def retry_after(header: str, now: datetime) -> float:
 
 
 def back_off(failures: int, error: Undelivered) -> float:
-    """The seconds to wait after so many failures in a row."""
+    """Return the seconds to wait after so many failures in a row."""
     ceiling = min(_FIRST_PAUSE << min(failures - 1, 16), _LONGEST_PAUSE)
     return max(random.uniform(ceiling / 2, ceiling), error.retry_after)

@@ -1,4 +1,4 @@
-"""What a webhook is sent, and what a Slack message is made from. This is a published format."""
+"""Groups changes into the notifications that receivers are sent. As a webhook's body, this is a published format."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,7 @@ class Notification(BaseModel):
 
 
 def headlines(notices: Iterable[Notice]) -> list[Notice]:
-    """Each alert as it last stood, under its last event other than a mere update. Most urgent first."""
+    """Return each alert as it last stood, under its last event other than a mere update, the most urgent first."""
     last: dict[str, Notice] = {}
     for notice in notices:
         if notice.event == "updated" and (earlier := last.get(notice.fingerprint)):
@@ -57,7 +57,7 @@ def headlines(notices: Iterable[Notice]) -> list[Notice]:
 
 
 def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
-    """The notices share a kind and a namespace."""
+    """Make one notification of notices that share a kind and a namespace."""
     alert, latest = notices[0].alert, headlines(notices)
     counts = ", ".join(f"{count:,} {event}" for event, count in Counter(one.event for one in latest).items())
     critical = sum(notice.pages for notice in latest)
@@ -76,7 +76,7 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
 
 
 def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
-    """One notification for each kind and namespace. Those that page come first."""
+    """Make one notification for each kind and namespace. Those that page come first."""
     groups: dict[tuple[str, str], list[Notice]] = {}
     places: dict[str, tuple[str, str]] = {}
     for notice in notices:

@@ -1,31 +1,34 @@
-"""Takes the history to one webhook or Slack channel, at least once and in order."""
+"""Takes the history to one receiver, at least once and in order."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import count
-from time import monotonic
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from pydantic import BaseModel, ValidationError
 
 from lineagewatch.alerts.model import AlertChange
-from lineagewatch.delivery.history import History
+from lineagewatch.common.clock import Clock
+from lineagewatch.delivery.history import HistoryReader
 from lineagewatch.delivery.http import Undelivered, back_off
 from lineagewatch.delivery.notifications import Notice, Notification, group
+from lineagewatch.delivery.receivers.base import Receiver
 from lineagewatch.delivery.routing import Router
-from lineagewatch.delivery.site import Site
 
 log = logging.getLogger(__name__)
 
 _MOST_WAITS = 12  # Alerts that never stop changing are sent after so many group waits.
 _MOST_CHANGES = 50_000
-# Kafka takes the turn away from a member that has not polled for five minutes.
+# Kafka takes the assignment away from a member that has not polled for five minutes.
 _POLL_EVERY_SECONDS = 10
 
 
 class Progress(BaseModel):
-    """Kept with the group's offset, which is where the batch under way starts. This is a stored format."""
+    """Says how far the batch under way has come. It is kept with the group's offset, where that batch starts.
+
+    This is a stored format.
+    """
 
     version: int = 1
     joined: int = 0  # in its first batch: of the changes before this offset, only those that still fired then
@@ -34,8 +37,13 @@ class Progress(BaseModel):
     digest: str = ""  # of their ids: other routing makes other notifications
 
 
+class _Resumption(NamedTuple):
+    start: int
+    progress: Progress
+
+
 def _digest(notifications: Sequence[Notification]) -> str:
-    return sha256("".join(one.id for one in notifications).encode()).hexdigest()[:16]
+    return sha256("".join(notification.id for notification in notifications).encode()).hexdigest()[:16]
 
 
 def _still_firing(changes: Iterable[AlertChange]) -> Iterable[AlertChange]:
@@ -48,33 +56,38 @@ def _still_firing(changes: Iterable[AlertChange]) -> Iterable[AlertChange]:
 
 
 class Relay:
-    """`report` hears whether each attempt succeeded, and None whenever nothing awaits delivery here."""
+    """Gathers changes into notifications, sends each until the receiver takes it, and only then commits past it.
+
+    `report` hears whether each attempt succeeded, and None whenever nothing awaits delivery here.
+    """
 
     def __init__(
         self,
-        name: str,
-        history: History,
+        receiver: Receiver,
+        history: HistoryReader,
         router: Router,
-        site: Site,
+        clock: Clock,
         group_wait: float,
-        send: Callable[[Notification], None],
         report: Callable[[bool | None], None],
     ) -> None:
-        self._name = name
+        self._receiver = receiver
+        self._name = receiver.settings.name
         self._history = history
         self._router = router
-        self._site = site
+        self._site = receiver.site
         self._group_wait = group_wait
-        self._send = send
+        self._clock = clock
         self._report = report
-        self._polled = monotonic()
+        self._polled = self._clock.monotonic()
 
     def run(self) -> NoReturn:
+        """Deliver until the history raises Interrupted, LogError or UnreadableChange."""
         history = self._history
-        history.wait_for_turn(on_standby=lambda: self._report(None))
+        history.wait_for_assignment(on_standby=lambda: self._report(None))
         start, progress = self._recall()
         # 1. Learn what the receiver was told before. A new one is owed what fired when it joined.
-        for change in history.read_to(start):
+        # An unreadable record before the offset is one that a later release sent, or an operator chose to pass.
+        for change in history.read_to(start, skip_unreadable=True):
             self._router.route(change)
         notices = list(self._notices(_still_firing(history.read_to(progress.joined))))
         # 2. Finish the batch that was under way, as it was cut then.
@@ -87,19 +100,19 @@ class Relay:
             history.commit(start, progress.model_dump_json())
             notices = self._gather(False)
 
-    def _recall(self) -> tuple[int, Progress]:
-        committed, end = self._history.committed(), self._history.end()
+    def _recall(self) -> _Resumption:
+        committed, end = self._history.committed(), self._history.end_offset()
         if committed is not None:
             try:
-                progress = Progress.model_validate_json(committed[1])
+                progress = Progress.model_validate_json(committed.note)
             except ValidationError:  # An operator has set the offset.
                 progress = Progress()
-            if max(committed[0], progress.joined, progress.end) <= end:
-                return committed[0], progress
+            if max(committed.offset, progress.joined, progress.end) <= end:
+                return _Resumption(committed.offset, progress)
             log.warning("%s: the history topic is shorter than it was; starting over with what fires", self._name)
         progress = Progress(joined=end)
         self._history.commit(0, progress.model_dump_json())
-        return 0, progress
+        return _Resumption(0, progress)
 
     def _notices(self, changes: Iterable[AlertChange]) -> Iterator[Notice]:
         for change in changes:
@@ -107,20 +120,23 @@ class Relay:
                 yield Notice.of(change, event, self._site)
 
     def _gather(self, begun: bool) -> list[Notice]:
-        """Waits for a first change unless the batch has `begun`, and then for quiet."""
-        changes = self._history.read()
+        """Collect a batch: wait for a first change unless it has `begun`, and then for quiet.
+
+        A record that cannot be read ends the batch, so that the changes before it still go out.
+        """
+        changes = [] if begun and self._history.is_blocked else self._history.read()
         while not changes and not begun:
             self._report(None)
             changes = self._history.read()
-        first = last = monotonic()
-        while len(changes) < _MOST_CHANGES:
-            now = monotonic()
+        first = last = self._clock.monotonic()
+        while len(changes) < _MOST_CHANGES and not self._history.is_blocked:
+            now = self._clock.monotonic()
             waited = now - last >= self._group_wait or now - first >= _MOST_WAITS * self._group_wait
             if waited and (self._history.at_end or now - last >= self._group_wait + _POLL_EVERY_SECONDS):
                 break
             if more := self._history.read():
                 changes += more
-                last = monotonic()
+                last = self._clock.monotonic()
         return list(self._notices(changes))
 
     def _deliver(self, notifications: list[Notification], start: int, progress: Progress) -> None:
@@ -128,14 +144,14 @@ class Relay:
         for index in range(through, len(notifications)):
             progress.sent, progress.digest = index, _digest(notifications[:index])
             self._history.commit(start, progress.model_dump_json())
-            self._insist(notifications[index])
+            self._send_until_taken(notifications[index])
 
-    def _insist(self, notification: Notification) -> None:
+    def _send_until_taken(self, notification: Notification) -> None:
         for failures in count(1):
-            if monotonic() - self._polled > _POLL_EVERY_SECONDS:
+            if self._clock.monotonic() - self._polled > _POLL_EVERY_SECONDS:
                 self._wait(0)
             try:
-                self._send(notification)
+                self._receiver.send(notification)
             except Undelivered as error:
                 self._report(False)
                 pause = back_off(failures, error)
@@ -147,4 +163,4 @@ class Relay:
 
     def _wait(self, seconds: float) -> None:
         self._history.wait(seconds)
-        self._polled = monotonic()
+        self._polled = self._clock.monotonic()

@@ -1,21 +1,21 @@
-"""Which changes a receiver hears of, and as what."""
+"""Decides which changes a receiver hears of, and as what."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from lineagewatch.alerts.model import Alert, AlertChange
-from lineagewatch.delivery.settings import Receiver
+from lineagewatch.delivery.settings import ReceiverSettings
 
 Event = Literal["fired", "escalated", "resumed", "updated", "acknowledged", "silenced", "moved", "resolved"]
 
 
-def _claims(receiver: Receiver, alert: Alert) -> bool:
+def _claims(receiver: ReceiverSettings, alert: Alert) -> bool:
     owner = (alert.owner or "").casefold()
     return bool(owner) and any(fnmatchcase(owner, pattern.casefold()) for pattern in receiver.owners)
 
 
-def _severe_enough(receiver: Receiver, alert: Alert) -> bool:
+def _severe_enough(receiver: ReceiverSettings, alert: Alert) -> bool:
     return receiver.severity == "warning" or alert.severity == "critical"
 
 
@@ -26,13 +26,13 @@ def _urgency(alert: Alert) -> int:
 class Router:
     """Follows the history for one receiver. Whoever heard that an alert fired also hears how it ended."""
 
-    def __init__(self, receiver: Receiver, receivers: Sequence[Receiver]) -> None:
+    def __init__(self, receiver: ReceiverSettings, receivers: Sequence[ReceiverSettings]) -> None:
         self._receiver = receiver
         self._receivers = receivers
         self._told: dict[str, Alert] = {}
 
     def route(self, change: AlertChange) -> Event | None:
-        """Call it with every change, in order. None means that the receiver is not told."""
+        """Return what the change means to the receiver, or None if it is not told. Pass every change, in order."""
         alert, before = change.alert, self._told.pop(change.fingerprint, None)
         if change.status == "resolved":
             return "resolved" if before else None

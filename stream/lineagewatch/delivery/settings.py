@@ -1,4 +1,4 @@
-"""Where alerts go. No message here repeats a URL, since a URL may be the secret."""
+"""Holds the settings that say where alerts go. No message here repeats a URL, since a URL may be the secret."""
 
 from base64 import b64decode
 from typing import Annotated, Literal, Self
@@ -25,7 +25,7 @@ def _http_url(text: str) -> str:
 
 
 def signing_key(secret: SecretStr) -> bytes:
-    """A secret is base64 after `whsec_`, as Standard Webhooks writes it, or else plain text."""
+    """Return a secret's bytes. It is base64 after `whsec_`, as Standard Webhooks writes it, or else plain text."""
     text = secret.get_secret_value()
     try:
         key = (
@@ -48,17 +48,18 @@ def _secret_url(url: SecretStr | None) -> SecretStr | None:
     return None if url is None else SecretStr(_http_url(url.get_secret_value()))
 
 
+ReceiverType = Literal["webhook", "slack"]
 OptionalUrl = Annotated[SecretStr | None, AfterValidator(_secret_url)]
 OptionalSecret = Annotated[SecretStr | None, AfterValidator(_usable_secret)]
 
 
-class Receiver(BaseModel):
-    """A webhook or a Slack channel, and which alerts it takes."""
+class ReceiverSettings(BaseModel):
+    """Names a webhook or a Slack channel, and says which alerts it takes."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Its progress is kept under this name.")
-    type: Literal["webhook", "slack"]
+    type: ReceiverType
     url: Annotated[SecretStr, AfterValidator(_secret_url)]
     secret: OptionalSecret = Field(None, description="Signs a webhook's requests.")
     owners: Texts = Field((), description="Globs. With none, it takes every owner's alerts.")
@@ -83,7 +84,9 @@ class DeliverySettings(BaseModel):
     webhook_url: OptionalUrl = Field(None, description="A webhook that takes every alert.")
     webhook_secret: OptionalSecret = Field(None, description="Signs the requests to `webhook_url`.")
     slack_url: OptionalUrl = Field(None, description="A Slack incoming webhook that takes every alert.")
-    receivers: list[Receiver] = Field([], description="Webhooks and Slack channels, routed by owner and severity.")
+    receivers: list[ReceiverSettings] = Field(
+        [], description="Webhooks and Slack channels, routed by owner and severity."
+    )
     group_wait: Duration = Field(
         5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."
     )
@@ -97,10 +100,12 @@ class DeliverySettings(BaseModel):
             raise ValueError(f"two receivers are named {repeated[0]!r}")
         return self
 
-    def all_receivers(self) -> list[Receiver]:
+    def all_receivers(self) -> list[ReceiverSettings]:
         simple = []
         if self.webhook_url:
-            simple.append(Receiver(name="webhook", type="webhook", url=self.webhook_url, secret=self.webhook_secret))
+            simple.append(
+                ReceiverSettings(name="webhook", type="webhook", url=self.webhook_url, secret=self.webhook_secret)
+            )
         if self.slack_url:
-            simple.append(Receiver(name="slack", type="slack", url=self.slack_url))
+            simple.append(ReceiverSettings(name="slack", type="slack", url=self.slack_url))
         return [*simple, *self.receivers]

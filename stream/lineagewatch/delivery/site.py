@@ -1,4 +1,4 @@
-"""Where notifications point."""
+"""Makes the links that notifications carry."""
 
 from dataclasses import dataclass
 

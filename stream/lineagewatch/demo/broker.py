@@ -20,7 +20,7 @@ def embedded_broker() -> Iterator[Connection]:
 
 
 def point_pipelines_at(connection: Connection, scratch: Path) -> None:
-    """For the rest of this process's life. No setting of the viewer's, and no event in their spool, has a say."""
+    """Make this process's pipelines publish to the broker, whatever the viewer's own settings and spool say."""
     for name in list(os.environ):
         if name.upper().startswith(("OPENLINEAGE", "LINEAGEWATCH_")):
             del os.environ[name]

@@ -18,7 +18,7 @@ _KEY_OF_PAGE = {"dataset": "name", "job": "name", "erasure": "id"}
 
 
 class Narrator:
-    """Files in `folder` go by their own names: the whole path would not fit a line."""
+    """Shows what the monitor says. Files in `folder` go by their own names, since a path would not fit a line."""
 
     def __init__(self, screen: Screen, watch: Watch, folder: Path) -> None:
         self._screen, self._watch = screen, watch

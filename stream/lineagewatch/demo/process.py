@@ -1,4 +1,4 @@
-"""The demo's `lineagewatch run`."""
+"""Starts and stops the demo's `lineagewatch run`."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ _SECONDS_TO_STOP = 10
 
 
 class MonitorProcess:
-    """Starts at once, on `port` or else on a free one. It must be stopped."""
+    """Starts the monitor at once, on `port` or else on a free one. It must be stopped."""
 
     def __init__(self, connection: Connection, policy: Path, log: Path, scratch: Path, port: int) -> None:
         self._connection, self._policy, self._log, self._scratch = connection, policy, log, scratch
@@ -46,7 +46,7 @@ class MonitorProcess:
             )
 
     def is_listening(self) -> bool:
-        """Until then, whatever answers at `url` is somebody else's."""
+        """Return whether the monitor has its port. Until then, whatever answers at `url` is somebody else's."""
         said = self._log.read_bytes()
         if b"cannot listen on" in said:  # Another program took the port after the probe.
             self.stop()

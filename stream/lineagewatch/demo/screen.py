@@ -27,10 +27,10 @@ class Screen:
         self._is_live = console.is_terminal and console.file.isatty()
 
     def pause(self, seconds: float) -> None:
-        """Time to read, from the last line on. A slow machine makes up for lost time with up to half of it."""
+        """Give the viewer time to read the last line. A slow machine cuts up to half of it, to catch up."""
         self._due += seconds
         seconds = min(seconds, max(seconds / 2, self._due - self._printed_at))
-        self._waiting.until(self._printed_at + seconds * self._is_live)
+        self._waiting.until(self._printed_at + (seconds if self._is_live else 0))
 
     def busy(self, doing: str) -> AbstractContextManager[object]:
         return self._console.status(Text(doing, "dim"), spinner="line") if self._is_live else nullcontext()
@@ -50,7 +50,7 @@ class Screen:
         self.lines(Text.assemble("  ", (self.bar, "cyan"), " ", line) for line in lines)
 
     def lines(self, lines: Iterable[ScreenLine]) -> None:
-        """As they are, so that a link or a command is never broken."""
+        """Print lines without wrapping them, so that a link or a command is never broken."""
         encoding = self._console.encoding
         for line in lines:
             text = Text.assemble(line)
@@ -59,7 +59,7 @@ class Screen:
         self._printed_at = monotonic()
 
     def labelled(self, label: str, words: str) -> list[Text]:
-        """For `quote`: wrapped, with the label hanging in front."""
+        """Wrap words for `quote`, with the label hanging in front."""
         lines = _wrapped(words, self._width - 14)
         return [Text.assemble((f"{'' if number else label:10}", "dim"), line) for number, line in enumerate(lines)]
 

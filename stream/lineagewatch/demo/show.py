@@ -41,7 +41,7 @@ def show(console: Console, parent: Path, port: int, once: bool) -> int:
             with screen.busy("Starting the broker and the monitor"):
                 watch.wait_listening()
                 watch.wait_ready()
-            taken = f" (port {port} is taken)" * bool(port and not process.url.endswith(f":{port}"))
+            taken = f" (port {port} is taken)" if port and not process.url.endswith(f":{port}") else ""
             screen.lines(["", Text.assemble("The monitor is up at ", link(watch.link()), taken)])
             story = Story(parts.enter_context(Bank(folder.resolve())), screen, watch, folder)
             story.tell()
@@ -59,7 +59,7 @@ def show(console: Console, parent: Path, port: int, once: bool) -> int:
 
 
 def _new_folder(parent: Path) -> Path:
-    """A folder for each run: so none overwrites anything, and two can be up at once."""
+    """Make a folder for this run, so that none overwrites anything, and two can be up at once."""
     try:
         parent.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
@@ -102,7 +102,7 @@ def _stay_up(screen: Screen, watch: Watch, story: Story) -> None:
 
 
 def _command() -> str:
-    """How the viewer can call us: after `make demo`, we are not on their PATH."""
+    """Return how the viewer can call us: after `make demo`, we are not on their PATH."""
     script = Path(sys.executable).with_name("lineagewatch")
     if not script.exists() or ((found := shutil.which("lineagewatch")) and os.path.samefile(found, script)):
         return "lineagewatch"

@@ -1,4 +1,4 @@
-"""Ctrl-C and its like. They take effect where the demo waits, so that no job or clean-up is cut in half."""
+"""Handles Ctrl-C and its like. They take effect where the demo waits, so that no job or clean-up is cut in half."""
 
 import os
 import select
@@ -25,7 +25,7 @@ class Waiting:
                 signal.signal(number, lambda number, _: self._signals.append(number))
 
     def until(self, moment: float) -> None:
-        """A moment of the monotonic clock."""
+        """Wait until a moment of the monotonic clock."""
         while not self._signals:
             if (left := moment - time.monotonic()) <= 0:
                 return
@@ -37,14 +37,14 @@ class Waiting:
 
 
 def has_keyboard() -> bool:
-    """A background job has none: reading would suspend it."""
+    """Return whether keys can be read. In a background job they cannot: reading would suspend it."""
     with suppress(OSError, ValueError, AttributeError):
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     return False
 
 
 def enter_was_pressed() -> bool:
-    """Since the last call, however often."""
+    """Return whether Enter was pressed since the last call, however often."""
     pressed = False
     while has_keyboard() and select.select([sys.stdin], [], [], 0)[0] and os.read(sys.stdin.fileno(), 4096):
         pressed = True

@@ -13,6 +13,7 @@ from confluent_kafka import TopicPartition
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.demo.process import MonitorProcess
 from lineagewatch.demo.stopping import Waiting
+from lineagewatch.kafka.adapters import open_log
 from lineagewatch.kafka.alert_log import read_changes
 from lineagewatch.kafka.clients import PATIENCE, new_consumer
 from lineagewatch.kafka.connection import Connection
@@ -25,14 +26,16 @@ _SECONDS_TO_WAIT = 90
 
 
 class Watch:
-    """Raises UserError if the monitor ends, or does not do what is waited for."""
+    """Asks the monitor and waits for it. Raises UserError if it ends, or does not do what is waited for."""
 
     def __init__(self, process: MonitorProcess, connection: Connection, waiting: Waiting) -> None:
         self._process, self._connection, self._waiting = process, connection, waiting
+        self._kafka = open_log(connection)
         self._http = httpx.Client(trust_env=False, timeout=_SECONDS_TO_WAIT, limits=httpx.Limits(keepalive_expiry=0))
 
     def link(self, path: str = "", **params: str) -> str:
-        return self._process.url + path + "?" * bool(params) + urlencode(params, safe=":/")
+        url = self._process.url + path
+        return f"{url}?{urlencode(params, safe=':/')}" if params else url
 
     def wait_listening(self) -> None:
         self._wait(self._process.is_listening, "start")
@@ -44,7 +47,7 @@ class Watch:
         return question.read_answer(self._get(*question.as_request()).json())
 
     def caught_up(self) -> Alerts:
-        """What fires, once the monitor has judged every event that was sent."""
+        """Return what fires, once the monitor has judged every event that was sent."""
         sent = self._events_sent()
 
         def judged() -> Alerts | None:
@@ -55,13 +58,14 @@ class Watch:
         return self._wait(judged, f"accept {sent} events")
 
     def published(self, subjects: Collection[str], status: str) -> list[AlertChange]:
-        """The last word of the alerts topic on each subject, once it has that status and nothing is on its way."""
+        """Return each subject's last published change, once it has that status and nothing is on its way."""
 
         def settled() -> list[AlertChange] | None:
             firing = {alert.subject: alert.news() for alert in self.caught_up().alerts}
-            said = {one.alert.subject: one for one in read_changes(self._connection, self._connection.alerts_topic)}
+            changes = read_changes(self._kafka, self._connection.alerts_topic)
+            said = {change.alert.subject: change for change in changes}
             last = [said[subject] for subject in subjects if subject in said and said[subject].status == status]
-            agreed = firing == {subject: one.alert.news() for subject, one in said.items() if one.status == "firing"}
+            agreed = firing == {name: change.alert.news() for name, change in said.items() if change.status == "firing"}
             return last if agreed and len(last) == len(subjects) else None
 
         return self._wait(settled, f"report {', '.join(subjects)} as {status}")
@@ -95,4 +99,5 @@ class Watch:
         topic = self._connection.lineage_topic
         with closing(new_consumer(self._connection, "demo")) as consumer:
             partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
-            return sum(consumer.get_watermark_offsets(TopicPartition(topic, one), PATIENCE)[1] for one in partitions)
+            marks = (consumer.get_watermark_offsets(TopicPartition(topic, number), PATIENCE) for number in partitions)
+            return sum(end for _, end in marks)

@@ -1,1 +1,1 @@
-"""Events to facts, on Faust, in a process of its own."""
+"""Turns events into facts, on Faust, in a process of its own."""

@@ -6,14 +6,13 @@ import pickle
 import signal
 import sys
 import threading
-import time
 from contextlib import suppress
 from typing import cast
 
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.ingest.faust_adapter.app import IngestApp
 from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
-from lineagewatch.ingest.orders import WORKING, Orders
+from lineagewatch.ingest.orders import WORKING, WorkerConfig
 
 _SECONDS_TO_LEAVE = 3
 
@@ -26,12 +25,11 @@ def _say(line: str) -> None:
 def _wait_for_dismissal(dismissed: threading.Event) -> None:
     os.read(sys.stdin.fileno(), 1)
     dismissed.set()
-    time.sleep(_SECONDS_TO_LEAVE)
-    os._exit(0)
+    threading.Timer(_SECONDS_TO_LEAVE, os._exit, [0]).start()  # In case Faust does not stop.
 
 
-async def _work(orders: Orders, dismissed: threading.Event) -> None:
-    app = IngestApp(orders.connection, orders.topic_id)
+async def _work(config: WorkerConfig, dismissed: threading.Event) -> None:
+    app = IngestApp(config.connection, config.topic_id, config.fetch_wait_ms)
     app.finalize()
     starting = asyncio.create_task(app.start())
     while not dismissed.is_set():
@@ -48,10 +46,10 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     dismissed = threading.Event()
     try:
-        orders: Orders = pickle.load(sys.stdin.buffer)
-        set_up_logs(orders.log_format, orders.log_level)
+        config: WorkerConfig = pickle.load(sys.stdin.buffer)
+        set_up_logs(config.log_format, config.log_level)
         threading.Thread(target=_wait_for_dismissal, args=[dismissed], daemon=True).start()
-        asyncio.new_event_loop().run_until_complete(_work(orders, dismissed))
+        asyncio.new_event_loop().run_until_complete(_work(config, dismissed))
     except BaseException as error:
         _say(f"it failed with {error!r}")
         os._exit(1)

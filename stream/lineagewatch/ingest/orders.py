@@ -1,4 +1,4 @@
-"""What the service and its ingest process tell each other."""
+"""Defines what the service and its ingest process tell each other."""
 
 from dataclasses import dataclass
 
@@ -11,10 +11,11 @@ REFUSED = "Kafka does not take records"
 
 
 @dataclass(frozen=True)
-class Orders:
-    """Pickled onto the worker's standard input, which keeps secrets out of its arguments."""
+class WorkerConfig:
+    """Tells the worker what to do. It is pickled onto standard input, which keeps secrets out of the arguments."""
 
     connection: Connection
     topic_id: str
     log_format: str
     log_level: str
+    fetch_wait_ms: int | None  # None keeps Faust's default

@@ -1,8 +1,9 @@
-"""The events of one fetch to their facts and rejects."""
+"""Turns the events of one fetch into facts and rejects."""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
 
@@ -15,11 +16,16 @@ from lineagewatch.kafka.rejects import RETRY_HEADER, Reject
 log = logging.getLogger(__name__)
 
 
+class RejectedEvent(NamedTuple):
+    reject: Reject
+    raw: bytes  # the whole event
+
+
 @dataclass
 class Translation:
     oldest: int | None  # the first event's Kafka timestamp, in milliseconds; never in the future
     facts: list[Fact] = field(default_factory=list)
-    rejects: list[tuple[Reject, bytes]] = field(default_factory=list)  # with the whole event
+    rejects: list[RejectedEvent] = field(default_factory=list)
     retried: list[str] = field(default_factory=list)
 
 
@@ -68,4 +74,4 @@ def _reject(made: Translation, event: ConsumerRecord, rejected: Rejected, now: i
         encoding="utf-8",
         event="",
     )
-    made.rejects.append((reject, raw))
+    made.rejects.append(RejectedEvent(reject, raw))

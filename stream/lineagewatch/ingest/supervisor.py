@@ -12,11 +12,11 @@ import subprocess
 import sys
 from contextlib import suppress
 from threading import Event
-from time import monotonic
 from typing import IO, Protocol, cast
 
+from lineagewatch.common.clock import Clock
 from lineagewatch.common.threads import Heartbeat
-from lineagewatch.ingest.orders import REFUSED, WORKING, Orders
+from lineagewatch.ingest.orders import REFUSED, WORKING, WorkerConfig
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.offsets import OffsetPoller
 
@@ -38,11 +38,22 @@ class IngestSettings(Protocol):
 
 
 class Supervisor:
-    def __init__(self, settings: IngestSettings, poller: OffsetPoller, stopping: Event) -> None:
+    """Starts the ingest worker, and replaces it when it ends or gets stuck. `run` has a thread to itself."""
+
+    def __init__(
+        self,
+        settings: IngestSettings,
+        poller: OffsetPoller,
+        clock: Clock,
+        stopping: Event,
+        fetch_wait_ms: int | None = None,
+    ) -> None:
+        self._clock = clock
+        self._fetch_wait_ms = fetch_wait_ms
         self._settings = settings
         self._poller = poller
         self._stopping = stopping
-        self.heartbeat = Heartbeat("ingest")
+        self.heartbeat = Heartbeat("ingest", clock)
         #: Why it is not working just now.
         self.waiting_for: str | None = "ingest is starting"
         self.has_worked = False
@@ -55,29 +66,31 @@ class Supervisor:
         while not self._stopping.is_set():
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
                 try:
-                    # It loads Faust meanwhile.
-                    while self._poller.trouble and not self._stopping.wait(0.02):
-                        pass
-                    if self._stopping.is_set() or not (offsets := self._poller.latest):
+                    if not (offsets := self._poller.current()):  # The worker loads Faust meanwhile.
                         worker.kill()
                         return
-                    orders = Orders(connection, offsets.lineage_id, settings.log_format, settings.log_level)
-                    self._follow(worker, orders, probation=min(10, settings.stuck_after / 4) * failed)
+                    config = WorkerConfig(
+                        connection, offsets.lineage_id, settings.log_format, settings.log_level, self._fetch_wait_ms
+                    )
+                    self._follow(worker, config, probation=min(10, settings.stuck_after / 4) if failed else 0)
                 finally:
                     _dismiss(worker)
             failed = True
-            self._stopping.wait(0.5)
+            self._clock.wait(self._stopping, 0.5)
 
-    def _follow(self, worker: subprocess.Popen[bytes], orders: Orders, probation: float) -> None:
-        """Until it ends or should. A worker that keeps failing within its probation counts as stuck."""
+    def _follow(self, worker: subprocess.Popen[bytes], config: WorkerConfig, probation: float) -> None:
+        """Read what the worker says, until it ends or should be replaced.
+
+        A worker that keeps failing within its probation counts as stuck.
+        """
         with suppress(BrokenPipeError):
-            cast(IO[bytes], worker.stdin).write(pickle.dumps(orders))
+            cast(IO[bytes], worker.stdin).write(pickle.dumps(config))
         log.info("started ingest", extra={"pid": worker.pid})
-        output, trusted_from = cast(IO[bytes], worker.stdout), monotonic() + probation
+        output, trusted_from = cast(IO[bytes], worker.stdout), self._clock.monotonic() + probation
         said, worked_at = WORKING, 0.0
         while not self._stopping.is_set():
-            if (offsets := self._poller.latest) and offsets.lineage_id != orders.topic_id:
-                log.warning("the lineage topic was recreated", extra={"topic": orders.connection.lineage_topic})
+            if (offsets := self._poller.latest) and offsets.lineage_id != config.topic_id:
+                log.warning("the lineage topic was recreated", extra={"topic": config.connection.lineage_topic})
                 worker.kill()
                 return
             if not select.select([output], [], [], 0.1)[0]:
@@ -92,13 +105,13 @@ class Supervisor:
             said = lines[-1]
             self.waiting_for = None if said == WORKING else f"ingest: {said}"
             self.has_worked |= said == WORKING
-            if said == WORKING and monotonic() > trusted_from:
+            if said == WORKING and self._clock.monotonic() > trusted_from:
                 self.heartbeat.beat()
-            elif said != WORKING and (monotonic() > trusted_from or not self.heartbeat.blocked_reason):
+            elif said != WORKING and (self._clock.monotonic() > trusted_from or not self.heartbeat.blocked_reason):
                 self.heartbeat.blocked_reason = said
             if said == WORKING or said.startswith(REFUSED) or not worked_at:
-                worked_at = monotonic()
-            elif monotonic() - max(worked_at, self._poller.excused_until()) > _SECONDS_TO_REJOIN:
+                worked_at = self._clock.monotonic()
+            elif self._clock.monotonic() - max(worked_at, self._poller.excused_until()) > _SECONDS_TO_REJOIN:
                 log.warning(f"ingest is starting again: {said}")  # Faust can stay alive and never rejoin.
                 return
 

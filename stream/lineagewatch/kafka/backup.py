@@ -1,4 +1,4 @@
-"""The topics that nothing else can rebuild, to a file and back. The file is gzipped JSON, one record a line."""
+"""Copies the topics that nothing else can rebuild to a file, and back. It is gzipped JSON, one record a line."""
 
 import gzip
 import os
@@ -11,6 +11,7 @@ from typing import Literal, get_args
 import msgspec
 from confluent_kafka import KafkaError, Message
 
+from lineagewatch.alerts.codec import sequence_of
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.clients import new_producer, read_topic, words
@@ -30,12 +31,11 @@ class _Line(msgspec.Struct):
     headers: list[tuple[str, bytes | None]]
 
 
-class _Sequenced(msgspec.Struct):
-    sequence: int
-
-
 def back_up(connection: Connection, file: Path) -> Counter[str]:
-    """Return the records by topic. Monitors may run meanwhile. The file is replaced only by a whole backup."""
+    """Write a backup, and return how many records of each topic it holds.
+
+    Monitors may run meanwhile. The file is replaced only by a whole backup.
+    """
     with topics.reach(connection) as cluster:
         if not cluster.describe([connection.facts_topic]):
             raise UserError(f"the topic {connection.facts_topic} does not exist: check --topic-prefix")
@@ -61,11 +61,12 @@ def back_up(connection: Connection, file: Path) -> Counter[str]:
 
 def _line(role: Role, message: Message) -> _Line:
     headers = msgspec.convert(message.headers() or [], list[tuple[str, bytes | None]])
-    return _Line(role, message.timestamp()[1], message.key(), message.value(), headers)
+    _, timestamp = message.timestamp()
+    return _Line(topic=role, timestamp=timestamp, key=message.key(), value=message.value(), headers=headers)
 
 
 def restore(connection: Connection, file: Path) -> Counter[str]:
-    """Into topics that are missing or empty. Ingest then reads the lineage topic anew, for what came after."""
+    """Restore a backup into missing or empty topics. Ingest then reads the lineage topic anew, for what came after."""
     counts = Counter[str](line.topic for line in _lines(file))  # Nothing is written unless the file is whole.
     wanted = topics.manifest(connection)
     with topics.reach(connection) as cluster:
@@ -105,17 +106,10 @@ def _with_later_alerts(lines: Iterator[_Line]) -> Iterator[_Line]:
     said: dict[bytes | None, int] = {}
     for line in lines:
         yield line
-        if line.topic != "facts" and (sequence := _sequence(line.value)) > said.get(line.key, 0):
+        if line.topic != "facts" and (sequence := sequence_of(line.value)) > said.get(line.key, 0):
             said[line.key] = sequence
             if line.topic == "history":
                 yield msgspec.structs.replace(line, topic="alerts")
-
-
-def _sequence(value: bytes | None) -> int:
-    try:
-        return msgspec.json.decode(value or b"", type=_Sequenced).sequence
-    except msgspec.DecodeError:
-        return 0
 
 
 def _lines(file: Path) -> Iterator[_Line]:

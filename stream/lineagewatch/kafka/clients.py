@@ -1,4 +1,4 @@
-"""confluent-kafka clients, set up alike."""
+"""Makes confluent-kafka clients with the same settings everywhere, and reads and writes with them."""
 
 import logging
 from collections.abc import Iterator
@@ -20,14 +20,12 @@ library_log.addHandler(logging.NullHandler())
 
 
 def new_consumer(connection: Connection, group: str, **config: Any) -> Consumer:
-    """In the group PREFIX.`group`. It sees no aborted records, and commits nothing unless told to."""
+    """Make a consumer in the group PREFIX.`group`. It sees no aborted records, and commits nothing unless told to."""
     defaults = {
         "group.id": connection.group(group),
         "enable.auto.commit": False,
         "isolation.level": "read_committed",
         "auto.offset.reset": "earliest",
-        # The mock cluster answers a fetch only once this has passed.
-        "fetch.wait.max.ms": 20 if connection.embedded_broker else 500,
         "fetch.queue.backoff.ms": 10,
         "queued.max.messages.kbytes": 16 * 1024,
         "logger": library_log,
@@ -49,6 +47,7 @@ def new_producer(connection: Connection, **config: Any) -> Producer:
 
 
 def words(error: BaseException | KafkaError) -> str:
+    """Return an error's message, without the codes that confluent-kafka wraps it in."""
     cause = error.args[0] if isinstance(error, KafkaException) and error.args else error
     return cause.str() if isinstance(cause, KafkaError) else str(cause) or type(cause).__name__
 
@@ -70,9 +69,9 @@ def append(producer: Producer, topic: str, value: bytes | None, **fields: Any) -
     return offset or 0
 
 
-def read_topic(connection: Connection, topic: str) -> Iterator[Message]:
-    """Every committed record, from the start to the present end of each partition. Raises Unavailable."""
-    with closing(new_consumer(connection, "reader", **{"enable.partition.eof": True})) as consumer:
+def read_topic(connection: Connection, topic: str, **config: Any) -> Iterator[Message]:
+    """Yield every committed record, from the start to the present end of each partition. Raises Unavailable."""
+    with closing(new_consumer(connection, "reader", **{"enable.partition.eof": True}, **config)) as consumer:
         try:
             found = consumer.list_topics(topic, PATIENCE).topics[topic]
             if found.error:

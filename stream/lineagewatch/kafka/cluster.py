@@ -1,8 +1,8 @@
-"""Questions to the cluster about its topics."""
+"""Asks the cluster about its topics, and creates them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
@@ -11,11 +11,19 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.clients import PATIENCE, library_log, words
 from lineagewatch.kafka.connection import Connection
 
-PartitionKey = tuple[str, int]
-
 _REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 # By their words: the code for authentication is also given when a broker goes away in the middle of it.
 _LOGIN_REFUSED = ("Authentication failed", "Unsupported SASL mechanism", "certificate verify failed")
+
+
+class PartitionKey(NamedTuple):
+    topic: str
+    partition: int
+
+
+class Replication(NamedTuple):
+    copies: int
+    brokers: int
 
 
 @dataclass(frozen=True)
@@ -25,36 +33,36 @@ class Topic:
 
 
 class Cluster:
-    """Raises KafkaException for what may pass by itself, and UserError for what somebody must mend."""
+    """Wraps Kafka's admin client.
 
-    def __init__(self, connection: Connection, patience: float = PATIENCE) -> None:
+    It raises KafkaException for what may pass by itself, and UserError for what somebody must mend.
+    """
+
+    def __init__(self, connection: Connection, patience: float = PATIENCE, **overrides: Any) -> None:
         connection.ssl_context()  # Its errors are clearer than librdkafka's.
         self.connection = connection
         self._patience = patience
         self._errors: list[KafkaError] = []
         config: dict[str, Any] = {**connection.client_config(), "logger": library_log, "error_cb": self._errors.append}
-        self._admin = AdminClient(config)
+        self._admin = AdminClient({**config, **overrides})
 
     def identify(self) -> str:
-        """The cluster's id."""
+        """Return the cluster's id."""
         try:
             return self._admin.list_topics(self.connection.lineage_topic, self._patience).cluster_id or ""
         except KafkaException as error:
             self._admin.poll(0)
-            told = [one for one in self._errors if one.code() != KafkaError._ALL_BROKERS_DOWN]
+            told = [cause for cause in self._errors if cause.code() != KafkaError._ALL_BROKERS_DOWN]
             self._errors.clear()
-            for one in told:
-                if any(phrase in one.str() for phrase in _LOGIN_REFUSED):
-                    raise UserError(f"cannot log in to Kafka: {one.str()}") from None
+            for cause in told:
+                if any(phrase in cause.str() for phrase in _LOGIN_REFUSED):
+                    raise UserError(f"cannot log in to Kafka: {cause.str()}") from None
             raise (KafkaException(told[-1]) if told else error) from None
 
     def describe(self, names: Iterable[str]) -> dict[str, Topic]:
-        """Those of the topics that exist."""
+        """Describe those of the topics that exist."""
         self._admin.poll(0)
         del self._errors[:-10]
-        if self.connection.embedded_broker:  # Asking makes them.
-            listed = {name: self._admin.list_topics(name, self._patience).topics[name] for name in names}
-            return {name: Topic("embedded", len(topic.partitions)) for name, topic in listed.items()}
         found = {}
         asked = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=self._patience)
         for name, answer in asked.items():
@@ -68,18 +76,18 @@ class Cluster:
                     raise
         return found
 
-    def copies(self, name: str) -> tuple[int, int]:
-        """How many brokers keep the topic's first partition, and how many there are."""
+    def replication(self, name: str) -> Replication:
+        """Return how many brokers keep the topic's first partition, and how many there are."""
         listed = self._admin.list_topics(name, self._patience)
         if error := listed.topics[name].error:
             raise KafkaException(error)
-        return len(listed.topics[name].partitions[0].replicas), len(listed.brokers)
+        return Replication(copies=len(listed.topics[name].partitions[0].replicas), brokers=len(listed.brokers))
 
     def starts(self, places: Iterable[PartitionKey]) -> dict[PartitionKey, int]:
         return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, places: Iterable[PartitionKey]) -> dict[PartitionKey, int]:
-        """The offsets up to which every transaction has been decided."""
+        """Return the offsets up to which every transaction has been decided."""
         return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def _offsets(self, places: Iterable[PartitionKey], which: Any) -> dict[PartitionKey, int]:
@@ -88,10 +96,10 @@ class Cluster:
             isolation_level=IsolationLevel.READ_COMMITTED,
             request_timeout=self._patience,
         )
-        return {(place.topic, place.partition): answer.result().offset for place, answer in asked.items()}
+        return {PartitionKey(place.topic, place.partition): answer.result().offset for place, answer in asked.items()}
 
     def config(self, name: str) -> dict[str, str] | None:
-        """None where this user may not see it."""
+        """Return a topic's settings, or None if this user may not see them."""
         resource = ConfigResource(ResourceType.TOPIC, name)
         try:
             entries = self._admin.describe_configs([resource], request_timeout=self._patience)[resource].result()

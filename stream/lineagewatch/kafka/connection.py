@@ -1,4 +1,4 @@
-"""Which cluster, which topics and which credentials: one set of settings for both Kafka libraries."""
+"""Holds the settings that name the cluster, the topics and the credentials, for both Kafka libraries."""
 
 import re
 import ssl
@@ -39,7 +39,7 @@ class Connection(BaseModel):
     tls_key: FilePath | None = None
     tls_key_password: SecretStr | None = None
 
-    #: The demo's: the broker is librdkafka's mock cluster, and this is the only process on it.
+    #: Set by the demo. Only `adapters.open_log` reads it.
     embedded_broker: bool = False
 
     @model_validator(mode="after")
@@ -69,7 +69,7 @@ class Connection(BaseModel):
         return f"{self.topic_prefix}.rejected"
 
     def group(self, name: str) -> str:
-        """A consumer group or transactional id. One prefixed ACL covers them all."""
+        """Return the full name of a consumer group or transactional id. One prefixed ACL covers them all."""
         return f"{self.topic_prefix}.{name}"
 
     @property
@@ -77,7 +77,7 @@ class Connection(BaseModel):
         return self.tls or bool(self.tls_ca or self.tls_certificate)
 
     def client_config(self) -> dict[str, Any]:
-        """For any confluent-kafka client. It holds the secrets, so never log it."""
+        """Return the settings for any confluent-kafka client. They hold the secrets, so never log them."""
         transport = "SSL" if self.uses_tls else "PLAINTEXT"
         optional = {
             "sasl.mechanism": self.sasl_mechanism,
@@ -93,7 +93,7 @@ class Connection(BaseModel):
             "client.id": "lineagewatch",
             "security.protocol": f"SASL_{transport}" if self.sasl_mechanism else transport,
             # A topic made by the broker's defaults would expire the facts.
-            "allow.auto.create.topics": self.embedded_broker,
+            "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 2000,
             # A broker whose host has died closes no connection. By default a client would wait a minute for it.
             "socket.timeout.ms": 8000,
@@ -105,7 +105,7 @@ class Connection(BaseModel):
         }
 
     def ssl_context(self) -> ssl.SSLContext | None:
-        """For aiokafka. Raises UserError if the files cannot be used."""
+        """Return the TLS context for aiokafka. Raises UserError if the files cannot be used."""
         if not self.uses_tls:
             return None
         try:

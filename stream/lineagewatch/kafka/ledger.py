@@ -1,4 +1,4 @@
-"""Which events the facts log accounts for.
+"""Keeps track of which events the facts log accounts for.
 
 Ingest says in a header which offsets of the lineage topic each record stands for. Whoever reads the log
 can thus tell how far it reaches and where it has holes, with no trust in a consumer group's offsets.
@@ -62,7 +62,7 @@ class Ledger(Struct):
             reached[span.partition] = max(span.end, known or 0)
 
     def lag(self, topic_id: str, partitions: dict[int, range]) -> int:
-        """How many of those offsets are not accounted for."""
+        """Return how many of those offsets are not accounted for."""
         reached = self.reached.get(topic_id, {})
         # Until ingest has spoken of a topic that replaces another, the gap is not on record.
         unannounced = bool(self.reached) and topic_id not in self.reached

@@ -13,7 +13,7 @@ from lineagewatch.kafka.rejects import Reject
 
 
 def open_rejects(connection: Connection) -> list[Reject]:
-    """Those that nobody has sent again, each once, oldest first."""
+    """Return the rejected events that nobody has sent again, each once, oldest first."""
     topic = connection.rejected_topic
     with topics.reach(connection) as cluster:
         if not cluster.describe([topic]):
@@ -32,7 +32,7 @@ def open_rejects(connection: Connection) -> list[Reject]:
 
 
 def whole_event(connection: Connection, reject: Reject) -> bytes | None:
-    """None if the record is cut and the lineage topic no longer has the event."""
+    """Return the event as it was sent, or None if the record is cut and the lineage topic no longer has it."""
     if not reject.cut:
         return reject.raw()
     with closing(new_consumer(connection, "reader", **{"auto.offset.reset": "error"})) as consumer:

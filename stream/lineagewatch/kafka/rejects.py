@@ -32,7 +32,7 @@ class Reject(BaseModel):
         return self.event.encode() if self.encoding == "utf-8" else b64decode(self.event)
 
     def holding(self, raw: bytes, limit: int) -> bytes:
-        """This record with as much of the event as fits into `limit` bytes."""
+        """Encode this record with as much of the event as fits into `limit` bytes."""
         kept = raw[:limit]
         while True:
             cut = len(kept) < len(raw)

@@ -14,7 +14,7 @@ from lineagewatch.kafka.rejects import REJECTS_VERSION, Reject
 
 
 def schemas() -> dict[str, str]:
-    """The text of each, by file name."""
+    """Return the text of each schema, by file name."""
     made: dict[str, tuple[int, dict[str, Any]]] = {
         "facts": (FACTS_VERSION, msgspec.json.schema(Record)),
         "alerts": (ALERTS_VERSION, AlertChange.model_json_schema(mode="serialization")),

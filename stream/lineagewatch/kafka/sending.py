@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -16,8 +17,13 @@ from lineagewatch.kafka.connection import Connection
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
+class CheckedEvent(NamedTuple):
+    event: RawEvent
+    problem: Rejected | None
+
+
 def problem_with(raw: bytes) -> Rejected | None:
-    """Why ingest would reject the event."""
+    """Return why ingest would reject the event, or None if it would not."""
     try:
         decode(raw, wall_clock())
     except Rejected as rejected:
@@ -25,23 +31,27 @@ def problem_with(raw: bytes) -> Rejected | None:
     return None
 
 
-def events_to_send(path: Path, progress: Callable[[int], None]) -> Iterator[tuple[RawEvent, Rejected | None]]:
-    """Nothing is yielded before a usable event: a wrong file must not leave a hole in the evidence for each line."""
-    held: list[tuple[RawEvent, Rejected | None]] = []
+def events_to_send(path: Path, progress: Callable[[int], None]) -> Iterator[CheckedEvent]:
+    """Yield a file's events, each with its problem if it has one.
+
+    Nothing is yielded before a usable event: a wrong file must not leave a hole in the evidence for each line.
+    """
+    held: list[CheckedEvent] = []
     usable = False
     for event in read_events(path, progress):
-        held.append((event, problem := problem_with(event.raw)))
+        problem = problem_with(event.raw)
+        held.append(CheckedEvent(event, problem))
         if usable := usable or problem is None:
             yield from held
             held.clear()
     if not usable:
-        first = f" (line {held[0][0].line}: {held[0][1]})" if held else ""
+        first = f" (line {held[0].event.line}: {held[0].problem})" if held else ""
         where = "standard input" if path == STANDARD_INPUT else path
         raise UserError(f"{where} holds no usable OpenLineage event{first}, so none of it was sent")
 
 
 class EventSender:
-    """It creates the lineage topic if need be. Call `flush` before reading `sent` and `failures`."""
+    """Sends events to the lineage topic, creating it if need be. `sent` and `failures` hold after `flush`."""
 
     def __init__(self, connection: Connection) -> None:
         with topics.reach(connection) as cluster:
@@ -56,7 +66,7 @@ class EventSender:
         self.failures: list[str] = []
 
     def send(self, raw: bytes, place: str, headers: dict[str, str | bytes | None] | None = None) -> bool:
-        """`place` names the event if it fails. Return False once Kafka fails in a way that more would too."""
+        """Queue an event, and return False once sending more is pointless. `place` names the event if it fails."""
         size = len(raw)
 
         def delivered(error: KafkaError | None, _: object = None) -> None:
@@ -85,6 +95,8 @@ class EventSender:
 
     def raise_failures(self) -> None:
         if self.failures:
-            lines = self.failures[:10] + [f"and {len(self.failures) - 10:,} more"] * (len(self.failures) > 10)
+            lines = self.failures[:10]
+            if len(self.failures) > 10:
+                lines.append(f"and {len(self.failures) - 10:,} more")
             stopped = ", and sending stopped there. It is safe to send all again" if self._broken else ""
             raise UserError("\n".join([f"Kafka did not take {len(self.failures):,} of the events{stopped}:", *lines]))

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.clients import PATIENCE, words
-from lineagewatch.kafka.cluster import Cluster
+from lineagewatch.kafka.cluster import Cluster, PartitionKey
 from lineagewatch.kafka.connection import Connection
 
 _KEPT_FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -25,7 +25,7 @@ class TopicSpec:
 
 
 def manifest(connection: Connection) -> dict[str, TopicSpec]:
-    """By role: lineage, facts, alerts, history, rejected."""
+    """Return the topics by role: lineage, facts, alerts, history, rejected."""
     topics = yaml.safe_load((files("lineagewatch_topics") / "manifest.yaml").read_text())["topics"]
     return {
         role: TopicSpec(
@@ -39,7 +39,7 @@ def manifest(connection: Connection) -> dict[str, TopicSpec]:
 
 @contextmanager
 def reach(connection: Connection) -> Iterator[Cluster]:
-    """For a command, which does not wait for a cluster that is away."""
+    """Connect to the cluster for a command, which fails rather than wait for a cluster that is away."""
     try:
         cluster = Cluster(connection, patience=5)
         cluster.identify()
@@ -49,7 +49,7 @@ def reach(connection: Connection) -> Iterator[Cluster]:
 
 
 def create_missing(cluster: Cluster, wanted: list[TopicSpec]) -> list[str]:
-    """Return the names of those that were missing."""
+    """Create the topics that are missing, wait until the cluster lists them, and return their names."""
     existing = cluster.describe(topic.name for topic in wanted)
     missing = [topic for topic in wanted if topic.name not in existing]
     for topic in missing:
@@ -63,13 +63,12 @@ def create_missing(cluster: Cluster, wanted: list[TopicSpec]) -> list[str]:
 def inspect(cluster: Cluster, publishes: bool = True) -> list[str]:
     """Return warnings about the topics as they are. Raises UserError where the facts would be lost."""
     connection = cluster.connection
-    if connection.embedded_broker:
-        return []
     warnings = _facts_partitions(cluster)
     facts = connection.facts_topic
-    if start := cluster.starts([(facts, 0)])[facts, 0]:
+    [start] = cluster.starts([PartitionKey(facts, 0)]).values()
+    if start:
         warnings.append(f"{facts} has lost its records before offset {start}: a rebuilt replica will have a gap")
-    copies, brokers = cluster.copies(facts)
+    copies, brokers = cluster.replication(facts)
     if copies == 1 < brokers:
         warnings.append(
             f"{facts} is kept on only one of {brokers} brokers, and the history would go with its disk: "
@@ -115,7 +114,8 @@ def _facts_partitions(cluster: Cluster) -> list[str]:
     topic = cluster.describe([name]).get(name)
     if not topic or topic.partitions == 1:
         return []
-    first, *others = (end for _, end in sorted(cluster.ends((name, one) for one in range(topic.partitions)).items()))
+    ends = cluster.ends(PartitionKey(name, number) for number in range(topic.partitions))
+    first, *others = (ends[key] for key in sorted(ends))
     problem = f"{name} has {topic.partitions} partitions, and the facts must be one ordered log"
     if any(others):
         raise UserError(

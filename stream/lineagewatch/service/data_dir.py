@@ -1,4 +1,4 @@
-"""A monitor's data directory: the store, and scratch space for copies of it."""
+"""Manages a monitor's data directory: the store, and scratch space for copies of it."""
 
 import fcntl
 import logging
@@ -9,7 +9,7 @@ import msgspec
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.ledger import Ledger
-from lineagewatch.kafka.offsets import TopicOffsets
+from lineagewatch.kafka.port import TopicOffsets
 from lineagewatch.state.database import CorruptStore
 from lineagewatch.state.store import Store
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class DataDir:
-    """Held by one process at a time."""
+    """Locks the directory for this process, and opens the store in it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class DataDir:
         return Store(self._store)
 
     def discard(self, damage: CorruptStore) -> None:
-        """The store must be closed."""
+        """Delete a damaged store, which must be closed."""
         log.error("rebuilding the store from the facts topic", extra={"error": str(damage)})
         doomed = self.scratch / "damaged"
         self._store.rename(doomed)  # At once, so that a crash leaves no half of a store.
@@ -73,5 +73,8 @@ def stored_ledger(store: Store) -> Ledger:
 
 
 def store_ledger(store: Store, ledger: Ledger, offset: int) -> None:
-    """Call it before the fold to `offset`. Whether or not that fold happens, the store's offset has its ledger."""
+    """Store the ledger as of `offset`, before the fold to it.
+
+    The one before is kept too, so the store's offset has its ledger whether or not that fold happens.
+    """
     store.set_meta("ledgers", {store.offset: (store.meta("ledgers") or {}).get(store.offset, {}), offset: ledger})

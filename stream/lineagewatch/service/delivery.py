@@ -8,37 +8,40 @@ from threading import Event, Thread
 from time import monotonic
 
 import httpx
-from confluent_kafka import KafkaException
 
+from lineagewatch.alerts.codec import UnreadableChange
+from lineagewatch.common.clock import Clock
 from lineagewatch.common.times import SECOND
-from lineagewatch.delivery.history import CONSUMER_CONFIG, History, Interrupted
+from lineagewatch.delivery.alertmanager.api import AlertmanagerApi
+from lineagewatch.delivery.alertmanager.mirror import Mirror, feed
+from lineagewatch.delivery.history import HistoryReader, Interrupted
 from lineagewatch.delivery.http import new_client
-from lineagewatch.delivery.receivers.alertmanager import Mirror, feed
-from lineagewatch.delivery.receivers.alertmanager_api import AlertmanagerApi
-from lineagewatch.delivery.receivers.slack import send_slack
-from lineagewatch.delivery.receivers.webhook import send_webhook
+from lineagewatch.delivery.receivers.registry import RECEIVER_TYPES
 from lineagewatch.delivery.relay import Relay
 from lineagewatch.delivery.routing import Router
-from lineagewatch.delivery.settings import Receiver, signing_key
+from lineagewatch.delivery.settings import ReceiverSettings
 from lineagewatch.delivery.site import Site
-from lineagewatch.kafka.clients import new_consumer, words
+from lineagewatch.kafka.clients import words
+from lineagewatch.kafka.port import Log, LogError
 from lineagewatch.queries.monitor import Monitor
 from lineagewatch.service.metrics import Metrics
 from lineagewatch.service.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Work = Callable[[str, History, httpx.Client], None]
+Work = Callable[[str, HistoryReader, httpx.Client], None]
 
 _STOP_SECONDS = 1.5
 _RESTART_SECONDS = 3
 
 
 class Delivery:
-    """Start it in a process with the monitor role, once the topics exist."""
+    """Delivers the published alerts. Start it in a process with the monitor role, once the topics exist."""
 
-    def __init__(self, settings: Settings, monitor: Monitor, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, kafka: Log, clock: Clock, monitor: Monitor, metrics: Metrics) -> None:
         self._settings = settings
+        self._kafka = kafka
+        self._clock = clock
         self._monitor = monitor
         self._metrics = metrics
         self._site = Site(settings.topic_prefix, settings.base_url)
@@ -57,7 +60,7 @@ class Delivery:
             thread.start()
 
     def stop(self) -> None:
-        """A request still under way is left behind. It was not committed, so it is sent again."""
+        """Stop every thread. A request still under way is left behind: it was not committed, so it is sent again."""
         self._stopping.set()
         deadline = monotonic() + _STOP_SECONDS
         for thread in self._threads:
@@ -71,28 +74,33 @@ class Delivery:
     def _keep_running(self, name: str, group: str, work: Work) -> None:
         while not self._stopping.is_set():
             try:
-                with closing(new_consumer(self._settings, group, **CONSUMER_CONFIG)) as consumer, new_client() as http:
-                    work(name, History(consumer, self._settings.history_topic, self._stopping), http)
+                history = HistoryReader(self._kafka, group, self._clock, self._stopping)
+                with closing(history), new_client() as client:
+                    work(name, history, client)
             except Interrupted:
                 self._metrics.observe_delivery(name, None)
+            except UnreadableChange as error:
+                # Trying again cannot help. It has left its group, so a replica of a later release can take over.
+                log.error("%s: delivery has stopped: %s", name, error)
+                self._metrics.observe_delivery(name, False)
+                return
             except Exception as error:
-                unforeseen = not isinstance(error, KafkaException)
+                unforeseen = not isinstance(error, LogError)
                 log.warning("%s: delivery starts over: %s", name, words(error), exc_info=unforeseen)
                 self._metrics.observe_delivery(name, False)
-                self._stopping.wait(_RESTART_SECONDS)
+                self._clock.wait(self._stopping, _RESTART_SECONDS)
 
-    def _relay(self, receiver: Receiver, name: str, history: History, http: httpx.Client) -> None:
-        url = receiver.url.get_secret_value()
-        send = (
-            partial(send_webhook, http, url, signing_key(receiver.secret), self._site)
-            if receiver.secret
-            else partial(send_slack, http, url, self._site)
-        )
-        router = Router(receiver, self._settings.all_receivers())
-        report = partial(self._metrics.observe_delivery, name)
-        Relay(name, history, router, self._site, self._settings.group_wait / SECOND, send, report).run()
+    def _relay(self, settings: ReceiverSettings, name: str, history: HistoryReader, client: httpx.Client) -> None:
+        Relay(
+            receiver=RECEIVER_TYPES[settings.type](settings, client, self._site),
+            history=history,
+            router=Router(settings, self._settings.all_receivers()),
+            clock=self._clock,
+            group_wait=self._settings.group_wait / SECOND,
+            report=partial(self._metrics.observe_delivery, name),
+        ).run()
 
-    def _feed(self, url: str, name: str, history: History, http: httpx.Client) -> None:
-        mirror = Mirror(AlertmanagerApi(http, url, self._site.estate), self._site)
+    def _feed(self, url: str, name: str, history: HistoryReader, client: httpx.Client) -> None:
+        mirror = Mirror(AlertmanagerApi(client, url, self._site.estate), self._site, self._clock)
         report = partial(self._metrics.observe_delivery, name)
-        feed(name, history, mirror, lambda: self._monitor.status().leader, report)
+        feed(name, history, mirror, self._clock, lambda: self._monitor.status().leader, report)

@@ -10,7 +10,7 @@ _READER_PATIENCE = 60
 
 
 class FairLock:
-    """A lock that is fair. With a plain one, a busy stream would take it again before any reader woke."""
+    """Gives the lock to whoever waits next. A busy stream would retake a plain one before any reader woke."""
 
     def __init__(self) -> None:
         self._next = Lock()

@@ -111,7 +111,7 @@ class _Readings(Collector):
 
 
 class Metrics:
-    """Any thread may call any method. The monitor is not asked before the first `render`."""
+    """Collects and renders the metrics, for any thread. The monitor is not asked before the first `render`."""
 
     def __init__(self, monitor: Monitor) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -138,7 +138,7 @@ class Metrics:
         self._latency.observe(max(seconds, 0))
 
     def observe_delivery(self, receiver: str, succeeded: bool | None) -> None:
-        """None says that this process has nothing to deliver to the receiver."""
+        """Count an attempt to deliver. None says that this process has nothing to deliver to the receiver."""
         self._sent.labels(receiver).inc(succeeded is True)
         self._failed.labels(receiver).inc(succeeded is False)
         self._failing.labels(receiver).set(succeeded is False)

@@ -1,26 +1,26 @@
-"""The monitor loop: fold the facts, judge what they touched, and offer the alerts once caught up."""
+"""Runs the monitor loop: it folds the facts, judges what they touched, and offers the alerts once caught up."""
 
 import gc
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
-from threading import Event
-from time import monotonic
+from dataclasses import replace
+from threading import Condition, Event
 
 from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.common.clock import Clock
 from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.common.threads import Heartbeat
-from lineagewatch.common.times import wall_clock
 from lineagewatch.events.facts import Gap
-from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.facts_log import Batch, FactsReader
-from lineagewatch.kafka.offsets import OffsetPoller, TopicOffsets
-from lineagewatch.rules.engine import CoverageCounts, Engine
-from lineagewatch.rules.scope import Scope, scope_of
+from lineagewatch.kafka.offsets import OffsetPoller
+from lineagewatch.kafka.port import Log, TopicOffsets
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.scope import scope_of
 from lineagewatch.service.data_dir import DataDir, store_ledger, stored_ledger
 from lineagewatch.service.fair_lock import FairLock
 from lineagewatch.service.policy_file import PolicyFile
+from lineagewatch.service.progress import LoopProgress, why_behind
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.state.database import CorruptStore, StoreError
 from lineagewatch.state.fold import fold
@@ -34,35 +34,26 @@ _SLICE = 0.05
 _REBUILDS = 3
 
 
-@dataclass(frozen=True)
-class LoopProgress:
-    waiting_for: str | None = "opening the store"
-    offset: int | None = None  # of the facts topic, up to which everything is judged
-    ingest_lag: int | None = None
-    monitor_lag: int | None = None
-    scope: Scope | None = None
-    coverage: CoverageCounts | None = None
-    store_bytes: int | None = None
-
-
 class MonitorLoop:
-    """`run` has a thread to itself. Any thread may use `progress`, `board` and `reading`."""
+    """Keeps the store and the alerts up to date. `run` has a thread to itself, and any thread may use the rest."""
 
     def __init__(
         self,
-        connection: Connection,
+        kafka: Log,
+        clock: Clock,
         data_dir: DataDir,
         policy: PolicyFile,
         poller: OffsetPoller,
         publisher: Publisher,
         stopping: Event,
     ) -> None:
-        self._connection, self._data_dir, self._policy = connection, data_dir, policy
+        self._kafka, self._clock, self._data_dir, self._policy = kafka, clock, data_dir, policy
         self._poller, self._publisher, self._stopping = poller, publisher, stopping
         self._engine_lock = FairLock()
         self._damage: CorruptStore | None = None
         self._count_at = -float("inf")
-        self.heartbeat = Heartbeat("the monitor loop")
+        self.heartbeat = Heartbeat("the monitor loop", clock)
+        self._progressed = Condition()
         self.progress = LoopProgress()
         #: None until it has caught up once: half of the history would give wrong answers.
         self.active: ActiveAlerts | None = None
@@ -82,17 +73,33 @@ class MonitorLoop:
                 self._damage = damage
                 raise Unavailable(f"{damage}; it is being rebuilt") from None
 
+    def wait_until_judged(self, offset: int, seconds: float) -> bool:
+        """Wait until the facts record at `offset` is judged. Return False if the time is up, or the loop ends."""
+
+        def is_judged() -> bool:
+            return (self.progress.offset or 0) > offset
+
+        with self._progressed:
+            self._progressed.wait_for(lambda: is_judged() or self._stopping.is_set(), seconds)
+            return is_judged()
+
     def run(self) -> None:
+        for _ in self.rounds():
+            pass
+
+    def rounds(self) -> Iterator[None]:
+        """Run the loop, and yield after each round. A damaged store is rebuilt."""
         for rebuilds in range(_REBUILDS + 1):
             try:
                 store = self._data_dir.open_store()
                 try:
-                    self._follow(store)
+                    yield from self._follow(store)
                     return
                 finally:
                     self._publisher.withdraw()
                     with self._engine_lock.stream(), suppress(StoreError):  # The error before says more.
-                        self.active, self.progress, self._damage = None, LoopProgress(), None
+                        self.active, self._damage = None, None
+                        self._set_progress(LoopProgress())
                         store.close()
             except CorruptStore as damage:
                 if rebuilds == _REBUILDS:
@@ -100,13 +107,13 @@ class MonitorLoop:
                 gc.unfreeze()
                 self._data_dir.discard(damage)
 
-    def _follow(self, store: Store) -> None:
+    def _follow(self, store: Store) -> Iterator[None]:
         self.progress = LoopProgress("waiting for Kafka")
         if (offsets := self._poller.first()) is None:
             return
-        self._data_dir.claim(store, offsets, self._connection.facts_topic)
+        self._data_dir.claim(store, offsets, self._kafka.connection.facts_topic)
         log.info("reading the facts", extra={"offset": store.offset, "end": offsets.facts.stop})
-        with closing(FactsReader(self._connection, store.offset, stored_ledger(store))) as reader:
+        with closing(FactsReader(self._kafka, self._clock, store.offset, stored_ledger(store))) as reader:
             active: ActiveAlerts | None = None
             changed: set[str] = set()
             while not self._stopping.is_set():
@@ -121,7 +128,7 @@ class MonitorLoop:
                     self.progress = replace(self.progress, waiting_for="applying the rules")
                     active, arrived = ActiveAlerts(Engine(store, self._policy.policy)), None
                 if active is not None:
-                    changed |= self._judge(active, wall_clock() if reached else active.engine.now)
+                    changed |= self._judge(active, self._clock.now() if reached else active.engine.now)
                     if not active.engine.settled:
                         return
                 # 3. Only a whole judgement of a recent state is shown to anybody.
@@ -133,11 +140,12 @@ class MonitorLoop:
                     self.active, changed = active, set()
                 self._report(store, reader, caught_up=reached is not None)
                 self.heartbeat.beat()
+                yield
 
     def _take_in(self, store: Store, reader: FactsReader, active: ActiveAlerts | None) -> float | None:
-        """Return when the first of the events reached Kafka."""
-        arrivals, stop, wait = [], monotonic() + 1, _SLICE
-        while monotonic() < stop and (batch := reader.read(wait)):
+        """Fold what has arrived, for up to a second, and return when the first of its events reached Kafka."""
+        arrivals, stop, wait = [], self._clock.monotonic() + 1, _SLICE
+        while self._clock.monotonic() < stop and (batch := reader.read(wait)):
             self._claim(store)
             with self._engine_lock.stream():
                 self._fold(store, reader, batch, active)
@@ -154,22 +162,22 @@ class MonitorLoop:
                 log.error("a gap in the evidence", extra={"gap": notice.description})
 
     def _claim(self, store: Store) -> None:
-        if offsets := self._poller.latest:  # The store may be ahead of the last survey, which is no loss.
+        if offsets := self._poller.latest:  # The store may be ahead of the last poll, which is no loss.
             ahead = replace(offsets, facts=range(store.offset))
-            self._data_dir.claim(store, ahead, self._connection.facts_topic)
+            self._data_dir.claim(store, ahead, self._kafka.connection.facts_topic)
 
     def _reached(self, store: Store, reader: FactsReader) -> TopicOffsets | None:
-        """The newest recent marks up to which every event is in the store."""
+        """Return the newest of the recent offsets up to which every event is in the store."""
         self._claim(store)
         for offsets in self._poller.recent():
-            if monotonic() - offsets.taken > RECENT:
+            if self._clock.monotonic() - offsets.taken > RECENT:
                 break
             if store.offset >= offsets.facts.stop and not reader.ledger.lag(offsets.lineage_id, offsets.lineage):
                 return offsets
         return None
 
     def _judge(self, active: ActiveAlerts, now: int) -> set[str]:
-        """In slices, between which readers have their turns. Unsettled only if the service is stopping."""
+        """Judge all that is due, in slices between which readers get the lock, and return what changed."""
         changed = set()
         self._policy.reload()
         while True:
@@ -187,15 +195,18 @@ class MonitorLoop:
             return
         ingest_lag = reader.ledger.lag(offsets.lineage_id, offsets.lineage)
         monitor_lag = max(0, offsets.facts.stop - store.offset)
-        behind = f"{monitor_lag:,} records of facts to fold" if monitor_lag else f"{ingest_lag:,} events await ingest"
-        waiting_for = None if caught_up else behind if monitor_lag or ingest_lag else "waiting for Kafka"
+        waiting_for = None if caught_up else why_behind(ingest_lag, monitor_lag)
         coverage, store_bytes = progress.coverage, progress.store_bytes
-        if monotonic() > self._count_at or (self.active and not coverage):
-            began = monotonic()
+        if self._clock.monotonic() > self._count_at or (self.active and not coverage):
+            began = self._clock.monotonic()
             with self._engine_lock.stream():
                 coverage, store_bytes = self.active.engine.coverage() if self.active else None, store.database.size()
-            self._count_at = began + min(1, 50 * (monotonic() - began))  # Counting walks every dataset.
+            self._count_at = began + min(1, 50 * (self._clock.monotonic() - began))  # Counting walks every dataset.
         offset = store.offset if self.active else None
-        self.progress = LoopProgress(
-            waiting_for, offset, ingest_lag, monitor_lag, scope_of(store), coverage, store_bytes
-        )
+        scope = scope_of(store)
+        self._set_progress(LoopProgress(waiting_for, offset, ingest_lag, monitor_lag, scope, coverage, store_bytes))
+
+    def _set_progress(self, progress: LoopProgress) -> None:
+        with self._progressed:
+            self.progress = progress
+            self._progressed.notify_all()

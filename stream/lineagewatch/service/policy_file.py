@@ -1,9 +1,9 @@
-"""The policy file of a running monitor."""
+"""Reloads the policy file of a running monitor when it changes."""
 
 import logging
 from pathlib import Path
-from time import monotonic
 
+from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.policy.load import PolicyError, parse_policy, read_policy_text
 from lineagewatch.policy.model import Policy
 
@@ -13,20 +13,24 @@ _INTERVAL = 0.5
 
 
 class PolicyFile:
-    """Raises PolicyError if the first version is bad. A later bad version only sets `error`."""
+    """Holds the last good policy. Raises PolicyError if the first version is bad; a later one only sets `error`."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self._path = path
         self._text = self._seen = read_policy_text(path) if path else ""
-        self._looked = monotonic()
+        self._looked = self._clock.monotonic()
         self.policy = parse_policy(self._text, str(path)) if path else Policy()
         self.error: str | None = None
 
     def reload(self) -> bool:
-        """Whether `policy` has changed. A file counts once it reads the same twice, since it may be half written."""
-        if not self._path or monotonic() - self._looked < _INTERVAL:
+        """Look at the file, and return whether `policy` has changed.
+
+        A file counts once it reads the same twice, since it may be half written.
+        """
+        if not self._path or self._clock.monotonic() - self._looked < _INTERVAL:
             return False
-        self._looked = monotonic()
+        self._looked = self._clock.monotonic()
         try:
             before, self._seen = self._seen, read_policy_text(self._path)
             if before != self._seen:

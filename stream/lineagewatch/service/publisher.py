@@ -1,51 +1,57 @@
 """On the leader, brings the alerts topic in line with what should fire."""
 
 import logging
-import time
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from threading import Event, Lock
 
-from confluent_kafka import KafkaException
-
 from lineagewatch.alerts.changes import next_change
-from lineagewatch.alerts.model import Alert
+from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.common.clock import Clock
 from lineagewatch.common.errors import Unavailable
 from lineagewatch.common.threads import Heartbeat
+from lineagewatch.common.times import SECOND, to_datetime
 from lineagewatch.kafka.alert_log import AlertLog
-from lineagewatch.kafka.clients import words
-from lineagewatch.kafka.connection import Connection
-from lineagewatch.kafka.election import Election
-from lineagewatch.kafka.offsets import TopicOffsets
+from lineagewatch.kafka.port import Log, TopicOffsets
 
 log = logging.getLogger(__name__)
 
-_TRANSACTION = 1000
+_CHANGES_A_TRANSACTION = 1000
+_MOST_CHANGES_LOGGED = 20
+_SECONDS_BETWEEN_POLLS = 0.1
+_SECONDS_AFTER_FAILURE = 1
 
 
 class Publisher:
-    """`run` has a thread to itself, so a slow broker never holds up the rules. The replica calls the rest."""
+    """Publishes the difference between the alerts that the monitor loop offers and those of the alerts topic.
 
-    def __init__(self, connection: Connection, stopping: Event, observe_latency: Callable[[float], None]) -> None:
-        self._connection = connection
+    `run` has a thread to itself, so a slow broker never holds up the rules. The monitor loop calls `offer`
+    and `withdraw`.
+    """
+
+    def __init__(self, kafka: Log, clock: Clock, stopping: Event, observe_latency: Callable[[float], None]) -> None:
+        self._kafka = kafka
+        self._clock = clock
         self._stopping = stopping
         self._observe_latency = observe_latency
-        self._election = Election(connection)
-        self._log: AlertLog | None = None
+        self._election = kafka.election()
+        self._alert_log: AlertLog | None = None
         self._alerts_id = ""
         self._lock = Lock()
         self._news = Event()
         self._wanted: dict[str, Alert] = {}
-        self._marks: TopicOffsets | None = None
+        self._offsets: TopicOffsets | None = None
         # The fingerprints to compare, with when their events reached Kafka. None: all of them.
         self._due: dict[str, float | None] | None = None
-        self.heartbeat = Heartbeat("the publisher of alerts")
+        self.heartbeat = Heartbeat("the publisher of alerts", clock)
         self.leader = False
 
     def offer(self, changed: Mapping[str, Alert | None], offsets: TopicOffsets, arrived: float | None) -> None:
-        """What differs from the offer before, now that every event up to `marks` has been judged."""
+        """Take the alerts that differ from the offer before, now that every event up to `offsets` is judged.
+
+        None stands for an alert that no longer fires. `arrived` is when the first of those events reached Kafka.
+        """
         with self._lock:
-            self._marks = offsets
+            self._offsets = offsets
             for key, alert in changed.items():
                 if alert is None:
                     self._wanted.pop(key, None)
@@ -59,62 +65,71 @@ class Publisher:
     def withdraw(self) -> None:
         """Forget every offer, and leave the lead to a replica that knows more."""
         with self._lock:
-            self._wanted, self._marks, self._due = {}, None, None
+            self._wanted, self._offsets, self._due = {}, None, None
 
     def run(self) -> None:
         while not self._stopping.is_set():
-            self._news.wait(0.1)
+            self._clock.wait(self._news, _SECONDS_BETWEEN_POLLS)
             self._news.clear()
-            try:
-                self._step()
-            except (KafkaException, Unavailable, BufferError) as error:
-                # The transaction may or may not have gone through. The topic will tell.
-                if not self.heartbeat.blocked_reason:
-                    log.warning("could not publish; trying on", extra={"error": words(error)})
-                self._log, self.heartbeat.blocked_reason = None, words(error)
-                self._stopping.wait(1)
+            self.step()
         self._election.resign()
 
-    def _step(self) -> None:
-        if (offsets := self._marks) is None:
+    def step(self) -> None:
+        """Find out who leads, and publish what is due if this process does. After a failure it pauses."""
+        try:
+            if alert_log := self._open_if_leading():
+                self._publish(alert_log)
+            else:
+                self.heartbeat.beat()
+        except Unavailable as error:
+            # The transaction may or may not have gone through. The topic will tell.
+            if not self.heartbeat.blocked_reason:
+                log.warning("could not publish; trying on", extra={"error": str(error)})
+            self._alert_log, self.heartbeat.blocked_reason = None, str(error)
+            self._clock.wait(self._stopping, _SECONDS_AFTER_FAILURE)
+
+    def _open_if_leading(self) -> AlertLog | None:
+        if (offsets := self._offsets) is None:
             self._election.resign()
         leader = offsets is not None and self._election.poll()
         if leader != self.leader:
             log.info("leading" if leader else "following")
             self.leader = leader
         if offsets is None or not leader:
-            self._log = None
-            self.heartbeat.beat()
-            return
-        if self._log is None or offsets.alerts_id != self._alerts_id:
-            opened = AlertLog(self._connection)
-            if not opened.said or self._alerts_id not in ("", offsets.alerts_id):
+            self._alert_log = None
+        elif self._alert_log is None or offsets.alerts_id != self._alerts_id:
+            opened = AlertLog(self._kafka, self._clock)
+            if not opened.latest or self._alerts_id not in ("", offsets.alerts_id):
                 opened.refill()
-            self._log, self._alerts_id = opened, offsets.alerts_id
+            self._alert_log, self._alerts_id = opened, offsets.alerts_id
             with self._lock:
                 self._due = None
-        self._publish(self._log)
+        return self._alert_log
 
     def _publish(self, alert_log: AlertLog) -> None:
         with self._lock:
             # The leader before may have known more. Only a state that is newer than its last word may undo that.
-            if self._marks is None or self._marks.taken < alert_log.opened:
+            if self._offsets is None or self._offsets.taken < alert_log.opened:
                 if not self.heartbeat.blocked_reason:
                     self.heartbeat.beat()
                 return
-            due = dict.fromkeys([*self._wanted, *alert_log.said]) if self._due is None else self._due
+            due = dict.fromkeys([*self._wanted, *alert_log.latest]) if self._due is None else self._due
             wanted, self._due = [(key, self._wanted.get(key)) for key in due], {}
-        for start in range(0, len(wanted), _TRANSACTION):
-            now, part = datetime.now(UTC), wanted[start : start + _TRANSACTION]
-            changes = [change for key, alert in part if (change := next_change(alert_log.said.get(key), alert, now))]
+        for start in range(0, len(wanted), _CHANGES_A_TRANSACTION):
+            now, part = to_datetime(self._clock.now()), wanted[start : start + _CHANGES_A_TRANSACTION]
+            changes = [change for key, alert in part if (change := next_change(alert_log.latest.get(key), alert, now))]
             if changes:
                 alert_log.publish(changes)
-            for change in changes:
-                if (arrived := due[change.fingerprint]) is not None:
-                    self._observe_latency(time.time() - arrived)
-                about = {"kind": change.alert.kind, "subject": change.alert.subject, "sequence": change.sequence}
-                log.log(logging.INFO if len(changes) <= 20 else logging.DEBUG, change.change, extra=about)
-            if len(changes) > 20:
-                log.info("published changes", extra={"count": len(changes)})
+                self._report(changes, due)
             self.heartbeat.beat()
         self.heartbeat.beat()
+
+    def _report(self, changes: list[AlertChange], arrivals: Mapping[str, float | None]) -> None:
+        many = len(changes) > _MOST_CHANGES_LOGGED
+        for change in changes:
+            if (arrived := arrivals[change.fingerprint]) is not None:
+                self._observe_latency(self._clock.now() / SECOND - arrived)
+            about = {"kind": change.alert.kind, "subject": change.alert.subject, "sequence": change.sequence}
+            log.log(logging.DEBUG if many else logging.INFO, change.change, extra=about)
+        if many:
+            log.info("published changes", extra={"count": len(changes)})

@@ -24,7 +24,10 @@ _SECONDS_UNHEALTHY = 2
 
 
 def serve(settings: Settings) -> int:
-    """For the main thread. Return the exit code: stuck threads may be left, so the caller must end the process."""
+    """Run the service from the main thread, and return the exit code.
+
+    Stuck threads may be left, so the caller must end the process.
+    """
     signals: list[int] = []  # A handler must take no lock.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: signals.append(number))

@@ -38,14 +38,14 @@ class _Environment(BaseSettings, Settings):
 
 class _EnvironmentSource(EnvSettingsSource):
     def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
-        """A list is JSON, or plain values with commas between them."""
+        """Read a list as JSON, or as plain values with commas between them."""
         if get_origin(field.annotation) in (list, tuple) and not value.lstrip().startswith("["):
             return [part.strip() for part in value.split(",") if part.strip()]
         return json.loads(value)
 
 
 def load_settings(model: type[Model], file: Path | None, **flags: object) -> Model:
-    """The model's share of the settings. Flags that are None were not given. No error repeats a value."""
+    """Load the settings that the model has. Flags that are None were not given. No error repeats a value."""
     environment = _from_environment()
     in_file = _from_file(file) if file else {}
     given = {name: value for name, value in flags.items() if value is not None}

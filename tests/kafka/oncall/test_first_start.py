@@ -1,6 +1,7 @@
+from tests.support.estate import Estate
 from tests.support.events import dataset, run
 from tests.support.inbox import SECRET, Inbox
-from tests.support.monitor import Estate, Monitor
+from tests.support.monitor import Monitor
 from tests.support.programs import wait_for
 from tests.support.stack import Alertmanager
 

@@ -1,18 +1,19 @@
 """Delivery on its own, behind a history topic that the test writes."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from lineagewatch.common.clock import SYSTEM_CLOCK
 from lineagewatch.kafka.clients import new_producer
 from lineagewatch.queries.monitor import ServiceStatus
 from lineagewatch.service.delivery import Delivery
 from lineagewatch.service.metrics import Metrics
 from lineagewatch.service.settings import Settings
+from tests.support.estate import Estate
 from tests.support.inbox import SECRET, Inbox, Story
-from tests.support.monitor import Estate
 from tests.support.programs import wait_for
 
 
@@ -29,9 +30,8 @@ class Scene:
     def start(self, *receivers):
         receivers = receivers or [self.webhook("hook")]
         self.metrics = Metrics(self)
-        delivery = Delivery(
-            Settings(**self.estate.settings, receivers=receivers, group_wait="200ms"), self, self.metrics
-        )
+        settings = Settings(**self.estate.settings, receivers=receivers, group_wait="200ms")
+        delivery = Delivery(settings, self.estate.log, SYSTEM_CLOCK, self, self.metrics)
         self._stack.callback(delivery.stop)
         delivery.start()
         return delivery
@@ -80,6 +80,17 @@ def test_a_new_receiver_hears_what_fires_and_none_of_the_past(scene):
     scene.publish(Story().fire("wh/never"), abort=True)
     scene.publish(b"not a change", story.resolve("wh/a"))
     assert scene.heard(2) == [("fired", "wh/a"), ("resolved", "wh/a")]
+
+
+def test_a_record_of_ours_that_cannot_be_read_stops_a_receiver_before_it(scene, caplog):
+    scene.publish(scene.story.fire("wh/a"))
+    scene.start()
+    scene.heard(1)
+    scene.publish(scene.story.fire("wh/b"), b'{"version":2}', scene.story.fire("wh/c"))
+    wait_for(lambda: scene.metric("delivery_failing"), "delivery to stop")
+    assert scene.heard(2) == [("fired", "wh/a"), ("fired", "wh/b")]
+    with closing(scene.estate.log.group_reader(scene.estate.connection.history_topic, "receiver.hook")) as group:
+        assert f"offset {group.committed().offset} has alerts format 2" in caplog.text
 
 
 def test_a_receiver_that_is_down_loses_nothing_across_a_restart(scene):

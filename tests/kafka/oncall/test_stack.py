@@ -10,9 +10,10 @@ import httpx
 import pytest
 
 from lineagewatch.alerts.model import fingerprint
+from tests.support.estate import Estate
 from tests.support.events import dataset, erase, rebuild, run
 from tests.support.inbox import SECRET, Inbox
-from tests.support.monitor import Estate, Monitor
+from tests.support.monitor import Monitor
 from tests.support.programs import LINEAGEWATCH, ROOT, wait_for
 from tests.support.stack import OPS, Alertmanager, Prometheus
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.kafka.service.fleet import Fleet
-from tests.support.monitor import Estate
+from tests.support.estate import Estate
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from contextlib import suppress
 from itertools import count, pairwise
 
 from lineagewatch.kafka.clients import new_producer
+from tests.support.estate import Estate, gist
 from tests.support.events import dataset, dataset_event, erase, run, write_events
-from tests.support.monitor import Estate, Monitor
+from tests.support.monitor import Monitor
 from tests.support.programs import wait_for
 
 _TABLES = 24
@@ -31,11 +32,6 @@ def workload(seed):
         # The last tables are only ever appended to, so every erasure stays open somewhere.
         written = dataset(f"t{table}", "OVERWRITE" if table < _TABLES - 2 else None, tags)
         yield run(f"load-{table}", hour, [f"t{table // 2}"], [written], end=hour + 0.005, purpose=purpose)
-
-
-def gist(alerts):
-    """Evidence is left out: one more run that shows the same thing is not published."""
-    return {alert["fingerprint"]: {**alert, "evidence": None} for alert in alerts}
 
 
 class Fleet:
@@ -95,6 +91,11 @@ class Fleet:
             self._load = threading.Thread(target=load)
             self._load.start()
 
+    def wait_for_load(self, events):
+        """Wait until the load has sent that many more events."""
+        target = len(self.events) + events
+        wait_for(lambda: len(self.events) >= target, "the load")
+
     def _rest(self):
         self._resting.set()
         if self._load:
@@ -131,7 +132,7 @@ class Fleet:
             assert monitor.metric("events_accepted_total") >= len(self.events)
             for erasure in expected["erasures"]:
                 assert monitor.get(f"/api/v1/erasures/{erasure['id']}").json()["datasets"] == erasure["datasets"]
-        wait_for(lambda: gist(self.estate.firing().values()) == gist(expected["alerts"]), "the alerts topic")
+        self.estate.wait_published(lambda: expected["alerts"])
         self._verify_history()
         for subject, changes in self._canaries.items():
             if changes == ["fired"] and subject != "wh/canary-0":  # The first fires for good.

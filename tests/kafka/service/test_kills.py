@@ -17,7 +17,7 @@ def survive_kills(fleet, kills, verify_every):
     for number in range(kills):
         leader, victim = fleet.leader(), VICTIMS[number % 3]
         fleet.canary()
-        time.sleep(chance.choice((0.02, 0.2, 2)) * chance.random())
+        fleet.wait_for_load(int(chance.choice((2, 20, 200)) * chance.random()))  # Kills fall at any stage.
         if victim == "ingest":
             kill_ingest(chance.choice(pair))
         else:

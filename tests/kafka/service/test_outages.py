@@ -4,7 +4,7 @@ import pytest
 
 from tests.kafka.service.fleet import Fleet
 from tests.support.kafka import Broker
-from tests.support.programs import wait_for
+from tests.support.programs import keep_checking, wait_for
 
 
 @pytest.fixture
@@ -30,11 +30,13 @@ def test_a_restart_of_the_broker_and_a_minute_without_it_lose_nothing(broker, tm
         late = fleet.add(stuck_after=45)
         fleet.canary()
         wait_for(lambda: not early.is_ready() and late.get("/healthz") is not None, "the outage to show")
-        while time.monotonic() - away < 60:
+
+        def healthy_but_not_ready():
             for member in (early, late):
                 assert member.get("/healthz").status_code == 200
                 assert not member.is_ready()
-            time.sleep(2)
+
+        keep_checking(healthy_but_not_ready, until=away + 60)
         assert broker.address in early.get("/readyz").text
         assert "wh/canary-0" in [alert["subject"] for alert in early.alerts()]
         assert late.get("/api/v1/alerts").status_code == 503  # It knows nothing, which is not "all clear".

@@ -11,9 +11,10 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from tests.support.estate import Estate
 from tests.support.events import dataset_event
 from tests.support.kafka import Broker
-from tests.support.monitor import Estate, Monitor
+from tests.support.monitor import Monitor
 from tests.support.programs import free_port, require
 
 PASSWORD, KEY_PASSWORD = "a-password-for-tests", "a-key-password-for-tests"

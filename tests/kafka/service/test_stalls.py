@@ -7,7 +7,7 @@ from tests.kafka.service.admin import Admin
 from tests.kafka.service.fleet import is_running
 from tests.support.events import dataset
 from tests.support.monitor import Monitor
-from tests.support.programs import wait_for
+from tests.support.programs import keep_checking, wait_for
 
 
 def failed_health(monitor):
@@ -61,8 +61,11 @@ def test_timers_wait_while_ingest_is_stalled(estate, tmp_path):
         monitor.send([event()])
         ingest.stop()
         estate.produce([event(tags={"pii": "false"})])  # In time, but unread.
-        time.sleep(max(0, due + 2 - time.monotonic()))
 
+        def nothing_fires():
+            assert monitor.alerts() == []
+
+        keep_checking(nothing_fires, until=due + 2)
         assert "1 events await ingest" in monitor.get("/readyz").text
         assert monitor.alerts() == []
         ingest.start()

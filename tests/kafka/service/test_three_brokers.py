@@ -6,8 +6,8 @@ import pytest
 
 from tests.kafka.service.admin import Admin
 from tests.kafka.service.fleet import Fleet
+from tests.support.estate import Estate
 from tests.support.kafka import ThreeBrokers
-from tests.support.monitor import Estate
 from tests.support.programs import wait_for
 
 

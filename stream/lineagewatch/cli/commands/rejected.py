@@ -90,7 +90,9 @@ def retry(
         if not sender.send(raw, _id(reject), {RETRY_HEADER: reject.place}):
             break
     sender.flush()
-    note = f" As they are, {hopeless:,} will be rejected again: mend each, and send it with --file." * bool(hopeless)
+    note = ""
+    if hopeless:
+        note = f" As they are, {hopeless:,} will be rejected again: mend each, and send it with --file."
     terminal().print(f"Sent {sender.sent:,} again to {connection.lineage_topic}.{note}", soft_wrap=True)
     sender.raise_failures()
 

@@ -1,12 +1,11 @@
-"""A notification as a Slack message. Names go into plain-text blocks, so none can mention or link."""
+"""Sends notifications as Slack messages. Names go into plain-text blocks, so none can mention or link."""
 
 from html import escape
 from typing import Any
 
-import httpx
-
-from lineagewatch.delivery.http import send
+from lineagewatch.delivery import http
 from lineagewatch.delivery.notifications import Notice, Notification, handling_in_words, headlines
+from lineagewatch.delivery.receivers.base import Receiver
 from lineagewatch.delivery.site import Site
 
 SlackBlock = dict[str, Any]
@@ -15,13 +14,16 @@ _IN_FULL, _BY_NAME = 3, 20
 _MAX_TEXT = 2900  # Slack refuses a section of over 3,000 characters.
 
 
-def send_slack(client: httpx.Client, url: str, site: Site, notification: Notification) -> None:
-    if message := slack_message(notification, site):
-        send(client, "POST", url, json=message)
+class SlackReceiver(Receiver):
+    """Posts each notification to a Slack incoming webhook, unless it holds only updates."""
+
+    def send(self, notification: Notification) -> None:
+        if message := slack_message(notification, self.site):
+            http.send(self.client, "POST", self.settings.url.get_secret_value(), json=message)
 
 
 def slack_message(notification: Notification, site: Site) -> dict[str, Any] | None:
-    """None if nothing in it is worth a person's time."""
+    """Word the notification for Slack, or return None if nothing in it is worth a person's time."""
     notices = [notice for notice in headlines(notification.changes) if notice.event != "updated"]
     if not notices:
         return None
@@ -59,7 +61,7 @@ def _in_full(notice: Notice) -> list[SlackBlock]:
 
 
 def _cut(text: str, limit: int = _MAX_TEXT) -> str:
-    """Counts UTF-16 units, which is never fewer than Slack does."""
+    """Shorten a text to the limit. It counts UTF-16 units, which are never fewer than Slack counts."""
     units = text.encode("utf-16-le")
     return text if len(units) <= 2 * limit else units[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
 

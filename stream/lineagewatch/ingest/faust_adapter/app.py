@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import faust
 import mode
@@ -18,14 +18,19 @@ from lineagewatch.ingest.orders import REFUSED
 from lineagewatch.ingest.pipeline import Translation, translate
 from lineagewatch.kafka.connection import Connection, revealed
 from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange
+from lineagewatch.kafka.port import Header
 
 log = logging.getLogger(__name__)
 
 _SMALLEST_RECORD = 8000
 _NO_FACTS = msgspec.json.encode(Record(FACTS_VERSION, []))
 
-# Topic, key, value, headers.
-Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, bytes]]]
+
+class _Outgoing(NamedTuple):
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: tuple[Header, ...] = ()
 
 
 class _WholeFetches(faust.Schema):  # type: ignore[type-arg]
@@ -34,11 +39,11 @@ class _WholeFetches(faust.Schema):  # type: ignore[type-arg]
 
 
 class IngestApp(faust.App):
-    """`topic_id` is the lineage topic's, as the cluster gives it."""
+    """Reads the lineage topic and writes its facts. `topic_id` is the lineage topic's, as the cluster gives it."""
 
     logger = logging.getLogger("faust")
 
-    def __init__(self, connection: Connection, topic_id: str) -> None:
+    def __init__(self, connection: Connection, topic_id: str, fetch_wait_ms: int | None) -> None:
         super().__init__(
             connection.group("ingest"),
             broker=[f"kafka://{host}" for host in connection.brokers.split(",")],
@@ -71,6 +76,7 @@ class IngestApp(faust.App):
         )
         self.connection = connection
         self.topic_id = topic_id
+        self.fetch_wait_ms = fetch_wait_ms
         #: Why the agent is sending the same facts again.
         self.refusal: str | None = None
         self._limit = MAX_RECORD_BYTES
@@ -78,7 +84,7 @@ class IngestApp(faust.App):
         self.agent(events, name="ingest")(self._ingest)
 
     def _create_directories(self) -> None:
-        """It has no tables, and the working directory may be read-only."""
+        """Create none: it has no tables, and the working directory may be read-only."""
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
@@ -88,7 +94,7 @@ class IngestApp(faust.App):
             fetch.taken = True
             made = translate(fetch.events)
             if made.rejects:
-                first = made.rejects[0][0]
+                first = made.rejects[0].reject
                 details = {"count": len(made.rejects), "first": first.place, "field": first.field}
                 log.warning("rejected events", extra=details)
             await self._deliver(made, EventRange(self.connection.lineage_topic, self.topic_id, fetch.spans))
@@ -103,8 +109,9 @@ class IngestApp(faust.App):
                 await self._send(self._rejects(made), None)
                 topic = facts
                 *values, last = list(pack(made.facts, self._limit)) or [_NO_FACTS]
-                await self._send(((facts, None, value, []) for value in values), made.oldest)
-                await self._send([(facts, None, last, [(SOURCE_HEADER, msgspec.json.encode(source))])], made.oldest)
+                await self._send((_Outgoing(facts, value) for value in values), made.oldest)
+                header = Header(SOURCE_HEADER, msgspec.json.encode(source))
+                await self._send([_Outgoing(facts, last, headers=(header,))], made.oldest)
             except (KafkaError, ProducerSendError) as error:
                 too_large = MessageSizeTooLargeError in (type(error), type(error.__cause__))
                 if too_large and self._limit > _SMALLEST_RECORD:
@@ -121,19 +128,27 @@ class IngestApp(faust.App):
                     self.refusal, self._limit = None, MAX_RECORD_BYTES
                 return
 
-    def _rejects(self, made: Translation) -> Iterable[Outgoing]:
+    def _rejects(self, made: Translation) -> Iterable[_Outgoing]:
         topic = self.connection.rejected_topic
         for reject, raw in made.rejects:
-            yield topic, reject.place.encode(), reject.holding(raw, self._limit), []
+            yield _Outgoing(topic, reject.holding(raw, self._limit), key=reject.place.encode())
         for place in made.retried:
-            yield topic, place.encode(), None, []
+            yield _Outgoing(topic, None, key=place.encode())
 
-    async def _send(self, records: Iterable[Outgoing], timestamp_ms: int | None) -> None:
+    async def _send(self, records: Iterable[_Outgoing], timestamp_ms: int | None) -> None:
         producer = await self.maybe_start_producer()
         timestamp = timestamp_ms / 1000 if timestamp_ms else None
         # The inner await only queues the record.
         queued = [
-            await producer.send(topic, key, value, 0, timestamp, headers) for topic, key, value, headers in records
+            await producer.send(
+                record.topic,
+                record.key,
+                record.value,
+                0,
+                timestamp,
+                [(header.name, header.value) for header in record.headers],
+            )
+            for record in records
         ]
         for outcome in await asyncio.gather(*queued, return_exceptions=True):
             if isinstance(outcome, BaseException):

@@ -44,7 +44,7 @@ class Fetch:
     made: float = field(default_factory=monotonic)
 
     def finish(self) -> None:
-        """Kafka has all its facts. For the agent, which runs on another thread's loop."""
+        """Mark that Kafka has all its facts. The agent calls this, from another thread's loop."""
         self.loop.call_soon_threadsafe(self.finished.set)
 
 
@@ -65,12 +65,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
-        if self.app.connection.embedded_broker:  # type: ignore[attr-defined]
-            consumer._fetch_max_wait_ms = 20  # The mock cluster answers only once this has passed.
+        if wait_ms := self.app.fetch_wait_ms:  # type: ignore[attr-defined]
+            consumer._fetch_max_wait_ms = wait_ms
         return consumer
 
     def verify_event_path(self, now: float, tp: Any) -> None:
-        """Faust's check would read its own bookkeeping. The watchdog goes by `polled_at`."""
+        """Skip Faust's check, which would read its own bookkeeping. The watchdog goes by `polled_at`."""
 
     async def on_partitions_assigned(self, assigned: Any, generation_id: int = 0) -> None:
         self._rebalances += 1
@@ -112,7 +112,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return {place: [ConsumerRecord(place.topic, place.partition, 2**62, 0, 0, None, fetch, None, 0, 0, ())]}
 
     async def _close_last(self, consumer: AIOKafkaConsumer) -> bool:
-        """Whether the agent is free for another fetch."""
+        """Commit the last fetch if it is finished, and return whether the agent is free for another."""
         if (fetch := self._open) is None:
             return True
         with suppress(TimeoutError):
@@ -180,7 +180,7 @@ class BatchConsumer(driver.Consumer):
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     def blocked_reason(self) -> str | None:
-        """None if it fetched just now, or the group has nothing for it."""
+        """Return why it is not fetching, or None if it fetched just now or the group has nothing for it."""
         if monotonic() - self._thread.failed_at < _JUST_NOW:
             return self._thread.failure
         if monotonic() - self._thread.polled_at < _JUST_NOW or (self.app.unassigned and not self.app.rebalancing):

@@ -1,8 +1,9 @@
-"""The leader is whoever the monitors' consumer group gives the facts partition."""
+"""Elects the leader: it is whichever monitor their consumer group assigns the facts partition."""
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.adapters.errors import as_log_errors
 from lineagewatch.kafka.clients import new_consumer, words
 from lineagewatch.kafka.connection import Connection
 
@@ -15,18 +16,16 @@ _CONFIG = {
 }
 
 
-class Election:
-    """It only says who should try. Fencing is what keeps two leaders from writing."""
+class GroupElection:
+    """Implements `port.Election`."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._consumer: Consumer | None = None
         self._leading = False
 
+    @as_log_errors()
     def poll(self) -> bool:
-        """Stand, if not yet, and return whether this process leads."""
-        if self._connection.embedded_broker:
-            return True
         if self._consumer is None:
             self._consumer = new_consumer(self._connection, "monitor", **_CONFIG)
             topics = [self._connection.facts_topic]
@@ -36,6 +35,7 @@ class Election:
                 raise UserError(f"cannot join the group {self._connection.group('monitor')}: {words(error)}")
         return self._leading
 
+    @as_log_errors()
     def resign(self) -> None:
         if self._consumer is not None:
             self._consumer.close()

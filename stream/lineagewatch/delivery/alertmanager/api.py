@@ -1,18 +1,18 @@
-"""One Alertmanager's v2 API, as far as it concerns one estate."""
+"""Calls Alertmanager's v2 API."""
 
 import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lineagewatch.alerts.model import Suppression
+from lineagewatch.delivery.alertmanager.state import Labels
 from lineagewatch.delivery.http import Undelivered, request, send
 from lineagewatch.delivery.notifications import handling_in_words
-from lineagewatch.delivery.receivers.alertmanager_state import Labels
 
 Answer = TypeVar("Answer")
 
@@ -36,12 +36,19 @@ class _Silence(BaseModel):
     matchers: list[_Matcher]
 
 
+class SilenceKey(NamedTuple):
+    """Tells one of our silences from another."""
+
+    fingerprint: str
+    comment: str
+
+
 def silence_comment(handling: Suppression) -> str:
     return _OURS + handling_in_words(handling)
 
 
 class AlertmanagerApi:
-    """Every method raises Undelivered if it fails."""
+    """Reads and writes one estate's alerts and silences. Every method raises Undelivered if it fails."""
 
     def __init__(self, client: httpx.Client, url: str, estate: str) -> None:
         self._client = client
@@ -63,10 +70,10 @@ class AlertmanagerApi:
         for start in range(0, len(alerts), _ALERTS_A_REQUEST):
             send(self._client, "POST", f"{self._url}/alerts", json=alerts[start : start + _ALERTS_A_REQUEST])
 
-    def silences(self) -> dict[str, tuple[str, str]]:
-        """Fingerprint and comment by id, of those in force that a monitor made. People's own are left alone."""
+    def silences(self) -> dict[str, SilenceKey]:
+        """Return, by id, the silences in force that a monitor made. People's own are left alone."""
         return {
-            silence.id: (matcher.value, silence.comment)
+            silence.id: SilenceKey(matcher.value, silence.comment)
             for silence in self._get("/silences", list[_Silence])
             if silence.comment.startswith(_OURS) and silence.status.get("state") != "expired"
             for matcher in silence.matchers

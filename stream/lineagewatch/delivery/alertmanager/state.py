@@ -1,7 +1,7 @@
-"""What Alertmanager should hold, by the published history."""
+"""Works out what Alertmanager should hold, from the published history."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.delivery.notifications import handling_in_words
@@ -44,34 +44,42 @@ def _annotations(alert: Alert, site: Site) -> dict[str, str]:
     return {name: value for name, value in annotations.items() if value}
 
 
+class Ended(NamedTuple):
+    last_firing: AlertChange
+    ending: AlertChange
+
+
 class Published:
-    """Labels are an alert's identity there, so a new severity or owner ends one alert and starts another."""
+    """Holds the published alerts by their labels.
+
+    Labels are an alert's identity in Alertmanager, so a new severity or owner ends one alert and starts another.
+    """
 
     def __init__(self, site: Site) -> None:
         self._site = site
         self.firing: dict[Labels, AlertChange] = {}
-        #: As each last fired, and the change that ended it. Oldest first.
-        self.ended: dict[Labels, tuple[AlertChange, AlertChange]] = {}
+        #: Oldest first.
+        self.ended: dict[Labels, Ended] = {}
         self._labels: dict[str, Labels] = {}
 
     def take(self, change: AlertChange) -> set[Labels]:
-        """Returns the alerts that this touches."""
+        """Take in a change, and return the labels of the alerts that it touches."""
         before = self._labels.pop(change.fingerprint, None)
         after = labels_of(change.alert, self._site) if change.status == "firing" else None
         if before and before != after:
-            self.ended[before] = self.firing.pop(before), change
+            self.ended[before] = Ended(last_firing=self.firing.pop(before), ending=change)
         if after:
             self.ended.pop(after, None)
             self.firing[after], self._labels[change.fingerprint] = change, after
         return {labels for labels in (before, after) if labels}
 
     def forget_lapsed(self, now: datetime) -> None:
-        lapsed = [labels for labels, (_, ending) in self.ended.items() if ending.time + LEASE < now]
+        lapsed = [labels for labels, ended in self.ended.items() if ended.ending.time + LEASE < now]
         for labels in lapsed:
             del self.ended[labels]
 
     def postable(self, labels: Labels, now: datetime) -> dict[str, Any]:
-        """As the v2 API takes it."""
+        """Return the alert as the v2 API takes it."""
         change, ending = (self.firing[labels], None) if labels in self.firing else self.ended[labels]
         annotations = _annotations(change.alert, self._site)
         if ending and ending.status == "firing":

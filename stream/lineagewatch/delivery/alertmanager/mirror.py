@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
-from time import monotonic
+from datetime import datetime
 from typing import NoReturn
 
 from lineagewatch.alerts.model import AlertChange
-from lineagewatch.delivery.history import History
+from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
+from lineagewatch.common.times import to_datetime
+from lineagewatch.delivery.alertmanager.api import AlertmanagerApi, SilenceKey, silence_comment
+from lineagewatch.delivery.alertmanager.state import Labels, Published
+from lineagewatch.delivery.history import HistoryReader
 from lineagewatch.delivery.http import Undelivered, back_off
-from lineagewatch.delivery.receivers.alertmanager_api import AlertmanagerApi, silence_comment
-from lineagewatch.delivery.receivers.alertmanager_state import Labels, Published
 from lineagewatch.delivery.site import Site
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,10 @@ RESEND_SECONDS = 60
 
 
 class Mirror:
-    def __init__(self, api: AlertmanagerApi, site: Site) -> None:
+    """Takes the published changes, and pushes to one Alertmanager what it lacks."""
+
+    def __init__(self, api: AlertmanagerApi, site: Site, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self._api = api
         self._published = Published(site)
         self._touched: set[Labels] = set()
@@ -34,16 +38,19 @@ class Mirror:
         return bool(self._touched)
 
     def stand_by(self) -> None:
-        """Somebody else sends, or nobody does: the next push starts by asking what Alertmanager has."""
+        """Leave the sending to another replica. The next push then starts by asking what Alertmanager has."""
         self._held = None
         self._touched.clear()
 
     def tidy(self) -> None:
-        self._published.forget_lapsed(datetime.now(UTC))
+        self._published.forget_lapsed(to_datetime(self._clock.now()))
 
     def push(self, everything: bool) -> None:
-        """Raises Undelivered. An ack is a silence there, since an alert that ended would read as resolved."""
-        now, published = datetime.now(UTC), self._published
+        """Send the alerts that changed, or all of them. Raises Undelivered.
+
+        An ack becomes a silence there, since an alert that ended would read as resolved.
+        """
+        now, published = to_datetime(self._clock.now()), self._published
         held, self._held = self._held, None
         if held is None:
             held, everything = self._api.alerts(), True
@@ -61,29 +68,37 @@ class Mirror:
         self._touched.clear()
 
     def _add_silences(self, now: datetime) -> list[str]:
-        """Returns those that should go."""
+        """Add the silences that are missing, and return the ids of those that should go."""
         wanted = {
-            (change.fingerprint, silence_comment(handling)): handling
+            SilenceKey(change.fingerprint, silence_comment(handling)): handling
             for change in self._published.firing.values()
             if (handling := change.alert.handling)
         }
         present = self._api.silences()
         for key in wanted.keys() - present.values():
             if wanted[key].until > now:
-                self._api.silence(key[0], wanted[key], now)
+                self._api.silence(key.fingerprint, wanted[key], now)
         return [silence_id for silence_id, key in present.items() if key not in wanted]
 
 
 def feed(
-    name: str, history: History, mirror: Mirror, leading: Callable[[], bool], report: Callable[[bool | None], None]
+    name: str,
+    history: HistoryReader,
+    mirror: Mirror,
+    clock: Clock,
+    leading: Callable[[], bool],
+    report: Callable[[bool | None], None],
 ) -> NoReturn:
-    """`report` hears whether each push succeeded, and None on a replica that stands by."""
+    """Follow the history, and push the mirror while this replica leads, until the history raises.
+
+    `report` hears whether each push succeeded, and None on a replica that stands by.
+    """
     history.follow()
     failures, retry_at, resend_at, was_leading = 0, 0.0, 0.0, False
     while True:
         for change in history.read():
             mirror.take(change)
-        now = monotonic()
+        now = clock.monotonic()
         if not leading():
             mirror.stand_by()
             report(None)
@@ -100,7 +115,7 @@ def feed(
         except Undelivered as error:
             failures += 1
             pause = back_off(failures, error)
-            retry_at = monotonic() + pause
+            retry_at = clock.monotonic() + pause
             log.warning("%s: %s; trying again in %.0f s", name, error, pause)
         else:
             failures, was_leading = 0, True

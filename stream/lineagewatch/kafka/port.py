@@ -1,0 +1,162 @@
+"""The log port: all that the monitor loop, the publisher and delivery ask of Kafka.
+
+`kafka/adapters` implements it for Kafka and for the demo's embedded broker. The tests implement it in memory.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from lineagewatch.common.errors import Unavailable
+from lineagewatch.kafka.connection import Connection
+
+
+class LogError(Unavailable):
+    """The log did not do what was asked, and may do so later. What somebody must mend is a plain UserError."""
+
+    def __init__(self, problem: str, *, broker_answered: bool = False) -> None:
+        super().__init__(problem)
+        self.broker_answered = broker_answered
+
+
+class Header(NamedTuple):
+    name: str
+    value: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class LogRecord:
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    timestamp: float  # in seconds since 1970
+    headers: Sequence[Header] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PartitionEnd:
+    """Tells a reader that it has had every committed record before `offset`, and that there is none after."""
+
+    offset: int
+
+
+class NewRecord(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    partition: int | None = None  # None lets the key choose
+
+
+class Committed(NamedTuple):
+    """A consumer group's offset, and the note that it left with it."""
+
+    offset: int
+    note: str
+
+
+@dataclass(frozen=True)
+class TopicOffsets:
+    """Says which topics there were and where they ended, no earlier than `taken` on the monotonic clock."""
+
+    taken: float
+    cluster_id: str
+    lineage_id: str
+    facts_id: str
+    alerts_id: str  # empty in a process that only ingests
+    lineage: dict[int, range]  # each partition's offsets
+    facts: range
+
+
+class PartitionReader(Protocol):
+    """Reads a topic's first partition in order, outside any group."""
+
+    def poll(self, seconds: float) -> LogRecord | PartitionEnd | None:
+        """Return what comes next, or None if nothing does in that time."""
+
+    def first_offset(self) -> int:
+        """Return the oldest offset that the partition still holds."""
+
+    def close(self) -> None: ...
+
+
+class GroupReader(Protocol):
+    """Reads a topic's first partition from its start, and keeps a consumer group's offset in it.
+
+    Call `follow` or `join` once, and then `poll` at least every few minutes. After a LogError, close it.
+    """
+
+    #: Whether the group has let this reader in, has given it the partition, and has taken that away again.
+    is_member: bool
+    is_assigned: bool
+    was_revoked: bool
+
+    def follow(self) -> None:
+        """Read without joining the group, whoever else reads."""
+
+    def join(self) -> None:
+        """Join the group, which gives the partition to one member at a time. `poll` updates the attributes."""
+
+    def poll(self, seconds: float) -> Sequence[LogRecord | PartitionEnd]:
+        """Return what there is, or what arrives in that time."""
+
+    def pause(self) -> None:
+        """Make `poll` return nothing until `resume`, while the reader stays in its group."""
+
+    def resume(self) -> None: ...
+
+    def end_offset(self) -> int: ...
+
+    def committed(self) -> Committed | None: ...
+
+    def commit(self, offset: int, note: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class TransactionalWriter(Protocol):
+    def write(self, records: Sequence[NewRecord]) -> None:
+        """Write all of the records or none. After a LogError either may have happened: open another writer."""
+
+
+class Election(Protocol):
+    """Says which monitor should try to publish. Fencing is what keeps two leaders from writing."""
+
+    def poll(self) -> bool:
+        """Stand for election, if not yet, and return whether this process leads."""
+
+    def resign(self) -> None: ...
+
+
+class OffsetSource(Protocol):
+    def take(self, now: float) -> TopicOffsets:
+        """Return the topics' offsets, dated `now`. The first call creates the topics that are missing."""
+
+
+class Log(Protocol):
+    """Opens readers and writers on one estate's topics. No reader sees a record of an aborted transaction.
+
+    Any thread may call these methods. What they return belongs to one thread, and may raise LogError.
+    """
+
+    @property
+    def connection(self) -> Connection:
+        """The settings that name the topics and the groups."""
+
+    def append(self, topic: str, value: bytes, partition: int | None = None) -> int:
+        """Write one record, and return its offset once it is safe. Raises Unavailable."""
+
+    def read_all(self, topic: str) -> Iterator[LogRecord]:
+        """Yield every record up to the present end of each partition. Raises Unavailable."""
+
+    def partition_reader(self, topic: str, offset: int) -> PartitionReader: ...
+
+    def group_reader(self, topic: str, group: str) -> GroupReader:
+        """Open a reader for the group PREFIX.`group`."""
+
+    def transactional_writer(self, name: str, topics: Sequence[str]) -> TransactionalWriter:
+        """Open the writer PREFIX.`name`, and fence off every earlier one of that name."""
+
+    def election(self) -> Election: ...
+
+    def offset_source(self, role: str) -> OffsetSource:
+        """Open a source of offsets for the topics that a process of that role uses."""

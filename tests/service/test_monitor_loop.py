@@ -1,0 +1,115 @@
+"""The monitor loop, on the in-memory log."""
+
+import pytest
+
+from lineagewatch.common.errors import Unavailable, UserError
+from tests.support.events import dataset_event
+from tests.support.replica import Replica
+
+CLASSIFIED = {"pii": "false"}
+
+
+@pytest.fixture
+def replica(log, tmp_path):
+    with Replica(log, tmp_path, policy={"grace": "10m"}) as replica:
+        yield replica
+
+
+def published(log):
+    return [(change.change, change.alert.subject) for change in log.history()]
+
+
+def test_an_alert_fires_and_resolves(log, replica):
+    log.ingest(dataset_event(0, "table"))
+    replica.run()
+    assert replica.firing() == ["wh/table"]
+    log.ingest(dataset_event(1, "table", tags=CLASSIFIED))
+    replica.run()
+    assert published(log) == [("fired", "wh/table"), ("resolved", "wh/table")]
+    assert replica.latencies == [pytest.approx(1, abs=0.2)]
+
+
+def test_nothing_is_shown_or_published_before_it_has_caught_up(log, replica):
+    log.ingest(dataset_event(0, "table"))
+    log.produce(dataset_event(1, "table", tags=CLASSIFIED))
+    replica.run()
+    with pytest.raises(Unavailable, match="1 events await ingest"):
+        replica.firing()
+    assert not replica.publisher.leader
+    log.ingest([])
+    replica.run()
+    assert (replica.firing(), published(log)) == ([], [])
+
+
+def test_time_alone_fires_an_alert(log, clock, replica):
+    log.ingest(dataset_event(1, "new"))
+    clock.advance(9 * 60)
+    replica.run()
+    assert replica.firing() == []
+    clock.advance(60)
+    replica.run()
+    assert published(log) == [("fired", "wh/new")]
+
+
+def test_timers_wait_while_an_event_is_unread(log, clock, replica):
+    log.ingest(dataset_event(1, "new"))
+    replica.run()
+    log.produce(dataset_event(1.1, "new", tags=CLASSIFIED))
+    clock.advance(3600)
+    replica.run()
+    assert (replica.firing(), replica.loop.progress.waiting_for) == ([], "1 events await ingest")
+    log.ingest([])
+    replica.run()
+    assert (published(log), replica.loop.progress.waiting_for) == ([], None)
+
+
+def test_without_kafka_it_keeps_its_alerts_and_is_not_ready(log, replica):
+    log.ingest(dataset_event(0, "table"))
+    replica.run()
+    log.is_away = True
+    replica.run(rounds=6)
+    assert (replica.firing(), replica.loop.progress.waiting_for) == (["wh/table"], "waiting for Kafka")
+    log.is_away = False
+    replica.run()
+    assert (published(log), replica.loop.progress.waiting_for) == ([("fired", "wh/table")], None)
+
+
+def test_a_restart_reads_no_fact_twice_and_announces_nothing_again(log, replica):
+    log.ingest(dataset_event(0, "table"))
+    replica.run()
+    replica.restart_loop()
+    replica.run()
+    assert (published(log), replica.loop.progress.scope.accepted) == ([("fired", "wh/table")], 1)
+
+
+def test_a_new_policy_is_applied_to_what_is_known(log, replica):
+    log.ingest(dataset_event(1, "new"))
+    replica.run()
+    replica.set_policy({"grace": "0s"})
+    replica.run()
+    assert published(log) == [("fired", "wh/new")]
+
+
+def test_a_writer_can_wait_for_its_record_to_be_judged(log, replica):
+    replica.run()
+    log.ingest(dataset_event(0, "table"))
+    assert not replica.loop.wait_until_judged(0, seconds=0)
+    replica.run(rounds=1)
+    assert replica.loop.wait_until_judged(0, seconds=0)
+
+
+def test_a_foreign_record_is_a_gap_and_a_newer_format_stops_it(log, replica):
+    log.append(log.connection.facts_topic, b"hello")
+    replica.run()
+    assert len(replica.loop.progress.scope.gaps) == 1
+    log.append(log.connection.facts_topic, b'{"version":2,"facts":[]}')
+    with pytest.raises(UserError, match=r"offset 1: .* upgrade Lineagewatch"):
+        replica.run()
+
+
+def test_a_recreated_facts_topic_stops_it(log, replica):
+    log.ingest(dataset_event(0, "table"))
+    replica.run()
+    log.recreate(log.connection.facts_topic)
+    with pytest.raises(UserError, match="the topic has been recreated"):
+        replica.run()

@@ -1,0 +1,52 @@
+"""A monitor's parts on the in-memory log, run round by round in the test's own thread."""
+
+import gc
+from threading import Event
+
+import yaml
+
+from lineagewatch.kafka.offsets import OffsetPoller
+from lineagewatch.service.data_dir import DataDir
+from lineagewatch.service.monitor_loop import MonitorLoop
+from lineagewatch.service.policy_file import PolicyFile
+from lineagewatch.service.publisher import Publisher
+
+
+class Replica:
+    """Holds the real offset poller, monitor loop and publisher. Use it in a `with` block. `policy` is a dict."""
+
+    def __init__(self, log, folder, policy=None):
+        clock, stopping = log.clock, Event()
+        self.data_dir, self.policy_file, self.latencies = DataDir(folder), folder / "policy.yaml", []
+        self.set_policy(policy or {})
+        self.poller = OffsetPoller(log, clock, stopping, "monitor")
+        self.publisher = Publisher(log, clock, stopping, self.latencies.append)
+        policy = PolicyFile(self.policy_file, clock)
+        self.loop = MonitorLoop(log, clock, self.data_dir, policy, self.poller, self.publisher, stopping)
+        self._clock, self._rounds = clock, self.loop.rounds()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._rounds.close()
+        gc.unfreeze()
+
+    def set_policy(self, policy):
+        self.policy_file.write_text(yaml.safe_dump(policy))
+
+    def restart_loop(self):
+        """Close the store and open it again, as a new process would."""
+        self._rounds.close()
+        self._rounds = self.loop.rounds()
+
+    def run(self, rounds=3):
+        """Give each part that many turns, a second apart. Three are enough to publish what has been ingested."""
+        for _ in range(rounds):
+            self._clock.advance(1)
+            self.poller.step()
+            next(self._rounds)
+            self.publisher.step()
+
+    def firing(self):
+        return [alert.subject for alert in self.loop.judged().alerts()]
