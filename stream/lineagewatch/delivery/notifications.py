@@ -53,22 +53,26 @@ def headlines(notices: Iterable[Notice]) -> list[Notice]:
         if notice.event == "updated" and (earlier := last.get(notice.fingerprint)):
             notice = notice.model_copy(update={"event": earlier.event})
         last[notice.fingerprint] = notice
-    return sorted(last.values(), key=lambda one: (not one.pages, not one.calls_for_action, one.alert.subject))
+    return sorted(
+        last.values(), key=lambda notice: (not notice.pages, not notice.calls_for_action, notice.alert.subject)
+    )
 
 
 def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
     """Make one notification of notices that share a kind and a namespace."""
     alert, latest = notices[0].alert, headlines(notices)
-    counts = ", ".join(f"{count:,} {event}" for event, count in Counter(one.event for one in latest).items())
+    counts = ", ".join(f"{count:,} {event}" for event, count in Counter(notice.event for notice in latest).items())
     critical = sum(notice.pages for notice in latest)
-    identity = "\n".join(f"{one.fingerprint} {one.sequence} {one.time.isoformat()}" for one in notices)
+    title = f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
+    if critical:
+        title += f" ({critical:,} critical)"
+    identity = "\n".join(f"{notice.fingerprint} {notice.sequence} {notice.time.isoformat()}" for notice in notices)
     return Notification(
         id=sha256(identity.encode()).hexdigest()[:32],
         estate=site.estate,
         kind=alert.kind,
         namespace=alert.namespace,
-        title=f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
-        + f" ({critical:,} critical)" * bool(critical),
+        title=title,
         page=bool(critical),
         runbook_url=site.runbook_url(alert.kind),
         changes=list(notices),
@@ -83,7 +87,9 @@ def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
         # An erasure's namespace can change, and its changes must still arrive in order.
         place = places.setdefault(notice.fingerprint, (notice.alert.kind, notice.alert.namespace))
         groups.setdefault(place, []).append(notice)
-    return sorted((notification_of(members, site) for members in groups.values()), key=lambda one: not one.page)
+    return sorted(
+        (notification_of(members, site) for members in groups.values()), key=lambda notification: not notification.page
+    )
 
 
 def handling_in_words(handling: Suppression) -> str:

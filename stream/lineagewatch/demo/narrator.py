@@ -26,7 +26,7 @@ class Narrator:
 
     def jobs(self) -> None:
         self._watch.caught_up()
-        jobs = [self._watch.ask(JobQuestion(name=one.job)) for one in self._watch.ask(JobsQuestion()).jobs]
+        jobs = [self._watch.ask(JobQuestion(name=brief.job)) for brief in self._watch.ask(JobsQuestion()).jobs]
         rows: list[list[ScreenLine]] = [[Text(title, "dim") for title in ("job", "purpose", "legal basis")]]
         for job in sorted(jobs, key=lambda job: job.first_seen):
             rows.append([job.job, *(said.value if said else "none" for said in (job.purpose, job.legal_basis))])
@@ -35,7 +35,7 @@ class Narrator:
     def totals(self) -> None:
         answer, datasets = self._watch.caught_up(), self._watch.ask(DatasetsQuestion()).datasets
         events = answer.basis.scope.accepted if answer.basis.scope else 0
-        classified = sum(one.classification != "unclassified" for one in datasets)
+        classified = sum(dataset.classification != "unclassified" for dataset in datasets)
         firing = (f"alerts firing: {answer.total}", "bold red" if answer.total else "bold green")
         self._screen.quote(
             [Text.assemble(f"{events} events, {classified} of {len(datasets)} datasets classified, ", firing)]
@@ -64,11 +64,11 @@ class Narrator:
         verdicts = self._watch.ask(ErasureQuestion(id=erasure)).datasets
         rows: list[list[ScreenLine]] = [
             [
-                Text(f"{one.state:8}", _STYLES.get(one.state, "yellow")),
-                self._short(one.dataset),
-                one.reason.replace("_", " "),
+                Text(f"{verdict.state:8}", _STYLES.get(verdict.state, "yellow")),
+                self._short(verdict.dataset),
+                verdict.reason.replace("_", " "),
             ]
-            for one in sorted(verdicts, key=lambda one: (len(one.path), one.dataset))
+            for verdict in sorted(verdicts, key=lambda verdict: (len(verdict.path), verdict.dataset))
         ]
         self._screen.quote(columns(rows))
 

@@ -12,7 +12,7 @@ from typing import cast
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.ingest.faust_adapter.app import IngestApp
 from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
-from lineagewatch.ingest.orders import WORKING, WorkerConfig
+from lineagewatch.ingest.worker_config import WORKING, WorkerConfig
 
 _SECONDS_TO_LEAVE = 3
 

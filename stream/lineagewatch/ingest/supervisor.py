@@ -16,7 +16,7 @@ from typing import IO, Protocol, cast
 
 from lineagewatch.common.clock import Clock
 from lineagewatch.common.threads import Heartbeat
-from lineagewatch.ingest.orders import REFUSED, WORKING, WorkerConfig
+from lineagewatch.ingest.worker_config import REFUSED, WORKING, WorkerConfig
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.offsets import OffsetPoller
 

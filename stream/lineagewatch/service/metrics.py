@@ -99,9 +99,10 @@ class _Readings(Collector):
 
     def _alerts(self) -> Iterator[Metric]:
         alerts = self._monitor.alerts()
+        handled = [alert for alert in alerts if alert.handling]
         for name, help, counted in (
             ("alerts", "Alerts that fire, acknowledged or not.", alerts),
-            ("alerts_handled", "Alerts that fire under an ack or a silence.", [one for one in alerts if one.handling]),
+            ("alerts_handled", "Alerts that fire under an ack or a silence.", handled),
         ):
             tally = Tally((alert.kind, alert.severity) for alert in counted)
             family = GaugeMetricFamily(PREFIX + name, help, labels=("kind", "severity"))

@@ -33,7 +33,7 @@ def send(
     try:
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("", total=total)
-            events = (one for path in paths for one in events_to_send(path, lambda n: progress.advance(task, n)))
+            events = (event for path in paths for event in events_to_send(path, lambda n: progress.advance(task, n)))
             for event, problem in events:
                 place = f"{event.file}, line {event.line}"
                 unusable += problem is not None

@@ -14,8 +14,8 @@ from faust.exceptions import ProducerSendError
 from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
-from lineagewatch.ingest.orders import REFUSED
 from lineagewatch.ingest.pipeline import Translation, translate
+from lineagewatch.ingest.worker_config import REFUSED
 from lineagewatch.kafka.connection import Connection, revealed
 from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange
 from lineagewatch.kafka.port import Header
