@@ -1,4 +1,4 @@
-"""What a webhook is sent, and what a Slack message is made from. This is a published format."""
+"""Groups changes into the notifications that receivers are sent. As a webhook's body, this is a published format."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -47,28 +47,32 @@ class Notification(BaseModel):
 
 
 def headlines(notices: Iterable[Notice]) -> list[Notice]:
-    """Each alert as it last stood, under its last event other than a mere update. Most urgent first."""
+    """Return each alert as it last stood, under its last event other than a mere update, the most urgent first."""
     last: dict[str, Notice] = {}
     for notice in notices:
         if notice.event == "updated" and (earlier := last.get(notice.fingerprint)):
             notice = notice.model_copy(update={"event": earlier.event})
         last[notice.fingerprint] = notice
-    return sorted(last.values(), key=lambda one: (not one.pages, not one.calls_for_action, one.alert.subject))
+    return sorted(
+        last.values(), key=lambda notice: (not notice.pages, not notice.calls_for_action, notice.alert.subject)
+    )
 
 
 def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
-    """The notices share a kind and a namespace."""
+    """Make one notification of notices that share a kind and a namespace."""
     alert, latest = notices[0].alert, headlines(notices)
-    counts = ", ".join(f"{count:,} {event}" for event, count in Counter(one.event for one in latest).items())
+    counts = ", ".join(f"{count:,} {event}" for event, count in Counter(notice.event for notice in latest).items())
     critical = sum(notice.pages for notice in latest)
-    identity = "\n".join(f"{one.fingerprint} {one.sequence} {one.time.isoformat()}" for one in notices)
+    title = f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
+    if critical:
+        title += f" ({critical:,} critical)"
+    identity = "\n".join(f"{notice.fingerprint} {notice.sequence} {notice.time.isoformat()}" for notice in notices)
     return Notification(
         id=sha256(identity.encode()).hexdigest()[:32],
         estate=site.estate,
         kind=alert.kind,
         namespace=alert.namespace,
-        title=f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
-        + f" ({critical:,} critical)" * bool(critical),
+        title=title,
         page=bool(critical),
         runbook_url=site.runbook_url(alert.kind),
         changes=list(notices),
@@ -76,14 +80,16 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
 
 
 def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
-    """One notification for each kind and namespace. Those that page come first."""
+    """Make one notification for each kind and namespace. Those that page come first."""
     groups: dict[tuple[str, str], list[Notice]] = {}
     places: dict[str, tuple[str, str]] = {}
     for notice in notices:
         # An erasure's namespace can change, and its changes must still arrive in order.
         place = places.setdefault(notice.fingerprint, (notice.alert.kind, notice.alert.namespace))
         groups.setdefault(place, []).append(notice)
-    return sorted((notification_of(members, site) for members in groups.values()), key=lambda one: not one.page)
+    return sorted(
+        (notification_of(members, site) for members in groups.values()), key=lambda notification: not notification.page
+    )
 
 
 def handling_in_words(handling: Suppression) -> str:
