@@ -93,8 +93,12 @@ class Graph:
 
     def contents(self, dataset: str) -> set[str]:
         """Return the files and subfolders in a folder that were written under names of their own."""
-        paths = (path for name in self.aliases.names(dataset) if is_path(name) for path in self._filled.below(name))
+        paths = (path for name in self.aliases.names(dataset) for path in self._filled.below(name))
         return set(map(self.resolve, paths)) - {dataset}
+
+    def files_in(self, dataset: str) -> set[str]:
+        """Return the contents that go when a folder does. A shard does not: it may be a backup of its table."""
+        return self.contents(dataset) if any(map(is_path, self.aliases.names(dataset))) else set()
 
     def containers(self, dataset: str) -> set[str]:
         """Return the folders above a path that were written as a whole."""

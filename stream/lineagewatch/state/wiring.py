@@ -35,6 +35,8 @@ class Names(Protocol):
 
     def contents(self, dataset: str) -> set[str]: ...
 
+    def files_in(self, dataset: str) -> set[str]: ...
+
     def containers(self, dataset: str) -> set[str]: ...
 
 
@@ -166,7 +168,7 @@ class _Wirer:
         for folder in [name for name in self._marks if self._drops(name)]:
             found = self._marks[folder]
             if found.isdisjoint((marks.PARTIAL, marks.KEEPS_ROWS, MOVED)):
-                for name in self._names.contents(folder) - self._marks.keys():
+                for name in self._names.files_in(folder) - self._marks.keys():
                     self._note(name, frozenset(), {MOVED} | (found & {marks.DOUBTED, marks.PURGE}))
         for output, found in sorted(self._marks.items()):
             drops = self._drops(output)

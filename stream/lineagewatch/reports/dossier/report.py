@@ -6,7 +6,6 @@ from datetime import datetime
 
 from pydantic import Field
 
-from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.reports.art30.record import required
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.dossier.completion import Completion, completion_note, completion_of
@@ -30,7 +29,6 @@ from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, path_of, when
 from lineagewatch.rules.erasure.model import LIMITS, OPEN_STATES, DatasetVerdict, ErasureReport
-from lineagewatch.rules.erasure.standing import deadline_of
 from lineagewatch.rules.evidence import Evidence
 
 OPENED_BY = {
@@ -131,7 +129,7 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
 
 
 def _first_deadline(erasure: ErasureReport) -> datetime:
-    return to_datetime(deadline_of(from_datetime(erasure.requested_at or erasure.opened_at), extended=False))
+    return erasure.first_deadline or erasure.deadline
 
 
 def _request(dossier: Dossier, say: Words) -> Facts:

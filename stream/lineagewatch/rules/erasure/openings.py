@@ -134,8 +134,10 @@ class Openings:
 
     def _with_files(self, erasing: ErasureRun) -> ErasureRun:
         """Add the files that were in its folders by then."""
-        graph = self._graph
-        inside = {name for folder in erasing.datasets for name in graph.contents(folder)}.difference(erasing.datasets)
+        graph, folders = self._graph, set(erasing.datasets)
+        if erasing.run:  # A partition or a glob names only some of the files.
+            folders -= {edge.dataset for edge in graph.wiring(erasing.shape).feeds if marks.PARTIAL in edge.marks}
+        inside = {name for folder in folders for name in graph.files_in(folder)}.difference(erasing.datasets)
         files = {name for name in inside if (seen := graph.first_seen(name)) and seen.time <= erasing.end}
         if not files:
             return erasing

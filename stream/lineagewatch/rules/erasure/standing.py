@@ -14,7 +14,7 @@ ErasureStatus = Literal["open", "complete", "withdrawn"]
 def deadline_of(received: int, extended: bool, timezone: str) -> int:
     """Return the deadline of Art. 12(3): a month after the request was received, or three with an extension.
 
-    The period ends with its last day (Regulation 1182/71, Art. 3(2)(c)). A month after 31 January is the last of February.
+    The period ends with its last day (Regulation 1182/71, Art. 3(2)(c)).
     """
     zone = ZoneInfo(timezone)
     last_day = to_datetime(received).astimezone(zone).date() + relativedelta(months=3 if extended else 1)

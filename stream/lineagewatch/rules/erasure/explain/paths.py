@@ -30,7 +30,7 @@ def paths_of(propagation: Propagation, histories: Histories, last_sources: dict[
         for erasing in request.erasings
         for folder in (erasing.datasets if erasing.files else ())
         if folder not in erasing.files
-        for name in histories.graph.contents(folder).intersection(erasing.files)
+        for name in histories.graph.files_in(folder).intersection(erasing.files)
     }
     files: dict[str, list[str]] = {}
     for name, folder in folders.items():
@@ -56,7 +56,7 @@ def paths_of(propagation: Propagation, histories: Histories, last_sources: dict[
     for root in sorted(starts, key=rank.__getitem__):
         if root not in below:
             place(root, None)
-            below |= reachable([root], lambda name: (target for target in onward(name) if target not in below))
+            below.update(reachable([root], lambda name: (target for target in onward(name) if target not in below)))
     while queue or others:
         if not queue:
             place(*others.popleft())

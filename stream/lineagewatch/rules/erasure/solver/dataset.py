@@ -196,7 +196,7 @@ def _expired(put: Tick, lifetime: int) -> Tick:
 
 
 def _replacement(history: WriteHistory, after: Tick) -> tuple[Tick, Tick]:
-    """Return when a view is gone through the history's next run, and when that starts. A run may read what it replaces."""
+    """Return when the history's next run ends a view, and when that run starts. It may read what it replaces."""
     end, start = history.timeline.first_to_end(bisect_right(history.timeline.starts, after))
     return past_instant(end) if history.merges else end, start
 
