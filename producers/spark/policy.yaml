@@ -1,6 +1,8 @@
 datasets:
-  # Spark reports an overwrite of some partitions as OVERWRITE. Without this line it would count as cleared.
+  # Spark reports OVERWRITE for part of a folder too, and for some writes that fail, so by itself that clears nothing.
+  # Say `replace` only where every write replaces everything. `lineagewatch-emit inspect` settles it without this line.
+  "file://localhost/*/lake/latest": {writes: replace}
+  # One has only some partitions overwritten, and Spark reports no mode for the other. These lines make them stale.
   "file://localhost/*/lake/daily": {writes: append}
-  # Spark does not report an append. Without this line it would be unverified, not stale.
   "file://localhost/*/lake/history": {writes: append}
   "file://localhost/*/lake/*": {tags: {data_category: financial}}

@@ -1,16 +1,13 @@
 """Each emitter gets a virtualenv of its own, kept between runs, and a copy of its recipe from producers/."""
 
-import hashlib
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.producers.support import Topic, own_settings, recipe, run, use_transport  # noqa: F401
+from tests.interop.installs import virtualenv
+from tests.producers.support import Topic, own_settings, recipe, use_transport  # noqa: F401
 from tests.support.programs import ROOT
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lineagewatch"
 
 
 @pytest.fixture
@@ -30,13 +27,3 @@ def follow(topic, tmp_path, monkeypatch):
             monkeypatch.setenv("PATH", str(virtualenv(requirements, python) / "bin"), prepend=os.pathsep)
 
     return set_up
-
-
-def virtualenv(requirements, python):
-    digest = hashlib.sha256(requirements.read_bytes()).hexdigest()[:8]
-    folder = CACHE / f"interop-{requirements.parent.name}-{digest}"
-    if not (folder / "ready").exists():
-        run(python, "-m", "venv", "--clear", folder)
-        run(folder / "bin/pip", "install", "--quiet", "--requirement", requirements)
-        (folder / "ready").touch()
-    return folder

@@ -107,3 +107,41 @@ def test_tags_and_meta_classify_a_model_and_give_its_purpose(shop, topic):
         ("dropped_purpose", "dbt/model.shop.customer_totals"),
         ("dropped_purpose", "dbt/model.shop.order_history"),
     }
+
+
+def holding_ada():
+    """Return each table and view that has an address in it, and whether Ada's is among them."""
+    listing = "SELECT to_json(list(table_schema || '.' || table_name)) FROM information_schema.columns"
+    tables = json.loads(run(*sql(f"{listing} WHERE column_name = 'email'")))
+    counts = ", ".join(f"(SELECT count(*) FROM {table} WHERE email = '{ADA}')" for table in tables)
+    rows = json.loads(run(*sql(f"SELECT [{counts}]")))
+    return {f"shop.{table}": count > 0 for table, count in zip(tables, rows, strict=True)}
+
+
+@pytest.mark.parametrize("store_failures", [True, False], ids=["stored", "plain"])
+def test_stored_failures_and_reloaded_seeds_are_judged_by_what_they_hold(shop, topic, store_failures):
+    for folder in ("seeds", "tests"):
+        Path(folder).mkdir()
+    Path("seeds/members.csv").write_text(f"customer_id,email\n1,{ADA}\n2,bo@example.com\n")
+    Path("models/mailing.sql").write_text("{{ config(materialized='table') }} select * from {{ ref('members') }}")
+    Path("tests/large_totals.sql").write_text(
+        f"{{{{ config(severity='warn', store_failures={store_failures}) }}}}"
+        " select * from {{ ref('customer_totals') }} where cents > 8000"
+    )
+    failures = {"shop.main_dbt_test__audit.large_totals"} if store_failures else set()
+    seeded = {"shop.main.members", "shop.main.mailing"}
+    dbt("build")
+
+    erase_ada()
+    delete = sql("DELETE FROM members WHERE customer_id = 1")
+    run(EMIT, "erasure", "DSR-1", "duckdb://shop.duckdb/shop.main.members", "--", *delete)
+    steps = []
+    for command, expected in [("run --full-refresh", failures), ("test", set()), ("build", seeded)]:
+        dbt(*command.split())
+        holding = holding_ada()
+        assert {table for table, has_ada in holding.items() if has_ada} == expected, command
+        steps.append((command, holding, Report(topic.events(), "policy.yaml").verdicts("DSR-1")))
+
+    for command, holding, verdicts in steps:
+        assert verdicts.keys() == holding.keys(), f"a table is left out or does not exist, after dbt {command}"
+        assert {table: state != "cleared" for table, state in verdicts.items()} == holding, command

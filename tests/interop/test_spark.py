@@ -47,6 +47,10 @@ def test_verdicts_agree_with_the_files_that_spark_wrote(follow, topic, tmp_path,
         "history": "stale",
         "daily": "stale",
     }
-    # What the recipe warns of: without its policy, Spark's own account clears a folder that holds the IBAN.
+    # Without the policy, Spark's own account settles nothing: it says the same of `latest` as of `daily`.
     unaided = Report(topic.events()).verdicts("DSR-1")
-    assert (unaided["history"], unaided["daily"]) == ("unverified", "cleared")
+    assert unaided == {"incoming": "cleared", "latest": "unverified", "history": "unverified", "daily": "unverified"}
+
+    run(EMIT, "inspect", *(tmp_path / "lake" / name for name in ("latest", "history", "daily")))
+    inspected = Report(topic.events()).verdicts("DSR-1")
+    assert inspected == {"incoming": "cleared", "latest": "cleared", "history": "stale", "daily": "stale"}
