@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 from tests.interop.lakehouse import frames, session
-from tests.interop.lakehouse.kinds import CUSTOMER_EMAIL, CUSTOMER_ID, kinds_of
+from tests.interop.lakehouse.kinds import CUSTOMER_EMAIL, CUSTOMER_ID, MERGE_ON_READ, kinds_of
 
 
 def write(tables):
@@ -39,7 +39,7 @@ def vacuum(tables):
 
 def purge(tables):
     for table in tables:
-        if not table.kind.plain:
+        if table.kind.before == MERGE_ON_READ:
             timed(table, [frames.purge, frames.vacuum])
 
 
