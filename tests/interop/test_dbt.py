@@ -110,10 +110,10 @@ def test_tags_and_meta_classify_a_model_and_give_its_purpose(shop, topic):
 
 
 def holding_ada():
-    """Return each table and view that has an address in it, and whether Ada's is among them."""
+    """Return each table and view that has a customer's id in it, and whether Ada's is among them."""
     listing = "SELECT to_json(list(table_schema || '.' || table_name)) FROM information_schema.columns"
-    tables = json.loads(run(*sql(f"{listing} WHERE column_name = 'email'")))
-    counts = ", ".join(f"(SELECT count(*) FROM {table} WHERE email = '{ADA}')" for table in tables)
+    tables = json.loads(run(*sql(f"{listing} WHERE column_name = 'customer_id'")))
+    counts = ", ".join(f"(SELECT count(*) FROM {table} WHERE customer_id = 1)" for table in tables)
     rows = json.loads(run(*sql(f"SELECT [{counts}]")))
     return {f"shop.{table}": count > 0 for table, count in zip(tables, rows, strict=True)}
 
