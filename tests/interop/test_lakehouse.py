@@ -39,6 +39,7 @@ class Comparison:
 
     def __init__(self, tables, found):
         self.tables = tables
+        found = {name: verdict for name, verdict in found.items() if name in tables}
         self.stale = {name for name, verdict in found.items() if verdict["state"] == "stale"}
         self.cleared = {name for name, verdict in found.items() if verdict["state"] in ("cleared", "exempt")}
         self.in_old_versions = {name for name, verdict in found.items() if verdict["reason"] == "in_old_versions"}
