@@ -5,12 +5,15 @@ from lineagewatch_emit.declaration import Declaration, current_run, declare
 from lineagewatch_emit.provenance import fingerprint, stamp
 from lineagewatch_emit.run import Run
 from lineagewatch_emit.sender import flush
+from lineagewatch_emit.tables.api import inspect, purged, verify
+from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.transport import SpoolingKafkaTransport
 
 __all__ = [
     "Declaration",
     "Run",
     "SpoolingKafkaTransport",
+    "TableError",
     "classify",
     "current_run",
     "declare",
@@ -18,5 +21,8 @@ __all__ = [
     "erasure",
     "fingerprint",
     "flush",
+    "inspect",
+    "purged",
     "stamp",
+    "verify",
 ]

@@ -8,10 +8,11 @@ from typing import Any
 
 from lineagewatch_emit.announcements import ERASURE_JOB, classify, erasing, erasure
 from lineagewatch_emit.command import wrap
-from lineagewatch_emit.courier import stop_couriers
 from lineagewatch_emit.declaration import declare
-from lineagewatch_emit.sender import log, new_client, spooling
+from lineagewatch_emit.sender import MustBeSent, log, new_client, spooling
 from lineagewatch_emit.spool import spool_root
+from lineagewatch_emit.tables.cli import add_commands
+from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.values import LEGAL_BASES, MODES, Tags, name_of, names_of
 
 _TAG = "[FIELD:]KEY=VALUE"
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="lineagewatch-emit: %(message)s")
     try:
         options.act(options)
-    except ValueError as error:
+    except (ValueError, TableError) as error:
         options.parser.exit(2, f"{options.parser.prog}: error: {error}\n")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -40,10 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lineagewatch-emit",
-        description="Say why a job processes data, what a dataset holds, or that it was erased.",
+        description="Say why a job processes data, what a dataset holds, or that it was erased; or ask the tables.",
         epilog="Events go where openlineage.yml or OPENLINEAGE__* says. Names are NAMESPACE/NAME.",
     )
-    commands = parser.add_subparsers(required=True, metavar="{run,erasure,classify,flush}")
+    commands = parser.add_subparsers(required=True, metavar="{run,erasure,classify,inspect,verify,purged,flush}")
 
     def command(name: str, act: object, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=summary, description=summary, usage=usage, prog=f"{parser.prog} {name}")
@@ -87,6 +88,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in (run, erase, tag):
         each.add_argument("--owner", help="whom alerts should name, such as team:billing")
 
+    add_commands(command)
+
     flush = command("flush", _flush, "Send the events that wait on disk. Exits with 1 if some remain.")
     flush.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="default: %(default)s")
     return parser
@@ -122,12 +125,12 @@ def _erasure(options: argparse.Namespace) -> None:
     details = {"requested_at": options.requested_at, "job": options.job, "owner": options.owner}
     if options.command:
         wrap(erasing(options.request_id, options.datasets, **details), options.command)
-    with _MustBeSent():
+    with MustBeSent():
         erasure(options.request_id, options.datasets, **details)
 
 
 def _classify(options: argparse.Namespace) -> None:
-    with _MustBeSent():
+    with MustBeSent():
         classify(options.dataset, _tags(options.tags), owner=options.owner)
 
 
@@ -160,23 +163,3 @@ def _tags(words: Iterable[str]) -> Tags:
             raise ValueError(f"{word!r} {problem}")
         owner[key].append(value)
     return tags
-
-
-class _MustBeSent(logging.Handler):
-    """Fails a command whose only work is to send, where the library would log an error and go on."""
-
-    def __enter__(self) -> None:
-        if new_client().transport.kind == "console":
-            raise ValueError("nothing would be sent: set a transport in openlineage.yml or OPENLINEAGE__*")
-        self.failed = False
-        self.setLevel(logging.ERROR)
-        log.addHandler(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.failed = True
-
-    def __exit__(self, *_: object) -> None:
-        stop_couriers()
-        log.removeHandler(self)
-        if self.failed:
-            sys.exit(1)

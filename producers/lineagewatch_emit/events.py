@@ -81,8 +81,8 @@ def dataset_event(dataset: Dataset) -> spec.DatasetEvent:
     )
 
 
-def _facet(schema: str, **fields: object) -> dict[str, object]:
-    """The client drops the fields that are None."""
+def facet(schema: str, **fields: object) -> dict[str, object]:
+    """Make a facet. The client drops the fields that are None."""
     return {"_producer": PRODUCER, "_schemaURL": schema, **fields}
 
 
@@ -93,16 +93,16 @@ def _run_facets(job: Job, error: str | None) -> Facets:
     if tags := [tags_run.TagsRunFacetFields(key, value, "USER") for key, value in versions.items() if value]:
         facets["tags"] = tags_run.TagsRunFacet(tags, producer=PRODUCER)
     if error:
-        facets["errorMessage"] = _facet(_ERROR, message=error, programmingLanguage="python")
+        facets["errorMessage"] = facet(_ERROR, message=error, programmingLanguage="python")
     return facets
 
 
 def _job_facets(job: Job) -> Facets:
     facets: Facets = {}
     if job.purpose or job.legal_basis:
-        facets["processing"] = _facet(_PROCESSING, purpose=job.purpose, legal_basis=job.legal_basis)
+        facets["processing"] = facet(_PROCESSING, purpose=job.purpose, legal_basis=job.legal_basis)
     if job.owner:
-        facets["ownership"] = _facet(_JOB_OWNERS, owners=[{"name": job.owner}])
+        facets["ownership"] = facet(_JOB_OWNERS, owners=[{"name": job.owner}])
     return facets
 
 
@@ -110,26 +110,26 @@ def _facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.tags:
         tags = [{**tag._asdict(), "source": "USER"} for tag in dataset.tags]
-        facets["tags"] = _facet(_DATASET_TAGS, tags=tags)
+        facets["tags"] = facet(_DATASET_TAGS, tags=tags)
     if dataset.version:
-        facets["version"] = _facet(_VERSION, datasetVersion=dataset.version)
+        facets["version"] = facet(_VERSION, datasetVersion=dataset.version)
     if dataset.columns:
         columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
-        facets["schema"] = _facet(_SCHEMA, fields=columns)
+        facets["schema"] = facet(_SCHEMA, fields=columns)
     if dataset.owner:
-        facets["ownership"] = _facet(_DATASET_OWNERS, owners=[{"name": dataset.owner}])
+        facets["ownership"] = facet(_DATASET_OWNERS, owners=[{"name": dataset.owner}])
     if dataset.mode == "replace":
-        facets["lifecycleStateChange"] = _facet(_LIFECYCLE, lifecycleStateChange="OVERWRITE")
+        facets["lifecycleStateChange"] = facet(_LIFECYCLE, lifecycleStateChange="OVERWRITE")
     if dataset.mode == "view":
-        facets["datasetType"] = _facet(_DATASET_TYPE, datasetType="VIEW")
+        facets["datasetType"] = facet(_DATASET_TYPE, datasetType="VIEW")
     return facets
 
 
 def _output_facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.mode == "append":
-        facets["lineagewatch_write"] = _facet(_WRITE, mode="append")
+        facets["lineagewatch_write"] = facet(_WRITE, mode="append")
     if request := dataset.erasure:
         requested_at = rfc3339(request.requested_at) if request.requested_at else None
-        facets["lineagewatch_erasure"] = _facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
+        facets["lineagewatch_erasure"] = facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
     return facets

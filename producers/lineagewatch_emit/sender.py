@@ -1,6 +1,8 @@
 """The OpenLineage client, configured the standard way, made unable to fail the job that uses it."""
 
 import logging
+import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +11,7 @@ from openlineage.client.client import Event
 from openlineage.client.serde import Serde
 from openlineage.client.transport import Transport, TransportFactory, get_default_factory
 
-from lineagewatch_emit.courier import patience
+from lineagewatch_emit.courier import patience, stop_couriers
 from lineagewatch_emit.transport import SpoolingKafkaTransport
 
 log = logging.getLogger("lineagewatch_emit")
@@ -26,12 +28,15 @@ class Sender:
     def __init__(self) -> None:
         self._client: OpenLineageClient | None = None
 
-    def send(self, event: Event) -> None:
+    def send(self, event: Event) -> bool:
+        """Return whether the event was sent or spooled."""
         try:
             self._client = self._client or new_client()
             self._client.emit(event)
         except Exception as error:
             log.error("An event was not sent (%s): %s", explain(error), Serde.to_json(event))
+            return False
+        return True
 
     def close(self) -> None:
         client, self._client = self._client, None
@@ -40,6 +45,33 @@ class Sender:
                 log.debug("Some events are still on their way")
         except Exception as error:
             log.error("Events may not have been sent (%s)", explain(error))
+
+
+class MustBeSent(logging.Handler):
+    """Fails a command whose only work is to send, where the library would log an error and go on."""
+
+    def __enter__(self) -> None:
+        if new_client().transport.kind == "console":
+            raise ValueError("nothing would be sent: set a transport in openlineage.yml or OPENLINEAGE__*")
+        self.failed = False
+        self.setLevel(logging.ERROR)
+        log.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.failed = True
+
+    def __exit__(self, *_: object) -> None:
+        stop_couriers()
+        log.removeHandler(self)
+        if self.failed:
+            sys.exit(1)
+
+
+def destination() -> str:
+    """Describe where events go, in a text that differs if the transport's settings do. It may hold secrets."""
+    return repr(
+        (new_client().config.transport, os.environ.get("OPENLINEAGE_URL"), os.environ.get("OPENLINEAGE_DISABLED"))
+    )
 
 
 def new_client() -> OpenLineageClient:

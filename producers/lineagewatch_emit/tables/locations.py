@@ -1,0 +1,70 @@
+"""Where a table lies, and the name that Spark gives that place."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from lineagewatch_emit.tables.errors import TableError
+from lineagewatch_emit.values import Name
+
+_LOCAL = re.compile(r"file:(?://(?:localhost)?(?=/))?(/(?!/).*)", re.DOTALL)
+_S3 = re.compile(r"s3[an]?://([^/@:]+)(/.*)?", re.DOTALL)
+_URL = re.compile(r"([a-zA-Z][\w+.-]*):/")
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A local path, or a key in an S3 bucket. `path` begins with a slash in both."""
+
+    bucket: str | None
+    path: str
+
+    @classmethod
+    def parse(cls, given: str | os.PathLike[str]) -> Self:
+        """Read a path, a `file:` URL or an S3 URL."""
+        text = os.fspath(given)
+        if in_bucket := _S3.fullmatch(text):
+            return cls(in_bucket[1], "/" + (in_bucket[2] or "").strip("/"))
+        if local := _LOCAL.fullmatch(text):
+            return cls(None, posixpath.normpath(local[1]))
+        if url := _URL.match(text):
+            place = "another host's files" if url[1] == "file" else f"{url[1]}://"
+            raise TableError(f"only local paths and s3:// can be read, not {place}")
+        if not text.strip():
+            raise TableError("the location is blank")
+        return cls(None, os.path.abspath(text))
+
+    @property
+    def name(self) -> Name:
+        if self.bucket:
+            return Name(f"s3://{self.bucket}", self.path.lstrip("/") or "/")
+        return Name("file", self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.bucket, posixpath.dirname(self.path))
+
+    def __truediv__(self, relative: str) -> "Location":
+        return Location(self.bucket, posixpath.join(self.path, relative))
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}{self.path}" if self.bucket else self.path
+
+    def within(self, folder: "Location") -> str | None:
+        """Give the path from `folder` down to here, or None if this lies elsewhere."""
+        prefix = folder.path.rstrip("/") + "/"
+        if self.bucket == folder.bucket and self.path.startswith(prefix):
+            return self.path.removeprefix(prefix)
+        return None
+
+
+def is_location(text: str) -> bool:
+    """Tell a path, or a URL that can be read as one, from the name of a database's table."""
+    return bool(_LOCAL.fullmatch(text) or _S3.fullmatch(text)) or not _URL.match(text)
+
+
+def shown(text: str | os.PathLike[str]) -> str:
+    """Give what the user named, without the password that a URL may hold."""
+    return re.sub(r"(?<=://).*@", "", os.fspath(text))

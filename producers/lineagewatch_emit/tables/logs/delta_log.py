@@ -1,0 +1,147 @@
+"""Reads the files of a Delta log, and keeps of each only its paths, times and operation."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow.parquet as pq
+
+from lineagewatch_emit.tables.errors import TableError
+from lineagewatch_emit.tables.findings import from_millis
+from lineagewatch_emit.tables.locations import Location
+from lineagewatch_emit.tables.storage import Listing, Storage
+
+_COMMIT = re.compile(r"_delta_log/(\d{20})\.json")
+_CHECKPOINT = re.compile(r"_delta_log/(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|(\.[\w-]+))?\.(?:parquet|json)")
+_CHECKPOINT_COLUMNS = ["add.path", "add.deletionVector", "sidecar.path", "protocol"]
+_ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
+_HELD_BY_CATALOG = re.compile(r"catalogManaged|catalogOwned|coordinatedCommits|managedCommit")
+_READ_AHEAD = 32
+
+
+@dataclass
+class DeltaActions:
+    """One commit or checkpoint. `added` and `removed` map a file's path to whether it has a deletion vector."""
+
+    version: int
+    time: datetime
+    operation: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    added: dict[str, bool] = field(default_factory=dict)
+    removed: dict[str, bool] = field(default_factory=dict)
+    change_data: list[str] = field(default_factory=list)
+    changes_data: bool = False
+
+
+class DeltaLog:
+    """The part of a log that can be replayed: from version 0, or else from the first checkpoint after its last gap."""
+
+    def __init__(self, storage: Storage, listing: Listing) -> None:
+        self._storage, self._listing = storage, listing
+        self._commits = {int(found[1]): path for path in listing.files if (found := _COMMIT.fullmatch(path))}
+        self._checkpoints = _whole_checkpoints(listing)
+        if not self._commits and not self._checkpoints:
+            raise TableError("its _delta_log holds no commit")
+        self._latest = max(self._commits.keys() | self._checkpoints.keys())
+        self._first = self._latest + 1
+        while self._first - 1 in self._commits:
+            self._first -= 1
+
+    def checkpoint(self) -> DeltaActions | None:
+        """Read the state that the replay starts from, or give None if the log is whole."""
+        if self._first == 0:
+            return None
+        version = min((version for version in self._checkpoints if version >= self._first - 1), default=None)
+        if version is None:
+            raise TableError(f"its log lacks version {self._first - 1}, and has no checkpoint after it")
+        parts = self._checkpoints[version]
+        state = DeltaActions(version, max(self._listing.files[part] for part in parts))
+        for part in parts:
+            for action in self._checkpoint_actions(self._listing.root / part):
+                self._note(state, action)
+        return state
+
+    def commits(self, start: int) -> Iterator[DeltaActions]:
+        """Read the commits from version `start` on, in order."""
+        versions = range(max(start, self._first), self._latest + 1)
+        # Threads hide S3's round trips. On a local disk they only take turns.
+        with ThreadPoolExecutor(8) as pool:
+            read = pool.map if self._listing.root.bucket else map
+            for offset in range(0, len(versions), _READ_AHEAD):
+                yield from read(self._commit, versions[offset : offset + _READ_AHEAD])
+
+    def time_of(self, version: int) -> datetime | None:
+        return self._commit(version).time if version in self._commits else None
+
+    def _commit(self, version: int) -> DeltaActions:
+        path = self._commits[version]
+        commit = DeltaActions(version, self._listing.files[path])
+        try:
+            for action in self._json_actions(self._listing.root / path):
+                self._note(commit, action)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise TableError(f"{path} is damaged") from None
+        return commit
+
+    def _json_actions(self, file: Location) -> Iterator[dict[str, Any]]:
+        return (json.loads(line) for line in self._storage.read(file).splitlines() if line.strip())
+
+    def _checkpoint_actions(self, file: Location) -> Iterator[dict[str, Any]]:
+        for action in self._json_actions(file) if file.path.endswith(".json") else self._parquet_actions(file):
+            if sidecar := action.get("sidecar"):
+                name = unquote(sidecar["path"]).rpartition("/")[2]
+                yield from self._parquet_actions(self._listing.root / f"_delta_log/_sidecars/{name}")
+            elif not action.get("remove"):  # a tombstone does not tell since when its rows were hidden
+                yield action
+
+    def _parquet_actions(self, file: Location) -> Iterator[dict[str, Any]]:
+        with self._storage.open(file) as source:
+            for batch in pq.ParquetFile(source).iter_batches(8192, columns=_CHECKPOINT_COLUMNS):
+                yield from batch.to_pylist()
+
+    def _note(self, actions: DeltaActions, action: dict[str, Any]) -> None:
+        for key, files in (("add", actions.added), ("remove", actions.removed)):
+            if file := action.get(key):
+                vector = file.get("deletionVector")
+                files[self._path(file["path"])] = bool(vector) and vector.get("cardinality") != 0
+                actions.changes_data |= file.get("dataChange", True)
+        if changes := action.get("cdc"):
+            actions.change_data.append(self._path(changes["path"]))
+        if info := action.get("commitInfo"):
+            if millis := info.get("inCommitTimestamp") or info.get("timestamp"):
+                actions.time = from_millis(millis)
+            actions.operation = info.get("operation") or ""
+            actions.parameters = info.get("operationParameters") or {}
+            actions.metrics = info.get("operationMetrics") or {}
+        if (protocol := action.get("protocol")) and _HELD_BY_CATALOG.search(str(protocol.get("writerFeatures"))):
+            raise TableError("a catalog holds its newest commits, so its _delta_log may be behind")
+
+    def _path(self, uri: str) -> str:
+        """Give a file's path as the listing has it, or its URL if it lies outside the table."""
+        path = unquote(uri)
+        if not is_outside(path):
+            return path
+        try:
+            return Location.parse(path).within(self._listing.root) or path
+        except TableError:
+            return path
+
+
+def is_outside(path: str) -> bool:
+    """Tell whether a path in the log is another table's file, as a shallow clone's are."""
+    return bool(_ABSOLUTE.match(path))
+
+
+def _whole_checkpoints(listing: Listing) -> dict[int, list[str]]:
+    parts = defaultdict(list)
+    for path in listing.files:
+        if found := _CHECKPOINT.fullmatch(path):
+            parts[int(found[1]), int(found[2] or 1), found[3]].append(path)
+    return {version: paths for (version, count, _), paths in parts.items() if len(paths) == count}

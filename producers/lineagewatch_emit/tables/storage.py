@@ -1,0 +1,122 @@
+"""Lists and opens files, on this machine or in S3."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pyarrow.fs import FileSelector, FileSystem, FileType
+from pyiceberg.io.pyarrow import PyArrowFileIO
+
+from lineagewatch_emit.tables.errors import TableError
+from lineagewatch_emit.tables.findings import LONG_AGO
+from lineagewatch_emit.tables.locations import Location
+
+# What engines leave beside the data. Any other file may hold rows, hidden or not.
+_BOOKKEEPING = re.compile(
+    r"(^|/)("
+    r"(_delta_log|_spark_metadata|_checkpoints?|_symlink_format_manifest)/.*"
+    r"|_SUCCESS|_(committed|started)_\w+|_(common_)?metadata|\.DS_Store|\.[^/]*\.crc"
+    r"|deletion_vector_[0-9a-f-]+\.bin|[^/]*\.puffin"
+    r")$"
+)
+_ICEBERG_METADATA = re.compile(r"metadata/[^/]*\.metadata\.json(\.gz)?")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Every file that is not empty at or below `root`, by its relative path, with the time it was written.
+
+    If `root` is itself a file, its path here is "".
+    """
+
+    root: Location
+    files: dict[str, datetime]
+
+    @property
+    def format(self) -> Literal["delta", "iceberg", "folder", "absent"]:
+        if any(path.startswith("_delta_log/") for path in self.files):
+            return "delta"
+        if self.iceberg_metadata():
+            return "iceberg"
+        if any(path.startswith(".hoodie/") for path in self.files):
+            raise TableError("it is a Hudi table, whose log cannot be read")
+        return "folder" if self.data_files() else "absent"
+
+    def iceberg_metadata(self) -> list[str]:
+        return [path for path in self.files if _ICEBERG_METADATA.fullmatch(path)]
+
+    def data_files(self) -> dict[str, datetime]:
+        """Give the files that may hold rows."""
+        files = {path: time for path, time in self.files.items() if not _BOOKKEEPING.search(path)}
+        if self.iceberg_metadata():
+            return {path: time for path, time in files.items() if not path.startswith("metadata/")}
+        return files
+
+    def locate(self, path: str) -> Location:
+        return self.root / path if path else self.root
+
+
+class Storage:
+    """Reads with the AWS_* settings of the environment, or with those that an Iceberg catalog hands out."""
+
+    def __init__(self, properties: Mapping[str, str] | None = None) -> None:
+        self.io = PyArrowFileIO({**_from_environment(), **(properties or {})})
+
+    def listing(self, root: Location) -> Listing:
+        """List `root`. It counts as empty only if the folder or the bucket that would hold it can be listed."""
+        system, path = self._resolve(root)
+        found = system.get_file_info(path)
+        if found.type == FileType.File:
+            return Listing(root, {"": found.mtime or LONG_AGO} if found.size else {})
+        if found.type == FileType.NotFound:
+            # S3 has no folders: a prefix ends with its last object.
+            above = Location(root.bucket, "/") if root.bucket else root.parent
+            if not root.bucket and os.path.islink(root.path):
+                raise TableError("it is a link to nothing")
+            try:
+                system.get_file_info(FileSelector(self._resolve(above)[1]))
+            except FileNotFoundError:
+                raise TableError(f"{above} does not exist") from None
+            return Listing(root, {})
+        start = len(path.rstrip("/")) + 1
+        entries = system.get_file_info(FileSelector(path, recursive=True))
+        return Listing(
+            root, {entry.path[start:]: entry.mtime or LONG_AGO for entry in entries if entry.is_file and entry.size}
+        )
+
+    def written_at(self, file: Location) -> datetime | None:
+        """Give a file's time, or None if there is no such file."""
+        system, path = self._resolve(file)
+        found = system.get_file_info(path)
+        return None if found.type == FileType.NotFound else found.mtime or LONG_AGO
+
+    def open(self, file: Location) -> Any:
+        """Open a file for reading at any offset."""
+        system, path = self._resolve(file)
+        return system.open_input_file(path)
+
+    def stream(self, file: Location) -> Any:
+        """Open a file for reading from its start, decompressed as its name says."""
+        system, path = self._resolve(file)
+        return system.open_input_stream(path)
+
+    def read(self, file: Location) -> bytes:
+        with self.stream(file) as stream:
+            return bytes(stream.read())
+
+    def _resolve(self, location: Location) -> tuple[FileSystem, str]:
+        if location.bucket:
+            return self.io.fs_by_scheme("s3", location.bucket), (location.bucket + location.path).rstrip("/")
+        return self.io.fs_by_scheme("file", None), location.path
+
+
+def _from_environment() -> dict[str, str]:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if endpoint:
+        # Without a region, the client would ask Amazon where the bucket is.
+        return {"s3.endpoint": endpoint, "s3.region": region or "us-east-1"}
+    return {"s3.region": region} if region else {}
