@@ -8,6 +8,7 @@ from typing import Any
 from openlineage.client import event_v2 as spec
 from openlineage.client.facet_v2 import tags_run
 
+from lineagewatch_emit.parent import ParentRun
 from lineagewatch_emit.values import Mode, Name, Tag, rfc3339
 
 PRODUCER = "urn:lineagewatch:emit:0.1.0"
@@ -18,6 +19,7 @@ _DATASET_TAGS = _standard("1-0-0", "TagsDatasetFacet")
 _DATASET_TYPE = _standard("1-0-1", "DatasetTypeDatasetFacet")
 _ERROR = _standard("1-0-1", "ErrorMessageRunFacet")
 _JOB_OWNERS = _standard("1-0-1", "OwnershipJobFacet")
+_PARENT = _standard("1-1-0", "ParentRunFacet")
 _LIFECYCLE = _standard("1-0-1", "LifecycleStateChangeDatasetFacet")
 _SCHEMA = _standard("1-2-0", "SchemaDatasetFacet")
 _VERSION = _standard("1-0-1", "DatasetVersionDatasetFacet")
@@ -56,13 +58,19 @@ class Dataset:
 
 
 def run_event(
-    state: str, run_id: str, job: Job, inputs: list[Dataset], outputs: list[Dataset], error: str | None = None
+    state: str,
+    run_id: str,
+    job: Job,
+    inputs: list[Dataset],
+    outputs: list[Dataset],
+    error: str | None = None,
+    parent: ParentRun | None = None,
 ) -> spec.RunEvent:
     return spec.RunEvent(
         eventType=spec.RunState(state),
         eventTime=rfc3339(datetime.now(UTC)),
         producer=PRODUCER,
-        run=spec.Run(run_id, _run_facets(job, error) or None),
+        run=spec.Run(run_id, _run_facets(job, error, parent) or None),
         job=spec.Job(*job.name, _job_facets(job) or None),
         inputs=[spec.InputDataset(*read.name, None, facets=_facets(read) or None) for read in inputs] or None,
         outputs=[
@@ -86,7 +94,7 @@ def facet(schema: str, **fields: object) -> dict[str, object]:
     return {"_producer": PRODUCER, "_schemaURL": schema, **fields}
 
 
-def _run_facets(job: Job, error: str | None) -> Facets:
+def _run_facets(job: Job, error: str | None, parent: ParentRun | None) -> Facets:
     facets: Facets = {}
     versions = {"code_version": job.code_version, "model_version": job.model_version}
     # The client merges its own run tags into this facet, so it has to be the client's class.
@@ -94,7 +102,15 @@ def _run_facets(job: Job, error: str | None) -> Facets:
         facets["tags"] = tags_run.TagsRunFacet(tags, producer=PRODUCER)
     if error:
         facets["errorMessage"] = facet(_ERROR, message=error, programmingLanguage="python")
+    if parent:
+        facets["parent"] = facet(
+            _PARENT, **_run_and_job(parent), root=_run_and_job(parent.root) if parent.root else None
+        )
     return facets
+
+
+def _run_and_job(parent: ParentRun) -> Facets:
+    return {"run": {"runId": parent.id}, "job": parent.job._asdict()}
 
 
 def _job_facets(job: Job) -> Facets:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from openlineage.client.uuid import generate_new_uuid
 
 from lineagewatch_emit.events import Dataset, Job, run_event
+from lineagewatch_emit.parent import parent_run
 from lineagewatch_emit.sender import Sender, log
 from lineagewatch_emit.values import Mode, Name, Named, Tag, Tags, mode_of, name_of, tags_of, text_of
 
@@ -28,6 +29,7 @@ class Run:
     def __init__(self, plan: RunPlan) -> None:
         self.id = str(generate_new_uuid())
         self._plan = plan
+        self._parent = parent_run()
         self._inputs = {dataset.name: replace(dataset) for dataset in plan.inputs}
         self._outputs = {dataset.name: replace(dataset) for dataset in plan.outputs}
         self._lock = threading.Lock()
@@ -91,7 +93,7 @@ class Run:
     def _send(self, state: str, error: str | None = None) -> None:
         inputs = self._with_defaults(self._inputs.values(), None)
         outputs = self._with_defaults(self._outputs.values(), self._plan.mode)
-        self._sender.send(run_event(state, self.id, self._plan.job, inputs, outputs, error))
+        self._sender.send(run_event(state, self.id, self._plan.job, inputs, outputs, error, self._parent))
 
     def _with_defaults(self, datasets: Iterable[Dataset], mode: Mode | None) -> list[Dataset]:
         return [

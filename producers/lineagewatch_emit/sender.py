@@ -69,9 +69,8 @@ class MustBeSent(logging.Handler):
 
 def destination() -> str:
     """Describe where events go, in a text that differs if the transport's settings do. It may hold secrets."""
-    return repr(
-        (new_client().config.transport, os.environ.get("OPENLINEAGE_URL"), os.environ.get("OPENLINEAGE_DISABLED"))
-    )
+    shortcuts = [os.environ.get(name) for name in ("OPENLINEAGE_URL", "OPENLINEAGE_DISABLED")]
+    return repr((new_client().config.transport, shortcuts))
 
 
 def new_client() -> OpenLineageClient:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
 from lineagewatch_emit.sender import Sender
-from lineagewatch_emit.tables.errors import TableError, require_libraries
+from lineagewatch_emit.tables.errors import require_libraries
 from lineagewatch_emit.tables.facets import purge_event
-from lineagewatch_emit.tables.locations import Location
+from lineagewatch_emit.tables.locations import Location, is_location
 from lineagewatch_emit.tables.outcomes import collect
 from lineagewatch_emit.values import Moment, Name, Named, moment_of, name_of
 
@@ -73,7 +73,6 @@ def purged(datasets: Named | Iterable[Named], *, before: Moment) -> None:
 
 def _name(named: Named) -> Name:
     """Name a dataset as `inspect` does if it is plainly a location, and else as the other commands do."""
-    if isinstance(named, str) and named.startswith(("/", "./", "../", "file:/", "s3://", "s3a://", "s3n://")):
-        with suppress(TableError):
-            return Location.parse(named).name
+    if isinstance(named, str) and is_location(named):
+        return Location.parse(named).name
     return name_of(named)

@@ -49,14 +49,14 @@ class TableFinder:
         self._storage = Storage()
 
     def find(self, named: str | os.PathLike[str]) -> StoredTable:
-        if self.is_in_catalog(named):
+        if self._is_in_catalog(named):
             table = from_catalog(self._catalog, str(named))
             return StoredTable(table.storage, table.storage.listing(table.location), table)
         listing = self._storage.listing(Location.parse(named))
         iceberg = from_folder(self._storage, listing) if listing.format == "iceberg" else None
         return StoredTable(self._storage, listing, iceberg)
 
-    def is_in_catalog(self, named: str | os.PathLike[str]) -> bool:
+    def _is_in_catalog(self, named: str | os.PathLike[str]) -> bool:
         return bool(self._catalog_name) and isinstance(named, str) and "/" not in named
 
     @cached_property

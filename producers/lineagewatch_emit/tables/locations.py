@@ -61,8 +61,8 @@ class Location:
 
 
 def is_location(text: str) -> bool:
-    """Tell a path, or a URL that can be read as one, from the name of a database's table."""
-    return bool(_LOCAL.fullmatch(text) or _S3.fullmatch(text)) or not _URL.match(text)
+    """Tell whether the text can only be a location, unlike `warehouse/customers`."""
+    return bool(_LOCAL.fullmatch(text) or _S3.fullmatch(text)) or text.startswith(("/", "./", "../"))
 
 
 def shown(text: str | os.PathLike[str]) -> str:

@@ -26,9 +26,8 @@ class IcebergFile:
     def of(cls, entry: ManifestEntry) -> Self:
         file, target = entry.data_file, None
         if file.content == DataFileContent.POSITION_DELETES:
-            lowest, highest = (
-                (bounds or {}).get(_FILE_PATH_FIELD) for bounds in (file.lower_bounds, file.upper_bounds)
-            )
+            lowest = (file.lower_bounds or {}).get(_FILE_PATH_FIELD)
+            highest = (file.upper_bounds or {}).get(_FILE_PATH_FIELD)
             target = lowest.decode() if lowest and lowest == highest else None
         partition = tuple(file.partition[index] for index in range(len(file.partition)))
         return cls(file.file_path, file.content, entry.sequence_number or 0, file.spec_id, partition, target)

@@ -136,7 +136,7 @@ class _IcebergFiles:
                         yield IcebergFile.of(entry)
 
     def _hidden_since(self, file: IcebergFile) -> datetime:
-        """Give the first commit that can have hidden rows of `file`. Its present delete files may replace older ones."""
+        """Give the first commit that can have hidden rows of `file`. Its delete files may replace older ones."""
         if file.sequence >= (self._main[0].sequence_number or 0):
             index = bisect_left(self._deleting, file.sequence, key=lambda snapshot: snapshot.sequence_number or 0)
             if index < len(self._deleting):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
-from pyiceberg.manifest import ManifestEntry
+from pyiceberg.manifest import ManifestContent, ManifestEntry
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from lineagewatch_emit.tables.errors import TableError
@@ -32,11 +32,12 @@ class IcebergTable:
     def location(self) -> Location:
         return Location.parse(self.metadata.location)
 
-    def live_entries(self) -> Iterator[ManifestEntry]:
-        """Give the data files and delete files of the current snapshot."""
+    def live_entries(self, content: ManifestContent | None = None) -> Iterator[ManifestEntry]:
+        """Give the data files and delete files of the current snapshot, or only one of the two."""
         if snapshot := self.metadata.current_snapshot():
             for manifest in snapshot.manifests(self.storage.io):
-                yield from manifest.fetch_manifest_entry(self.storage.io)
+                if content in (None, manifest.content):
+                    yield from manifest.fetch_manifest_entry(self.storage.io)
 
 
 def from_folder(storage: Storage, listing: Listing) -> IcebergTable:

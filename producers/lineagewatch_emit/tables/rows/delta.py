@@ -1,0 +1,19 @@
+"""Reads key columns from the current version of a Delta table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from lineagewatch_emit.tables.rows.matching import column_named
+from lineagewatch_emit.tables.storage import Listing, Storage
+
+
+def scan_delta(storage: Storage, listing: Listing, columns: Sequence[str]) -> Iterator[list[Any]]:
+    """Scan with delta-rs's own engine, which unlike its PyArrow dataset applies deletion vectors and column mapping."""
+    plain_http = str(storage.io.properties.get("s3.endpoint")).startswith("http://")
+    table = DeltaTable(str(listing.root), storage_options={"allow_http": "true"} if plain_http else None)
+    names = [column_named(column, [field.name for field in table.schema().fields]) for column in columns]
+    for batch in pa.RecordBatchReader.from_stream(table.scan(columns=list(set(names)))):
+        yield [batch.column(name) for name in names]
