@@ -1,15 +1,15 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency]      (default: all; Linux only)"""
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [tables]      (default: all; Linux only)"""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ops.bench import backlog, files, latency, scaling
+from ops.bench import backlog, files, latency, scaling, tables
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = ("files", "scaling", "backlog", "latency")
+_PARTS = ("files", "scaling", "backlog", "latency", "tables")
 
 
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
@@ -17,6 +17,8 @@ def _results(parts: list[str], folder: Path) -> Iterator[Result]:
         yield from files.measure(folder)
     if "scaling" in parts:
         yield from scaling.measure()
+    if "tables" in parts:
+        yield from tables.measure(folder)
     if on_kafka := [
         measure for name, measure in (("backlog", backlog.measure), ("latency", latency.measure)) if name in parts
     ]:

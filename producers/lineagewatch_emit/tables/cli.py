@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from lineagewatch_emit.sender import MustBeSent, log
 from lineagewatch_emit.tables.api import purged
 from lineagewatch_emit.tables.errors import require_libraries
-from lineagewatch_emit.tables.findings import Findings
+from lineagewatch_emit.tables.findings import LONG_AGO, Findings
 from lineagewatch_emit.tables.locations import shown
 from lineagewatch_emit.tables.outcomes import Reported, Seen, Unreported
 from lineagewatch_emit.values import rfc3339
@@ -95,8 +95,9 @@ def _describe_findings(findings: Findings) -> str:
     history = f"{findings.format.capitalize()}, {_counted(len(findings.commits), 'commit')}"
     if not findings.retained:
         return f"{history}; no removed rows are left"
-    since = rfc3339(findings.retained.since.replace(microsecond=0))
-    return f"{history}; rows removed since {since} may be left in {findings.retained.where}"
+    since = findings.retained.since
+    when = "at any time" if since == LONG_AGO else f"since {rfc3339(since.replace(microsecond=0))}"
+    return f"{history}; rows removed {when} may be left in {findings.retained.where}"
 
 
 def _describe_counts(counts: dict[str, int]) -> str:

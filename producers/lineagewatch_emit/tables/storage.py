@@ -69,8 +69,9 @@ class Storage:
         """List `root`. It counts as empty only if the folder or the bucket that would hold it can be listed."""
         system, path = self._resolve(root)
         found = system.get_file_info(path)
-        if found.type == FileType.File:
-            return Listing(root, {"": found.mtime or LONG_AGO} if found.size else {})
+        files = {"": found.mtime or LONG_AGO} if found.is_file and found.size else {}
+        if found.is_file and not root.bucket:  # in S3, one name can be an object and a prefix
+            return Listing(root, files)
         if found.type == FileType.NotFound:
             # S3 has no folders: a prefix ends with its last object.
             above = Location(root.bucket, "/") if root.bucket else root.parent
@@ -82,10 +83,9 @@ class Storage:
                 raise TableError(f"{above} does not exist") from None
             return Listing(root, {})
         start = len(path.rstrip("/")) + 1
-        entries = system.get_file_info(FileSelector(path, recursive=True))
-        return Listing(
-            root, {entry.path[start:]: entry.mtime or LONG_AGO for entry in entries if entry.is_file and entry.size}
-        )
+        entries = system.get_file_info(FileSelector(path, recursive=True, allow_not_found=found.is_file))
+        files |= {entry.path[start:]: entry.mtime or LONG_AGO for entry in entries if entry.is_file and entry.size}
+        return Listing(root, files)
 
     def written_at(self, file: Location) -> datetime | None:
         """Give a file's time, or None if there is no such file."""

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -181,3 +182,11 @@ def test_the_facets_fit_their_published_schemas(sent, table, tmp_path, name):
         published.validate(facet)
         assert facet["_schemaURL"] == schema["$id"]
         assert facet.keys() <= schema["properties"].keys()
+
+
+def test_the_manuals_python_example_runs(sent):
+    write_deltalake("lake/customers", people(7))
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)
+    exec(example, {})
+    facets = [name for event in sent() for name in event["dataset"]["facets"]]
+    assert facets == ["lineagewatch_inspection", "lineagewatch_probe", "lineagewatch_purge"]

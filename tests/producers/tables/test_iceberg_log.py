@@ -116,6 +116,7 @@ def test_a_version_hint_that_lags_is_not_believed(table):
     folder = Path(table.location().removeprefix("file://")) / "metadata"
     for number, file in enumerate(sorted(folder.glob("*.metadata.json")), 9):
         file.rename(folder / f"v{number}.metadata.json")
+    shutil.copy(folder / "v9.metadata.json", folder / "12345678-aaaa-bbbb-cccc-123456789012.metadata.json")
     (folder / "version-hint.text").write_text("10")
     assert kinds(inspected(table.location())) == ["refilled", "added"]
 

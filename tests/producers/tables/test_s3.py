@@ -34,6 +34,8 @@ def test_an_iceberg_table(sent, bucket, s3_endpoint, catalog):
 
 def test_a_folder_a_free_prefix_and_a_missing_bucket(sent, s3, bucket):
     s3.put_object(Bucket=bucket, Key="exports/a.csv", Body=f"email\n{EMAIL}\n".encode())
+    s3.put_object(Bucket=bucket, Key="exports", Body=b"")  # a folder's marker, as some tools write it
+    assert inspected(f"s3://{bucket}/exports/a.csv")["format"] == "folder"
     assert inspected(f"s3://{bucket}/exports")["format"] == inspected(f"s3://{bucket}")["format"] == "folder"
     assert rows_of(EMAIL, f"s3://{bucket}/exports", "email") == 1
     assert inspected(f"s3://{bucket}/export")["format"] == "absent"

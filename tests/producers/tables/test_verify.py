@@ -78,12 +78,36 @@ def test_the_key_may_be_the_partition_column():
     assert rows_of(EMAIL, "folder", "email") == rows_of(EMAIL, "delta", "email") == 2
 
 
+def test_a_files_own_column_comes_before_a_folder_of_that_name():
+    Path("id=1").mkdir()
+    pq.write_table(people(7), "id=1/a.parquet")
+    Path("id=1/b.csv").write_text("id\n7\n")
+    assert rows_of(7, "id=1", "id") == 2
+
+
+@pytest.mark.parametrize("name", ["50% of #1?", "müller [x]"])
+def test_odd_folder_names_will_do(name):
+    write_deltalake("plain", people(7))
+    Path("plain").rename(name)
+    assert rows_of(7, name, "id") == 1
+
+
+def test_a_delta_table_is_not_taken_for_the_one_at_its_decoded_path():
+    write_deltalake("a b", people(6))
+    write_deltalake("plain", people(7))
+    Path("plain").rename("a%20b")
+    with pytest.raises(TableError, match="% escape"):
+        rows_of(7, "a%20b", "id")
+
+
 @pytest.mark.parametrize(
     ("key", "values"),
     [
         ("007", [7, 70]),
         ("7.0", [7, 70]),
         (7, ["007", "70"]),
+        (7, ['="007"', "'070"]),
+        ("Ann Doe <ann@example.org>", ["ann@example.org"]),
         (0, [0, 10]),
         (-7, [-7, 7]),
         (7, [7.0, None, float("nan")]),
@@ -106,6 +130,8 @@ def test_a_key_matches_however_it_is_spelled(key, values):
     [
         (EMAIL, [6, 7], "holds only numbers, and the key of DSR-1 is none"),
         ("C-7", ["6", "7"], "holds only numbers"),
+        (1234, ["7", "1,234"], "rounded or grouped"),
+        (123456789012, ["7", "1.23457E+11"], "rounded or grouped"),
         (7, [EMAIL], "holds only e-mail addresses"),
         (7, [str(UUID)], "holds only UUIDs"),
         (EMAIL, ["5f4dcc3b", "hashed"], "holds no e-mail addresses"),

@@ -18,6 +18,7 @@ from lineagewatch_emit.tables.logs.iceberg_table import IcebergTable
 from lineagewatch_emit.tables.storage import Listing
 
 _DATA_FOLDERS = ("write.data.path", "write.folder-storage.path", "write.object-storage.path")
+_SPARE_SNAPSHOTS = 1000
 
 
 def oldest_retained(table: IcebergTable, listing: Listing) -> Retained | None:
@@ -74,12 +75,18 @@ class _IcebergFiles:
     def _date_removed_files(self) -> None:
         """Read the removals, oldest first, until no later one could give an earlier time."""
         by_age = sorted(self._undated, key=self._undated.__getitem__, reverse=True)
+        spare = _SPARE_SNAPSHOTS
         for snapshot in self._main:
+            if operation_of(snapshot) == Operation.APPEND:
+                continue
             while by_age and by_age[-1] not in self._undated:
                 by_age.pop()
             time = from_millis(snapshot.timestamp_ms)
-            if not self._matters(time) and not (by_age and self._matters(self._undated[by_age[-1]])):
-                return
+            if not self._matters(time):
+                # Reading on only spares old files from counting by their own, earlier times.
+                spare -= 1
+                if spare < 0 or not by_age or not self._matters(self._undated[by_age[-1]]):
+                    return
             parent = self._snapshots.get(snapshot.parent_snapshot_id or -1)
             had_deletes = parent is None or figure(parent, "total-delete-files") != 0
             for file in self._removed_by(snapshot):
@@ -127,8 +134,6 @@ class _IcebergFiles:
                 yield LONG_AGO
 
     def _removed_by(self, snapshot: Snapshot) -> Iterator[IcebergFile]:
-        if operation_of(snapshot) == Operation.APPEND:
-            return
         for manifest in read_manifest_list(self._io.new_input(snapshot.manifest_list)):
             if manifest.added_snapshot_id == snapshot.snapshot_id and manifest.deleted_files_count != 0:
                 for entry in manifest.fetch_manifest_entry(self._io, discard_deleted=False):

@@ -17,7 +17,8 @@ from lineagewatch_emit.tables.locations import Location, shown
 from lineagewatch_emit.tables.storage import Listing, Storage
 from lineagewatch_emit.values import Name
 
-_NUMBERED = re.compile(r"metadata/v?(\d+)[-.]")
+# v7.metadata.json or 00007-UUID.metadata.json. A bare UUID is a commit that Hadoop has not finished.
+_NUMBERED = re.compile(r"metadata/v?(\d+)(-[0-9a-f-]{36})?\.")
 
 
 @dataclass(frozen=True)

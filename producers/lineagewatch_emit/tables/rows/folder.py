@@ -31,9 +31,9 @@ def scan_folder(storage: Storage, listing: Listing, columns: Sequence[str]) -> I
     for path in files:
         file = listing.locate(path)
         partition = _partition_of(file)
-        stored = [column for column in columns if column.lower() not in partition]
         read = _csv_batches if _CSV.search(file.path) else _parquet_batches
         try:
+            stored = [name for name in columns if name.lower() not in partition or _has_column(storage, file, name)]
             for rows, arrays in read(storage, file, stored):
                 yield [
                     arrays[column] if column in arrays else pa.repeat(partition[column.lower()], rows)
@@ -52,6 +52,19 @@ def _partition_of(file: Location) -> dict[str, Any]:
         for column, equals, value in folders
         if equals
     }
+
+
+def _has_column(storage: Storage, file: Location, column: str) -> bool:
+    """A file's own column comes before a folder that happens to be named like it."""
+    if _CSV.search(file.path):
+        with storage.stream(file) as content:
+            try:
+                CsvRows(content, column)
+            except TableError:
+                return False
+            return True
+    with storage.open(file) as content:
+        return column.lower() in map(str.lower, pq.read_schema(content).names)
 
 
 def _parquet_batches(storage: Storage, file: Location, columns: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:

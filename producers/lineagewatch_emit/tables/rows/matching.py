@@ -16,9 +16,12 @@ _SHAPES = {"numbers": r"^-?[0-9]+$", "UUIDs": r"^uuid:", _EMAILS: "@"}
 _UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 _RESPELLINGS = (
     (r"[\s\pZ\p{Cf}\x00]+", ""),
+    # As mail programs wrap an address, and spreadsheets a number with leading zeros.
+    (r"^(?:.*<(.+@.+)>|mailto:(.+)|'([0-9]+)|=\"([0-9]+)\")$", r"\1\2\3\4"),
     (_UUID, r"uuid:\1\2\3\4\5"),
     (r"^(?:\+|(-))?0*([0-9]+)(?:\.0*)?$", r"\1\2"),
 )
+_FORMATTED = r"^-?([0-9]{1,3}([.,'][0-9]{3})+([.,]0+)?|[0-9]([.,][0-9]+)?e\+[0-9]+)$"
 _EXACT_BELOW = {16: 2**11, 32: 2**24, 64: 2**53}
 _COMPARABLE = (
     pa.types.is_string,
@@ -44,12 +47,15 @@ class KeyColumn:
             if not key:
                 raise ValueError(f"the key of {request_id} is blank")
             self._requests_of[key].add(request_id)
+        self._seeks_numbers = bool(pc.match_substring_regex(self._keys, _SHAPES["numbers"]).true_count)
         self._rows = self._filled = 0
         self._shapes: Counter[str] = Counter()
 
     def matches(self, values: Any) -> Iterable[tuple[int, set[str]]]:
         """Give the position of each value that is a key, with the requests whose key it is."""
         texts = _respelled(self._as_text(values))
+        if self._seeks_numbers and pc.match_substring_regex(texts, _FORMATTED).true_count:
+            raise TableError(f"its column {self.name} holds numbers that are rounded or grouped, like 1.2E+11 or 1,234")
         self._rows += len(texts)
         self._filled += pc.not_equal(texts, "").true_count
         for shape, pattern in _SHAPES.items():

@@ -1,5 +1,6 @@
 """Reads who asked to be erased. No message from here quotes a key."""
 
+import csv
 import os
 import re
 from collections.abc import Mapping
@@ -48,6 +49,8 @@ def read_requests(given: str | os.PathLike[str] | Mapping[str, object]) -> Reque
         raise ValueError(f"{given}: there is no such file") from None
     except (TableError, ValueError) as error:
         raise ValueError(f"{given}: {error}") from None
+    except csv.Error:
+        raise ValueError(f"{given}: its header is not valid CSV") from None
     except OSError as error:
         raise ValueError(f"{given}: {cause_of(error)}") from None
 
