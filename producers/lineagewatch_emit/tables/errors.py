@@ -4,7 +4,7 @@ import os
 import re
 from importlib.util import find_spec
 
-_LIBRARIES = ("deltalake", "pyarrow", "pyiceberg", "sqlalchemy")
+_LIBRARIES = ("deltalake", "duckdb", "pyarrow", "pyiceberg", "sqlalchemy")
 
 
 class TableError(Exception):
