@@ -8,6 +8,7 @@ from typing import Any
 from openlineage.client import event_v2 as spec
 from openlineage.client.facet_v2 import tags_run
 
+from lineagewatch_emit.parent import ParentRun
 from lineagewatch_emit.values import Mode, Name, Tag, rfc3339
 
 PRODUCER = "urn:lineagewatch:emit:0.1.0"
@@ -18,6 +19,7 @@ _DATASET_TAGS = _standard("1-0-0", "TagsDatasetFacet")
 _DATASET_TYPE = _standard("1-0-1", "DatasetTypeDatasetFacet")
 _ERROR = _standard("1-0-1", "ErrorMessageRunFacet")
 _JOB_OWNERS = _standard("1-0-1", "OwnershipJobFacet")
+_PARENT = _standard("1-1-0", "ParentRunFacet")
 _LIFECYCLE = _standard("1-0-1", "LifecycleStateChangeDatasetFacet")
 _SCHEMA = _standard("1-2-0", "SchemaDatasetFacet")
 _VERSION = _standard("1-0-1", "DatasetVersionDatasetFacet")
@@ -56,13 +58,19 @@ class Dataset:
 
 
 def run_event(
-    state: str, run_id: str, job: Job, inputs: list[Dataset], outputs: list[Dataset], error: str | None = None
+    state: str,
+    run_id: str,
+    job: Job,
+    inputs: list[Dataset],
+    outputs: list[Dataset],
+    error: str | None = None,
+    parent: ParentRun | None = None,
 ) -> spec.RunEvent:
     return spec.RunEvent(
         eventType=spec.RunState(state),
         eventTime=rfc3339(datetime.now(UTC)),
         producer=PRODUCER,
-        run=spec.Run(run_id, _run_facets(job, error) or None),
+        run=spec.Run(run_id, _run_facets(job, error, parent) or None),
         job=spec.Job(*job.name, _job_facets(job) or None),
         inputs=[spec.InputDataset(*read.name, None, facets=_facets(read) or None) for read in inputs] or None,
         outputs=[
@@ -81,28 +89,36 @@ def dataset_event(dataset: Dataset) -> spec.DatasetEvent:
     )
 
 
-def _facet(schema: str, **fields: object) -> dict[str, object]:
-    """The client drops the fields that are None."""
+def facet(schema: str, **fields: object) -> dict[str, object]:
+    """Make a facet. The client drops the fields that are None."""
     return {"_producer": PRODUCER, "_schemaURL": schema, **fields}
 
 
-def _run_facets(job: Job, error: str | None) -> Facets:
+def _run_facets(job: Job, error: str | None, parent: ParentRun | None) -> Facets:
     facets: Facets = {}
     versions = {"code_version": job.code_version, "model_version": job.model_version}
     # The client merges its own run tags into this facet, so it has to be the client's class.
     if tags := [tags_run.TagsRunFacetFields(key, value, "USER") for key, value in versions.items() if value]:
         facets["tags"] = tags_run.TagsRunFacet(tags, producer=PRODUCER)
     if error:
-        facets["errorMessage"] = _facet(_ERROR, message=error, programmingLanguage="python")
+        facets["errorMessage"] = facet(_ERROR, message=error, programmingLanguage="python")
+    if parent:
+        facets["parent"] = facet(
+            _PARENT, **_run_and_job(parent), root=_run_and_job(parent.root) if parent.root else None
+        )
     return facets
+
+
+def _run_and_job(parent: ParentRun) -> Facets:
+    return {"run": {"runId": parent.id}, "job": parent.job._asdict()}
 
 
 def _job_facets(job: Job) -> Facets:
     facets: Facets = {}
     if job.purpose or job.legal_basis:
-        facets["processing"] = _facet(_PROCESSING, purpose=job.purpose, legal_basis=job.legal_basis)
+        facets["processing"] = facet(_PROCESSING, purpose=job.purpose, legal_basis=job.legal_basis)
     if job.owner:
-        facets["ownership"] = _facet(_JOB_OWNERS, owners=[{"name": job.owner}])
+        facets["ownership"] = facet(_JOB_OWNERS, owners=[{"name": job.owner}])
     return facets
 
 
@@ -110,26 +126,26 @@ def _facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.tags:
         tags = [{**tag._asdict(), "source": "USER"} for tag in dataset.tags]
-        facets["tags"] = _facet(_DATASET_TAGS, tags=tags)
+        facets["tags"] = facet(_DATASET_TAGS, tags=tags)
     if dataset.version:
-        facets["version"] = _facet(_VERSION, datasetVersion=dataset.version)
+        facets["version"] = facet(_VERSION, datasetVersion=dataset.version)
     if dataset.columns:
         columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
-        facets["schema"] = _facet(_SCHEMA, fields=columns)
+        facets["schema"] = facet(_SCHEMA, fields=columns)
     if dataset.owner:
-        facets["ownership"] = _facet(_DATASET_OWNERS, owners=[{"name": dataset.owner}])
+        facets["ownership"] = facet(_DATASET_OWNERS, owners=[{"name": dataset.owner}])
     if dataset.mode == "replace":
-        facets["lifecycleStateChange"] = _facet(_LIFECYCLE, lifecycleStateChange="OVERWRITE")
+        facets["lifecycleStateChange"] = facet(_LIFECYCLE, lifecycleStateChange="OVERWRITE")
     if dataset.mode == "view":
-        facets["datasetType"] = _facet(_DATASET_TYPE, datasetType="VIEW")
+        facets["datasetType"] = facet(_DATASET_TYPE, datasetType="VIEW")
     return facets
 
 
 def _output_facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.mode == "append":
-        facets["lineagewatch_write"] = _facet(_WRITE, mode="append")
+        facets["lineagewatch_write"] = facet(_WRITE, mode="append")
     if request := dataset.erasure:
         requested_at = rfc3339(request.requested_at) if request.requested_at else None
-        facets["lineagewatch_erasure"] = _facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
+        facets["lineagewatch_erasure"] = facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
     return facets
