@@ -16,6 +16,7 @@ from lineagewatch.reports.dossier.report import ACTIONS, OPENED_BY
 from lineagewatch.reports.dossier.tree import TONES
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
+from lineagewatch.rules.erasure.explain.sentences import AND_LAST, AND_MORE, NO_JOB, SENTENCES
 from lineagewatch.rules.erasure.model import LIMITS
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.rules.purpose.stated import LEGAL_BASES
@@ -41,8 +42,9 @@ def _literals() -> Iterator[str]:
 def _table_entries() -> Iterator[str]:
     """Yield the texts that reach `say` through a variable. A new table of such texts needs a line here."""
     yield from (WITHDRAWN, *LIMITS, *LEGAL_BASES, *TONES, *get_args(Origin), *get_args(ErasureStatus))
+    yield from (NO_JOB, AND_MORE, AND_LAST)
     yield from ("completed", "unfinished")  # the runs in a provenance chain
-    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, DECLARED):
+    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, DECLARED, SENTENCES):
         yield from table.values()
     for finding, _ in KINDS.values():
         yield finding

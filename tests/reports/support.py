@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from lineagewatch.cli.main import app
 from lineagewatch.reports.catalog import ReportName, build_report
+from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.snapshot.read import open_snapshot
 from lineagewatch.reports.snapshot.write import write_snapshot
 from lineagewatch.reports.words import Language
@@ -31,6 +32,15 @@ def report(name, snapshot, subject=None, language="en"):
 
 def data(name, snapshot, subject=None):
     return report(name, snapshot, subject).data.model_dump(mode="json")
+
+
+def text(*arguments):
+    return " ".join(render(report(*arguments), ReportFormat.TEXT).decode().split())
+
+
+def opening(snapshot, request_id="R", language="en"):
+    notes = report("erasure", snapshot, request_id, language).sections[0].blocks
+    return [(note.tone, note.text) for note in notes]
 
 
 def brief(said):

@@ -3,15 +3,10 @@
 import pytest
 
 from lineagewatch.events.facts import ErasureCommand
-from tests.reports.support import brief, data, report, snapshot_of
+from tests.reports.support import brief, data, opening, report, snapshot_of
 from tests.support.events import append, erase, micros, rebuild
 
 LATE = 24 * 40
-
-
-def opening(snapshot, request_id="R", language="en"):
-    notes = report("erasure", snapshot, request_id, language).sections[0].blocks
-    return [(note.tone, note.text) for note in notes]
 
 
 def test_an_incomplete_dossier_opens_with_that_and_has_nothing_green():

@@ -6,19 +6,15 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.reports.render import ReportFormat, render
 from tests.reports.shop import versioned
-from tests.reports.support import brief, data, reasons, report, snapshot_of
+from tests.reports.support import brief, data, reasons, report, snapshot_of, text
 from tests.support.events import dataset, erase, micros, rebuild, run, tags_facet
-
-
-def text(*arguments):
-    return " ".join(render(report(*arguments), ReportFormat.TEXT).decode().split())
 
 
 def test_the_dossier_shows_deadline_copies_exemptions_sources_and_steps(shop):
     dossier = text("erasure", shop, "REQ-1")
     for expected in (
         "Not complete. Copies that still hold the data, or may: 2.",
-        "Deadline, Art. 12(3) 2026-04-03 00:00:00 UTC",
+        "Deadline, Art. 12(3) 2026-04-03 23:59:59 UTC",
         "wh/mailing: stale s3://out/mailing.csv: stale",
         "wh/invoices under a legal hold: Art. 17(3)(b), tax law [asserted]",
         "postgres://crm:5432/shop.customers",

@@ -109,7 +109,7 @@ def test_any_change_is_found(shop, tmp_path, statement, fault):
 
 
 def test_a_newer_format_or_a_cut_file_is_refused_in_words(shop, tmp_path):
-    newer = changed(shop, tmp_path, "UPDATE manifest SET format_version = 2")
+    newer = changed(shop, tmp_path, "UPDATE manifest SET format_version = 3")
     (cut := tmp_path / "cut.duckdb").write_bytes(shop.path.read_bytes()[:30_000])
     for path, message in ((newer, "upgrade Lineagewatch"), (cut, "cannot read the snapshot")):
         with pytest.raises(UserError, match=message), open_snapshot(path) as snapshot:
@@ -141,15 +141,22 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"record.pdf": "old"}
 
 
-def test_a_snapshot_of_format_1_still_verifies_and_gives_every_report(tmp_path):
-    """The sample was made from tests/reports/shop.py. It stands for users' files, so it is never made anew."""
-    (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress((SAMPLES / "format-1.duckdb.gz").read_bytes()))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_of_each_format_verifies_converts_and_gives_every_report(tmp_path, version):
+    """The samples were made from tests/reports/shop.py. They stand for users' files, so they are never made anew."""
+    packed = (SAMPLES / f"format-{version}.duckdb.gz").read_bytes()
+    (old := tmp_path / "old.duckdb").write_bytes(gzip.decompress(packed))
+    copy_snapshot(old, tmp_path / "tables", parquet=True)
+    copy_snapshot(tmp_path / "tables", path := tmp_path / "back.duckdb", parquet=False)
+    with open_snapshot(old) as snapshot:
+        assert (snapshot.faults(), snapshot.manifest.format_version) == ([], version)
     subjects = {"erasure": "REQ-1", "provenance": "wh/scores"}
     with open_snapshot(path) as snapshot:
         assert snapshot.faults() == []
         found = {name: data(name, snapshot, subjects.get(name)) for name in ReportName}
     assert len(found["art30"]["activities"]) == 9
     assert found["erasure"]["erasure"]["status"] == "open"
+    assert found["quality"]["scope"]["personal_without_upstream"] == {1: None, 2: []}[version]
     assert [link["commits"] for link in found["provenance"]["chain"]] == [["c0ffee"], [], ["bbb222"]]
 
 

@@ -107,6 +107,12 @@ def plain(*texts: str | None, origin: Origin | None = None, tone: Tone = "") -> 
     return [Value(text, origin, tone) for text in texts if text]
 
 
+def in_brief(names: Sequence[str], most: int, say: Words) -> str:
+    """List the first names on one line, and count the others."""
+    listed = ", ".join(names[:most])
+    return say("{names} and {count} more", names=listed, count=len(names) - most) if len(names) > most else listed
+
+
 def count(number: int, tone: Tone = "") -> list[Value]:
     return [Value(str(number), tone=tone, number=number)]
 

@@ -6,14 +6,16 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, Field
 
 from lineagewatch.common.text import one_line
-from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, plain
+from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, in_brief, plain
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
+from lineagewatch.rules.evidence import Evidence
 
 REPORT_VERSION = 1
 
 _EXAMPLES = 3
+_MOST_LISTED = 100
 _DORMANT_AFTER = timedelta(days=30)
 _DORMANT = """
     WITH pauses AS (SELECT job, started_at - lag(started_at) OVER (PARTITION BY job ORDER BY started_at) AS pause
@@ -49,6 +51,11 @@ class ReportScope(BaseModel):
     limits: list[str] = Field(description="What lineage cannot see.")
     emitted_only: bool
     reasons: list[Reason]
+    events_implausible: int | None = Field(None, description="Null from a snapshot of format 1.")
+    personal_without_upstream: list[str] | None = Field(
+        None, description="Personal datasets that jobs write from no known input. Null from a snapshot of format 1."
+    )
+    runs_without_datasets: list[Evidence] = Field([], description="Runs of erasure jobs that opened no erasure.")
 
 
 class ReportData(BaseModel):
@@ -111,6 +118,8 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
         limits=[unseen, *limits],
         emitted_only=not found,
         reasons=found,
+        personal_without_upstream=snapshot.personal_without_upstream(),
+        runs_without_datasets=snapshot.runs_without_datasets(),
     )
 
 
@@ -125,6 +134,27 @@ def _window(scope: ReportScope, say: Words) -> str:
     return say("{first} to {last}", first=when(scope.first_event), last=when(scope.last_event))
 
 
+def _without_upstream(scope: ReportScope, say: Words) -> Cell:
+    if scope.personal_without_upstream is None:
+        return plain(say("not recorded in a snapshot of format 1"), tone="quiet")
+    if not scope.personal_without_upstream:
+        return plain(say("none"), tone="quiet")
+    return [
+        Value(say("Jobs write these from no known input, so lineage may be missing there."), tone="warn"),
+        Value(in_brief(scope.personal_without_upstream, _MOST_LISTED, say)),
+    ]
+
+
+def _without_datasets(scope: ReportScope, say: Words) -> Cell:
+    if not scope.runs_without_datasets:
+        return []
+    runs = [f"{run.job} ({run.run}, {when(run.time)})" for run in reversed(scope.runs_without_datasets)]
+    return [
+        Value(say("These runs opened no request, so nothing follows the copies of what they erased."), tone="warn"),
+        Value(in_brief(runs, _EXAMPLES, say)),
+    ]
+
+
 def scope_facts(scope: ReportScope, say: Words) -> Facts:
     none = plain(say("none"), tone="quiet")
     source = say("event files")
@@ -133,6 +163,7 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
     alone: Cell = plain(say("yes"), tone="good")
     if not scope.emitted_only:
         alone = [Value(say("no"), tone="warn"), *plain(*map(_reason_line, scope.reasons))]
+    implausible = scope.events_implausible
     rows: list[tuple[str, Cell]] = [
         (say("Emitted evidence alone"), alone),
         (say("As of"), dated(scope.as_of)),
@@ -140,9 +171,15 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
         (say("Source"), plain(source)),
         (say("Accepted events"), count(scope.events_accepted)),
         (say("Rejected events"), count(scope.events_rejected, "bad" if scope.events_rejected else "")),
+        (
+            say("Events with an implausible time"),
+            [] if implausible is None else count(implausible, "warn" if implausible else ""),
+        ),
         (say("Later events, left out"), count(scope.events_left_out) if scope.events_left_out else []),
         (say("Gaps in the events"), plain(*scope.gaps, tone="bad") or none),
         (say("Silent domains"), plain(*scope.silent_domains, tone="bad") or none),
+        (say("Personal datasets with no known upstream"), _without_upstream(scope, say)),
+        (say("Erasure runs that name no dataset"), _without_datasets(scope, say)),
         (say("Limits"), plain(*scope.limits)),
         (say("Content hash"), plain(scope.content_hash)),
         (say("Policy hash"), plain(scope.policy_hash)),

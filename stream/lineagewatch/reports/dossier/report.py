@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 
 from pydantic import Field
 
 from lineagewatch.reports.art30.record import required
 from lineagewatch.reports.controller import Controller, read_controller
+from lineagewatch.reports.dossier.advice import worded
+from lineagewatch.reports.dossier.clearance import Clearance, clearance_note, clearance_of
 from lineagewatch.reports.dossier.completion import Completion, completion_note, completion_of
+from lineagewatch.reports.dossier.copies import copies_table, explanation
+from lineagewatch.reports.dossier.deadline import deadline_cell, deadline_notes
 from lineagewatch.reports.dossier.tree import TONES, draw_tree
 from lineagewatch.reports.model import (
-    Cell,
     Facts,
     Note,
     Report,
@@ -27,8 +29,8 @@ from lineagewatch.reports.scope import Reason, ReportData, assemble, read_scope,
 from lineagewatch.reports.snapshot.erasures import read_erasure
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
-from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, path_of, when
-from lineagewatch.rules.erasure.model import LIMITS, OPEN_STATES, DatasetVerdict, ErasureReport
+from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
+from lineagewatch.rules.erasure.model import LIMITS, OPEN_STATES, ErasureReport
 from lineagewatch.rules.evidence import Evidence
 
 OPENED_BY = {
@@ -52,6 +54,7 @@ class Dossier(ReportData):
     overdue: bool
     completion: Completion | None = Field(description="Null unless it is complete.")
     controller: Controller
+    clearance: Clearance
 
 
 def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
@@ -63,11 +66,12 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         erasure=erasure,
         overdue=erasure.is_overdue(snapshot.manifest.as_of),
         completion=completion_of(erasure),
+        clearance=clearance_of(erasure),
         controller=read_controller(snapshot),
     )
     exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
     exemptions = [
-        [plain(verdict.dataset), plain(_explanation(verdict, say), origin=verdict.origin)] for verdict in exempt
+        [plain(verdict.dataset), plain(explanation(verdict, say), origin=verdict.origin)] for verdict in exempt
     ]
     legend = say(
         "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
@@ -77,7 +81,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         Section(say("Request"), [_request(data, say)]),
         Section(say("Where the data went"), [draw_tree(erasure, say)]),
         Section(say("What remains to do"), [_steps(erasure, say)]),
-        Section(say("Copies"), [Note(legend, "quiet"), _copies(erasure, say)]),
+        Section(say("Copies"), [Note(legend, "quiet"), copies_table(erasure, say)]),
         Section(say("Exemptions"), [Table([say("Dataset"), say("Why")], exemptions, say("No copy is exempt."))]),
         Section(say("Not covered by the verdicts"), [_uncovered(erasure, say)]),
         Section(say("Declarations"), [_declarations(erasure, say)]),
@@ -123,22 +127,15 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
         yield Note(
             say("Some related datasets have no verdict and may hold the data too. They are listed below."), "warn"
         )
-    extension = next((note for note in erasure.operator_notes if note.action == "extend"), None)
-    if extension and extension.time > _first_deadline(erasure):
-        yield Note(say("The extension was recorded after the first deadline."), "warn")
-
-
-def _first_deadline(erasure: ErasureReport) -> datetime:
-    return erasure.first_deadline or erasure.deadline
+    if unreported := sum(verdict.writes_without_lineage for verdict in erasure.datasets):
+        yield Note(say("The tables' logs show writes that no run reported: {count}.", count=unreported), "warn")
+    yield from deadline_notes(erasure, dossier.completion, dossier.scope.as_of, say)
+    yield clearance_note(dossier.clearance, say)
 
 
 def _request(dossier: Dossier, say: Words) -> Facts:
     erasure, controller, completion = dossier.erasure, dossier.controller, dossier.completion
     states = Counter(verdict.state for verdict in erasure.datasets)
-    deadline = dated(erasure.deadline)
-    if erasure.extended:
-        first = when(_first_deadline(erasure))
-        deadline += plain(say("extended by two months from {time}", time=first), origin="declared")
     unknown = plain(say("not stated, so the deadline counts from the opening"), tone="warn")
     return Facts(
         [
@@ -147,7 +144,7 @@ def _request(dossier: Dossier, say: Words) -> Facts:
             (say("Status"), plain(say(erasure.status))),
             (say("Requested"), dated(erasure.requested_at, erasure.origin) or unknown),
             (say("Opened"), dated(erasure.opened_at, erasure.origin)),
-            (say("Deadline, Art. 12(3)"), deadline),
+            (say("Deadline, Art. 12(3)"), deadline_cell(erasure, say)),
             *([(say("Completed"), dated(completion.at, completion.origin))] if completion else []),
             (
                 say("Opened by"),
@@ -167,32 +164,14 @@ def _run(evidence: Evidence, say: Words) -> list[Value]:
     return plain(evidence.job, evidence.run and say("run {id}", id=evidence.run))
 
 
-def _explanation(verdict: DatasetVerdict, say: Words) -> str:
-    ours, colon, hold = verdict.explanation.partition(": ")
-    return say(ours) + colon + hold
-
-
-def _copies(erasure: ErasureReport, say: Words) -> Table:
-    rows: list[list[Cell]] = []
-    for verdict in sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state)):
-        rows.append(
-            [
-                plain(verdict.dataset),
-                [Value(say(verdict.state), verdict.origin, TONES[verdict.state])],
-                plain(_explanation(verdict, say)),
-                plain(verdict.evidence.job),
-                plain(verdict.evidence.run),
-                dated(verdict.evidence.time),
-                plain(path_of(verdict, " → ", "…")),
-            ]
-        )
-    columns = [say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")]
-    return Table(columns, rows, say("No dataset has a verdict."), cards=True, main=True)
-
-
 def _steps(erasure: ErasureReport, say: Words) -> Table:
     rows = [
-        [count(number), plain(step.dataset), plain(say(ACTIONS[step.action])), plain(step.advice)]
+        [
+            count(number),
+            plain(*step.datasets),
+            plain(say(ACTIONS[step.action])),
+            plain(worded(step.advice, erasure, say)),
+        ]
         for number, step in enumerate(erasure.steps, 1)
     ]
     return Table([say("Step"), say("Dataset"), say("Action"), say("Detail")], rows, say("Nothing."))

@@ -7,23 +7,23 @@ from hashlib import sha256
 import msgspec
 from duckdb import DuckDBPyConnection
 
-from lineagewatch.reports.snapshot.tables import CONTENT, MANIFEST, TRAIL, SnapshotTable
+from lineagewatch.reports.snapshot.tables import CONTENT, MANIFEST, TRAIL, SnapshotTable, in_format
 
 _encode = msgspec.json.Encoder().encode
 _SIZE = sha256().digest_size
 _CONTENT_OF_MANIFEST = replace(
-    MANIFEST, layout="format_version as_of:time policy_hash first_event:time last_event:time"
+    MANIFEST, layout="format_version as_of:time policy_hash first_event:time last_event:time", added=""
 )
 _TRAIL_OF_MANIFEST = replace(MANIFEST, layout=MANIFEST.layout.removesuffix(" trail_hash"))
 
 
-def content_hash(database: DuckDBPyConnection) -> str:
-    return _hash(database, (*CONTENT, _CONTENT_OF_MANIFEST))
+def content_hash(database: DuckDBPyConnection, version: int) -> str:
+    return _hash(database, in_format(version, (*CONTENT, _CONTENT_OF_MANIFEST)))
 
 
-def trail_hash(database: DuckDBPyConnection) -> str:
+def trail_hash(database: DuckDBPyConnection, version: int) -> str:
     """Return the trail's hash. It covers the content hash too, and so the whole snapshot."""
-    return _hash(database, (*TRAIL, _TRAIL_OF_MANIFEST))
+    return _hash(database, in_format(version, (*TRAIL, _TRAIL_OF_MANIFEST)))
 
 
 def _hash(database: DuckDBPyConnection, tables: Iterable[SnapshotTable]) -> str:

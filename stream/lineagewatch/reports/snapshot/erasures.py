@@ -1,30 +1,48 @@
-"""Erasures, read back from a snapshot as the engine reported them."""
+"""Erasures, read back from a snapshot as the engine reported them. What format 1 lacks keeps the model's default."""
+
+import msgspec
+from dateutil.relativedelta import relativedelta
 
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.read import Row, Snapshot
-from lineagewatch.rules.erasure.model import ErasureReport, ErasureSummary
+from lineagewatch.rules.erasure.model import MOST_WITHOUT_UPSTREAM, ErasureReport, ErasureSummary
+from lineagewatch.rules.erasure.wording import Wording
 
 
 def _with_evidence(row: Row, time: str) -> Row:
     return {**row, "evidence": {"job": row["job"], "run": row["run"], "time": row[time]}}
 
 
+def _summary(row: Row) -> Row:
+    # Format 1 has no first deadline. The release that wrote it ended the month at the request's time of day.
+    first_deadline = (row["requested_at"] or row["opened_at"]) + relativedelta(months=1)
+    return {"first_deadline": first_deadline, **_with_evidence(row, "opened_at")}
+
+
 def read_summaries(snapshot: Snapshot) -> list[ErasureSummary]:
-    rows = snapshot.rows("FROM erasures ORDER BY deadline, id")
-    return [ErasureSummary(**_with_evidence(row, "opened_at")) for row in rows]
+    return [ErasureSummary(**_summary(row)) for row in snapshot.rows("FROM erasures ORDER BY deadline, id")]
 
 
 def read_erasure(snapshot: Snapshot, request_id: str) -> ErasureReport:
     if not (found := snapshot.rows("FROM erasures WHERE id = ?", request_id)):
         raise unknown("erasure", request_id, snapshot.values("SELECT id FROM erasures ORDER BY id"))
     verdicts = snapshot.rows("FROM verdicts WHERE erasure = ? ORDER BY ordinal", request_id)
+    steps = snapshot.rows("FROM erasure_steps WHERE erasure = ? ORDER BY ordinal", request_id)
+    without_upstream = snapshot.personal_without_upstream() or []
     return ErasureReport(
-        **_with_evidence(found[0], "opened_at"),
+        **_summary(found[0]),
         datasets=[_with_evidence(row, "shown_at") for row in verdicts],
-        steps=snapshot.rows("FROM erasure_steps WHERE erasure = ? ORDER BY ordinal", request_id),
+        steps=[{"datasets": [row["dataset"]], **row} for row in steps],
         operator_notes=snapshot.rows(
             'SELECT action, operator AS "by", recorded_at AS "time", reason, datasets, erased_at AS "at" '
             "FROM erasure_commands WHERE erasure = ? ORDER BY ordinal",
             request_id,
         ),
+        personal_without_upstream=without_upstream[:MOST_WITHOUT_UPSTREAM],
+        personal_without_upstream_omitted=len(without_upstream[MOST_WITHOUT_UPSTREAM:]),
+        wordings=_wordings(verdicts, "settled_by") | _wordings(steps, "advice"),
     )
+
+
+def _wordings(rows: list[Row], text: str) -> dict[str, Wording]:
+    return {row[text]: msgspec.json.decode(row["wording"], type=Wording) for row in rows if row.get("wording")}

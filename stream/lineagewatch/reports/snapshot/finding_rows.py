@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import msgspec
+
 from lineagewatch.alerts.model import AlertChange, fingerprint
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
@@ -11,6 +13,7 @@ from lineagewatch.rules.erasure.model import ErasureReport
 
 
 def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
+    wordings = {text: msgspec.json.encode(wording).decode() for text, wording in erasure.wordings.items()}
     spool.add(
         "erasures",
         **erasure.model_dump(include={"id", "status", "extended", "opened_by", "origin", "owner", "erased", "rerun"}),
@@ -19,6 +22,8 @@ def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
         opened_at=micros(erasure.opened_at),
         requested_at=micros(erasure.requested_at),
         deadline=micros(erasure.deadline),
+        first_deadline=micros(erasure.first_deadline),
+        timezone=erasure.timezone,
         job=erasure.evidence.job,
         run=erasure.evidence.run,
     )
@@ -38,9 +43,20 @@ def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
             cleared_at=verdict.cleared_at and micros(verdict.cleared_at),
             path=verdict.path,
             path_omitted=verdict.path_omitted,
+            clears_at=micros(verdict.clears_at),
+            settled_by=verdict.settled_by,
+            wording=wordings.get(verdict.settled_by or ""),
+            observed=verdict.observed,
+            inspected_at=micros(verdict.inspected_at),
+            probed_at=micros(verdict.probed_at),
+            rows_found=verdict.rows_found,
+            writes_without_lineage=verdict.writes_without_lineage,
+            aliases=verdict.aliases,
         )
     for ordinal, step in enumerate(erasure.steps, 1):
-        spool.add("erasure_steps", erasure=erasure.id, ordinal=ordinal, **step.model_dump())
+        spool.add(
+            "erasure_steps", erasure=erasure.id, ordinal=ordinal, wording=wordings.get(step.advice), **step.model_dump()
+        )
     for ordinal, note in enumerate(erasure.operator_notes, 1):
         spool.add(
             "erasure_commands",
@@ -53,6 +69,14 @@ def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
             datasets=note.datasets,
             erased_at=micros(note.at),
         )
+
+
+def add_blind_spots(spool: RowSpool, engine: Engine) -> None:
+    """Add the places where lineage may be missing."""
+    for dataset in engine.personal_without_upstream():
+        spool.add("personal_without_upstream", dataset=dataset)
+    for sighting in engine.erasure_rule.tracker.runs_without_datasets():
+        spool.add("runs_without_datasets", job=sighting.job, run=sighting.run, shown_at=sighting.time)
 
 
 def add_alerts(spool: RowSpool, engine: Engine) -> None:

@@ -18,7 +18,8 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
-from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, SnapshotTable
+from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, SnapshotTable, in_format
+from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.scope import Scope
 
 Row = dict[str, Any]
@@ -56,15 +57,19 @@ class Snapshot:
         rows = self.rows("FROM manifest")
         if len(rows) != 1 or "format_version" not in rows[0]:
             raise UserError(f"{path} is no Lineagewatch snapshot: it has no manifest")
-        if (found := rows[0]["format_version"]) != FORMAT_VERSION:
+        if (found := rows[0]["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise UserError(
-                f"{path} has snapshot format {found}, and this release reads format {FORMAT_VERSION}: "
+                f"{path} has snapshot format {found}, and this release reads formats up to {FORMAT_VERSION}: "
                 "upgrade Lineagewatch"
             )
         try:
             self.manifest = Manifest.model_validate(rows[0])
         except ValidationError as error:
             raise UserError(f"the manifest of {path} is damaged at {error.errors()[0]['loc'][0]}") from None
+
+    def has(self, table: str) -> bool:
+        """Tell whether the snapshot's format has this table."""
+        return any(known.name == table for known in in_format(self.manifest.format_version))
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
         """Return the query's rows as dicts. Times come with their zone, which is UTC."""
@@ -101,9 +106,22 @@ class Snapshot:
             left_out=manifest.events_left_out,
             skipped_facets={row["facet"]: row["events"] for row in self.rows("FROM skipped_facets ORDER BY facet")},
             gaps=self.values("FROM gaps"),
+            implausible=manifest.events_implausible or 0,
             first_event=manifest.first_event,
             last_event=manifest.last_event,
         )
+
+    def personal_without_upstream(self) -> list[str] | None:
+        """Return the personal datasets that jobs write from no known input, or None if the format lacks them."""
+        if not self.has("personal_without_upstream"):
+            return None
+        return self.values("FROM personal_without_upstream ORDER BY dataset")
+
+    def runs_without_datasets(self) -> list[Evidence]:
+        if not self.has("runs_without_datasets"):
+            return []
+        rows = self.rows('SELECT shown_at AS "time", job, run FROM runs_without_datasets ORDER BY ALL')
+        return [Evidence(**row) for row in rows]
 
     def find_dataset(self, written: str) -> str:
         """Return the dataset that a person means by any of its spellings or aliases."""
@@ -114,16 +132,16 @@ class Snapshot:
 
     def faults(self) -> list[str]:
         """List the ways in which the snapshot differs from what its manifest says."""
-        faults = []
-        for table in TABLES:
+        faults, version = [], self.manifest.format_version
+        for table in in_format(version):
             found = {row["column_name"]: row["column_type"] for row in self.rows(f'DESCRIBE "{table.name}"')}
             if found != table.columns:
                 faults.append(f"the table {table.name} has other columns than its format gives it")
         if faults:
             return faults
-        if content_hash(self._database) != self.manifest.content_hash:
+        if content_hash(self._database, version) != self.manifest.content_hash:
             faults.append("the content does not match the manifest's content hash")
-        if trail_hash(self._database) != self.manifest.trail_hash:
+        if trail_hash(self._database, version) != self.manifest.trail_hash:
             faults.append("the manifest or the audit trail does not match the manifest's trail hash")
         return faults
 

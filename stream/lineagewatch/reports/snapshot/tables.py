@@ -1,13 +1,13 @@
 """The snapshot's tables. This is a stored format: a change needs a new FORMAT_VERSION and a reader for the old."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TYPES = {
     "": "VARCHAR",
@@ -24,11 +24,14 @@ class SnapshotTable:
     name: str
     about: str
     layout: str  # the columns, each as NAME for text or NAME:TYPE
+    added: str = ""  # the columns that format 2 put after those
+    since: int = 1  # the first format that has the table
 
     @cached_property
     def columns(self) -> dict[str, str]:
         """Return each column's name with its SQL type."""
-        return {name: _TYPES[kind] for name, _, kind in (column.partition(":") for column in self.layout.split())}
+        columns = (column.partition(":") for column in f"{self.layout} {self.added}".split())
+        return {name: _TYPES[kind] for name, _, kind in columns}
 
     def select(self, times: str) -> str:
         """Return a select list that passes each time column through the SQL function `times`."""
@@ -81,14 +84,22 @@ CONTENT = (
         "Each erasure request.",
         "id status opened_at:time requested_at:time deadline:time extended:flag opened_by origin job run owner "
         "erased:list rerun:list sources_not_erased:list first_seen_after_opening:list",
+        added="first_deadline:time timezone",
     ),
     SnapshotTable(
         "verdicts",
         "Each copy of each erasure.",
         "erasure ordinal:count dataset state reason explanation origin job run shown_at:time cleared_at:time "
         "path:list path_omitted:count",
+        added="clears_at:time settled_by wording observed:flag inspected_at:time probed_at:time rows_found:count "
+        "writes_without_lineage:count aliases:list",
     ),
-    SnapshotTable("erasure_steps", "What remains to do, in order.", "erasure ordinal:count action dataset job advice"),
+    SnapshotTable(
+        "erasure_steps",
+        "What remains to do, in order.",
+        "erasure ordinal:count action dataset job advice",
+        added="task datasets:list owner policy commands:list wording",
+    ),
     SnapshotTable(
         "erasure_commands",
         "What operators declared about erasures.",
@@ -96,6 +107,12 @@ CONTENT = (
     ),
     SnapshotTable(
         "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
+    ),
+    SnapshotTable(
+        "personal_without_upstream", "Personal datasets that jobs write from no known input.", "dataset", since=2
+    ),
+    SnapshotTable(
+        "runs_without_datasets", "Runs of erasure jobs that name no dataset.", "job run shown_at:time", since=2
     ),
 )
 
@@ -121,9 +138,15 @@ MANIFEST = SnapshotTable(
     "What this snapshot is. One row.",
     "format_version:count release created_at:time as_of:time source log_position:count policy_hash first_event:time "
     "last_event:time events_accepted:count events_rejected:count events_left_out:count content_hash trail_hash",
+    added="events_implausible:count",
 )
 
 TABLES = (*CONTENT, *TRAIL, MANIFEST)
+
+
+def in_format(version: int, tables: tuple[SnapshotTable, ...] = TABLES) -> list[SnapshotTable]:
+    """Return the tables as a snapshot of that format has them."""
+    return [table if version > 1 else replace(table, added="") for table in tables if table.since <= version]
 
 
 class Manifest(BaseModel):
@@ -141,3 +164,4 @@ class Manifest(BaseModel):
     events_left_out: int
     content_hash: str
     trail_hash: str
+    events_implausible: int | None = None  # Format 1 did not count them.

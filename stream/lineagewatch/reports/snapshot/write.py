@@ -16,9 +16,9 @@ from lineagewatch.common.times import wall_clock
 from lineagewatch.reports.snapshot import finding_rows, lineage_rows
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
-from lineagewatch.reports.snapshot.read import parquet_file, parquet_rows
+from lineagewatch.reports.snapshot.read import open_snapshot, parquet_file, parquet_rows
 from lineagewatch.reports.snapshot.spool import RowSpool, spool_file
-from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, TABLES, SnapshotTable
+from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, TABLES, SnapshotTable, in_format
 from lineagewatch.rules.engine import Engine
 
 # Small blocks keep a small estate's file small, and DuckDB 1.2 and later can read it.
@@ -42,8 +42,8 @@ def write_snapshot(opening: AbstractContextManager[Engine], path: Path, monitor:
             attach(database, path, _FILE_OPTIONS)
             for table in TABLES:
                 _load(database, table, spool_file(Path(folder), table.name))
-            database.execute("UPDATE manifest SET content_hash = ?", [content_hash(database)])
-            database.execute("UPDATE manifest SET trail_hash = ?", [trail_hash(database)])
+            database.execute("UPDATE manifest SET content_hash = ?", [content_hash(database, FORMAT_VERSION)])
+            database.execute("UPDATE manifest SET trail_hash = ?", [trail_hash(database, FORMAT_VERSION)])
             database.execute("CHECKPOINT snapshot")
 
 
@@ -63,16 +63,18 @@ def copy_snapshot(source: Path, path: Path, parquet: bool) -> None:
     if source.is_dir() == parquet:
         (shutil.copytree if parquet else shutil.copyfile)(source, path)
         return
+    with open_snapshot(source) as snapshot:
+        tables = in_format(snapshot.manifest.format_version)
     with _explained(), connect() as database:
         if parquet:
             path.mkdir()
             attach(database, source, "READ_ONLY")
-            for table in TABLES:
+            for table in tables:
                 target = literal(parquet_file(path, table))
                 database.execute(f'COPY "{table.name}" TO {target} (FORMAT parquet, COMPRESSION zstd)')
         else:
             attach(database, path, _FILE_OPTIONS)
-            for table in TABLES:
+            for table in tables:
                 _create(database, table)
                 database.execute(f'INSERT INTO "{table.name}" FROM {parquet_rows(source, table)}')
             database.execute("CHECKPOINT snapshot")
@@ -95,6 +97,7 @@ def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None) -> 
     for erasure in engine.erasures():
         finding_rows.add_erasure(spool, erasure)
     finding_rows.add_alerts(spool, engine)
+    finding_rows.add_blind_spots(spool, engine)
     finding_rows.add_history(spool, monitor.history if monitor else (), engine.now)
     finding_rows.add_trail(spool, engine, monitor.gaps if monitor else ())
     totals = engine.store.totals
@@ -112,6 +115,7 @@ def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None) -> 
         events_accepted=totals.accepted,
         events_rejected=totals.rejected,
         events_left_out=totals.left_out,
+        events_implausible=totals.implausible,
         content_hash=None,
         trail_hash=None,
     )

@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import ErasureAction
 from lineagewatch.rules.erasure.requests import OpenedBy
 from lineagewatch.rules.erasure.standing import ErasureStatus, is_overdue
+from lineagewatch.rules.erasure.wording import Wording
 from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.profiles import Origin
 
@@ -31,6 +33,7 @@ Task = Literal[
     "purge",
 ]
 
+MOST_WITHOUT_UPSTREAM = 100
 LIMITS = (
     "Verdicts are about datasets, not rows, and cover only what emitted lineage.",
     "An event is a claim. Only a verdict marked as observed rests on the table's own log or rows.",
@@ -111,6 +114,8 @@ class ErasureReport(ErasureSummary):
         [], description="Personal datasets that jobs write from no known input: lineage may be missing. The first 100."
     )
     personal_without_upstream_omitted: int = 0
+    #: By its English text, how each `advice` and `settled_by` was worded. It is for translation, and not published.
+    wordings: SkipJsonSchema[dict[str, Wording]] = Field({}, exclude=True)
 
 
 class OpenDataset(BaseModel):

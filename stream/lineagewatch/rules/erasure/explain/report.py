@@ -6,18 +6,21 @@ from typing import cast
 from lineagewatch.common.graphs import reachable
 from lineagewatch.common.near_names import near
 from lineagewatch.common.times import to_datetime
-from lineagewatch.rules.erasure.explain.advice import jobs_to_rerun, next_step
+from lineagewatch.rules.erasure.explain.advice import jobs_to_rerun, published_step, wording_of
 from lineagewatch.rules.erasure.explain.copies import Copies, copies_of
 from lineagewatch.rules.erasure.explain.paths import DataPath, paths_of
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
+from lineagewatch.rules.erasure.explain.sentences import in_words
 from lineagewatch.rules.erasure.explain.steps import Step, only_about, situation_of
 from lineagewatch.rules.erasure.explain.verdicts import Explainer, Verdict
 from lineagewatch.rules.erasure.model import (
+    MOST_WITHOUT_UPSTREAM,
     OPEN_STATES,
     DatasetVerdict,
     ErasureReport,
     ErasureSummary,
+    NextStep,
     OperatorNote,
     State,
 )
@@ -29,9 +32,8 @@ from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.standing import status_of
+from lineagewatch.rules.erasure.wording import Wording
 from lineagewatch.rules.evidence import Evidence
-
-_MAX_LISTED = 100
 
 
 def summary(rule: ErasureRule, request: Request) -> ErasureSummary:
@@ -69,7 +71,7 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
     return ErasureReport(
         **{**dict(summary(rule, request)), "status": status},
         datasets=[publisher.verdict(verdict, paths[verdict.dataset]) for verdict in verdicts],
-        steps=[next_step(step, request.id) for step in steps],
+        steps=[publisher.step(step) for step in steps],
         rerun=jobs_to_rerun(steps),
         operator_notes=[
             OperatorNote(
@@ -86,8 +88,9 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
         sources_not_erased=sorted(
             name for name in upstream if not profiles[name].passes_nothing_on and profiles[name].gets_verdicts
         ),
-        personal_without_upstream=without_upstream[:_MAX_LISTED],
-        personal_without_upstream_omitted=len(without_upstream[_MAX_LISTED:]),
+        personal_without_upstream=without_upstream[:MOST_WITHOUT_UPSTREAM],
+        personal_without_upstream_omitted=len(without_upstream[MOST_WITHOUT_UPSTREAM:]),
+        wordings=publisher.wordings,
     )
 
 
@@ -108,10 +111,17 @@ class _Publisher:
         self._propagation = propagation
         self._copies = copies
         self._sources = sources
+        self.wordings: dict[str, Wording] = {}
         self._steps: dict[str, Step] = {}
         for step in steps:
             for name in step.other if step.task == "erase_source" else step.datasets:
                 self._steps.setdefault(name, step)
+
+    def step(self, step: Step) -> NextStep:
+        wording = wording_of(step, self._propagation.request.id)
+        published = published_step(step, wording)
+        self.wordings[published.advice] = wording
+        return published
 
     def verdict(self, verdict: Verdict, path: DataPath) -> DatasetVerdict:
         name, grounds, histories = verdict.dataset, verdict.grounds, self._histories
@@ -141,18 +151,24 @@ class _Publisher:
         )
 
     def _settled_by(self, name: str, reason: str) -> str | None:
+        if (wording := self._settling(name, reason)) is None:
+            return None
+        text = in_words(wording)
+        self.wordings[text] = wording
+        return text
+
+    def _settling(self, name: str, reason: str) -> Wording | None:
         source, step = self._sources.get(name), self._steps.get(name)
         if source and self._copies.holders.get(source) == "unverified" and (not step or step.task == "rerun"):
-            return f"Settle {source}, which it was built from. If that had the data, rebuild this one afterwards."
+            return Wording(("settle_source",), {"source": source})
         if step is None:
             clears_at = self._copies.clears_at.get(name)
-            return None if clears_at is None else f"Nothing needs doing: it clears on {when(to_datetime(clears_at))}."
-        advice = next_step(
-            step if step.task == "erase_source" else only_about(step, name), self._propagation.request.id
-        ).advice
+            return None if clears_at is None else Wording(("only_waits",), {"time": when(to_datetime(clears_at))})
+        own = step if step.task == "erase_source" else only_about(step, name)
+        wording = wording_of(own, self._propagation.request.id)
         if reason == "unknown_dataset" and (nearest := near(name, self._histories.graph.datasets() - {name})):
-            advice += f" The nearest names: {', '.join(nearest)}."
-        return advice
+            return wording.followed_by("nearest_names", nearest=", ".join(nearest))
+        return wording
 
 
 def _first_seen_after_opening(rule: ErasureRule, propagation: Propagation) -> list[str]:
