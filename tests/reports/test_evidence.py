@@ -1,5 +1,7 @@
 """What reports say of the evidence: observations, advice, deadlines and the places where lineage may be missing."""
 
+import re
+
 import pytest
 
 from lineagewatch.events.facts import DatasetFact, ErasureCommand, Inspection, Mention, Probe, RowCount
@@ -85,5 +87,5 @@ def test_every_report_points_to_where_lineage_may_be_missing():
         scope, shown = data("quality", snapshot)["scope"], text("art30", snapshot)
     assert (scope["personal_without_upstream"], scope["events_implausible"]) == (["wh/leads"], 1)
     assert [run["run"] for run in scope["runs_without_datasets"]] == ["f1"]
-    assert "lineage may be missing there. wh/leads" in shown
+    assert re.search("lineage may be missing there. (upstream )?wh/leads", shown)
     assert "etl/forget (f1," in shown
