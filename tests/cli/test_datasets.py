@@ -12,9 +12,14 @@ def test_find_lists_name_classification_and_owner(command, shop_files):
 
 
 def test_show_gives_the_same_on_files_and_on_a_monitor(command, shop_files, shop_site):
-    asked = ["datasets", "show", "wh/legacy_accounts"]
+    asked = ["datasets", "show", "wh_old/legacy_accounts"]
     text = " ".join(command(*asked, *shop_files)[1].split())
-    for part in ("owner team:core (emitted)", "Aliases wh/legacy_accounts", "subject_type=customer emitted", "id int"):
+    for part in (
+        "owner team:core (emitted)",
+        "Aliases wh_old/legacy_accounts",
+        "subject_type=customer emitted",
+        "id int",
+    ):
         assert part in text
     assert text.endswith("Readers etl/export etl/invoice team:finance etl/segment team:growth")
     local, remote = (command(*asked, "--format", "json", *where)[1] for where in (shop_files, ["--url", shop_site.url]))

@@ -8,6 +8,7 @@ PURPOSE = ("billing", "contract")
 REQUEST = "DSR-2026/117"
 POLICY = {
     "datasets": {
+        "wh/accounts": {"unreported_inputs": "clean"},
         "wh/invoices": {"hold": "tax law", "tags": CUSTOMER, "owner": "team:finance"},
         "wh/segments": {"tags": {"subject_type": "none", "domain": "marketing"}},
     }
@@ -22,7 +23,7 @@ def _loads(start):
         type="TABLE",
         schema=schema(id="int", iban="varchar(34)", country="varchar", note="text"),
         ownership=owned("team:core"),
-        symlinks={"identifiers": [{"namespace": "wh", "name": "legacy_accounts", "type": "ALIAS"}]},
+        symlinks={"identifiers": [{"namespace": "wh_old", "name": "legacy_accounts", "type": "ALIAS"}]},
     )
     segments = dataset(
         "segments",

@@ -22,8 +22,8 @@ def test_datasets_are_found(shop_source, filters, expected):
 
 
 def test_a_dataset_is_shown_under_any_of_its_names(shop_source):
-    shown = DatasetQuestion(name="wh/legacy_accounts").ask(shop_source)
-    assert (shown.dataset, shown.aliases) == ("wh/accounts", ["wh/legacy_accounts"])
+    shown = DatasetQuestion(name="wh_old/legacy_accounts").ask(shop_source)
+    assert (shown.dataset, shown.aliases) == ("wh/accounts", ["wh_old/legacy_accounts"])
     assert (shown.owner, shown.owner_origin) == ("team:core", "emitted")
     assert [column.name for column in shown.columns] == ["id", "iban", "country", "note"]
     assert [one.job for one in shown.writers] == ["etl/erase", "etl/load"]

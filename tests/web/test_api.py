@@ -72,7 +72,8 @@ def test_alerts_are_filtered(shop_site, query, subjects):
 
 def test_erasures_come_by_deadline_and_any_id_can_be_asked_for():
     ids = ["z/../y", "..", "a?b#c%2F d", "ü//", "/lead", "commands"]
-    with site([event for hour, id in enumerate(ids) for event in erase(id, hour, "a")]) as client:
+    events = [event for day, id in enumerate(ids) for event in erase(id, 24 * (day - 10), "a")]
+    with site(events, {"datasets": {"wh/a": {}}}) as client:
         first = client.get("/api/v1/erasures?limit=4&status=complete").json()
         rest = client.get("/api/v1/erasures", params={"after": first["next"]}).json()
         assert [one["id"] for one in first["erasures"] + rest["erasures"]] == ids

@@ -83,7 +83,7 @@ def test_names_stay_text_and_inside_the_window(page):
     ("key", "status", "words"),
     [
         (fingerprint("dropped_purpose", "etl/load"), 200, "has resolved.*/job\\?name=etl%2Fload"),
-        (fingerprint("unclassified_dataset", "wh/legacy_accounts"), 200, "has resolved.*/dataset\\?name="),
+        (fingerprint("unclassified_dataset", "wh_old/legacy_accounts"), 200, "has resolved.*/dataset\\?name="),
         ("0123", 404, "No such alert"),
     ],
 )

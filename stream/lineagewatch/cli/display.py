@@ -9,12 +9,17 @@ from rich.style import Style
 from rich.text import Text
 
 from lineagewatch.alerts.model import Alert
+from lineagewatch.queries.erasure_notes import NO_DATASET_NAMED, deadline_text, observations, outlook, step_numbers
+from lineagewatch.queries.erasures import RunsWithoutDatasets
 from lineagewatch.rules.erasure.explain.phrases import path_of, when
-from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.rules.erasure.model import DatasetVerdict, ErasureReport, NextStep
 from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.scope import Scope
 
 StyledText = tuple[str, str]  # text, and its style
+Row = tuple[str, str | None]  # a label, and its value
+
+_NAMES_LISTED = 10
 
 STYLES = {
     "critical": "bold red",
@@ -30,10 +35,10 @@ def evidence_text(evidence: Evidence) -> str:
     return ", ".join(filter(None, (evidence.job, evidence.run and f"run {evidence.run}", when(evidence.time))))
 
 
-def _details(console: Console, rows: list[tuple[str, str | None]]) -> Iterator[StyledText]:
+def _details(console: Console, rows: list[Row], width: int = 0) -> Iterator[StyledText]:
     """Yield labels beside their values. Values are wrapped only on a terminal, and never within a name."""
     given = [(label, value) for label, value in rows if value]
-    width = max((len(label) for label, _ in given), default=0)
+    width = max([width, *(len(label) for label, _ in given)])
     room = max(console.width - width - 4, 20) if console.is_terminal else None
     for label, value in given:
         lines = value.splitlines()
@@ -67,7 +72,7 @@ def show_alert(console: Console, alert: Alert) -> None:
     handled = (
         f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}" if handling else None
     )
-    rows: list[tuple[str, str | None]] = [
+    rows: list[Row] = [
         ("wrong", alert.summary),
         ("evidence", evidence_text(alert.evidence)),
         ("owner", alert.owner),
@@ -79,17 +84,57 @@ def show_alert(console: Console, alert: Alert) -> None:
 
 
 def show_erasure(console: Console, erasure: ErasureReport) -> None:
-    dates = f" {erasure.status}; opened {when(erasure.opened_at)}, deadline {when(erasure.deadline)}\n"
-    rows: list[tuple[str, str | None]] = []
-    for verdict in erasure.datasets:
-        lines = [f"{verdict.dataset}: {verdict.explanation}", f"  shown by {evidence_text(verdict.evidence)}"]
-        if path := path_of(verdict, " > ", "..."):
-            lines.append(f"  {path}")
-        rows.append((verdict.state, "\n".join(lines)))
-    rows += [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
-    rows.append(("not erased", ", ".join(f"{name} (upstream)" for name in erasure.sources_not_erased)))
-    rows.append(("history unknown", ", ".join(erasure.first_seen_after_opening)))
-    _print(console, [("Erasure ", ""), (erasure.id, "bold"), (dates, ""), *_details(console, rows)])
+    dates = f" {erasure.status}; opened {when(erasure.opened_at)}, deadline {deadline_text(erasure)}\n"
+    numbers = step_numbers(erasure)
+    verdicts: list[Row] = [(verdict.state, _verdict_text(verdict, numbers)) for verdict in erasure.datasets]
+    steps: list[Row] = [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
+    blind_spots: list[Row] = [
+        ("not erased", ", ".join(f"{name} (upstream)" for name in erasure.sources_not_erased)),
+        ("history unknown", ", ".join(erasure.first_seen_after_opening)),
+        ("no upstream", _without_upstream(erasure)),
+    ]
+    width = max((len(label) for label, value in verdicts + steps + blind_spots if value), default=0)
+    pieces = [("Erasure ", ""), (erasure.id, "bold"), (dates, ""), *_details(console, verdicts, width)]
+    for row, step in zip(steps, erasure.steps, strict=True):
+        pieces += _details(console, [row], width)
+        pieces += [(f"{' ' * (width + 6)}{line}\n", "cyan") for line in _to_paste(step)]
+    _print(console, [*pieces, *_details(console, blind_spots, width)])
+
+
+def _verdict_text(verdict: DatasetVerdict, steps: dict[str, int]) -> str:
+    shown = "observed in the table:" if verdict.observed else "shown by"
+    lines = [
+        f"{shown} {evidence_text(verdict.evidence)}",
+        "; ".join(observations(verdict)),
+        path_of(verdict, " > ", "..."),
+    ]
+    if verdict.aliases:
+        lines.append(f"also known as {', '.join(verdict.aliases)}")
+    lines += outlook(verdict, steps)
+    return "\n  ".join([f"{verdict.dataset}: {verdict.explanation}", *filter(None, lines)])
+
+
+def _to_paste(step: NextStep) -> list[str]:
+    """Return a step's policy lines and commands, which are printed unwrapped."""
+    return [*(step.policy or "").splitlines(), *(f"$ {command}" for command in step.commands)]
+
+
+def _without_upstream(erasure: ErasureReport) -> str | None:
+    if not (names := erasure.personal_without_upstream):
+        return None
+    listed = ", ".join(names[:_NAMES_LISTED])
+    if more := len(names[_NAMES_LISTED:]) + erasure.personal_without_upstream_omitted:
+        listed += f" and {more:,} more"
+    return f"{listed}: personal, and written from no known input, so lineage may be missing"
+
+
+def show_runs_without_datasets(console: Console, runs: RunsWithoutDatasets | None) -> None:
+    if runs is None:
+        return
+    lines = [f"  {evidence_text(run)}\n" for run in runs.latest]
+    if more := runs.total - len(runs.latest):
+        lines.append(f"  and {more:,} earlier\n")
+    _print(console, [(f"{NO_DATASET_NAMED}\n", STYLES["warning"]), *((line, "") for line in lines)])
 
 
 def show_scope(console: Console, scope: Scope) -> None:
@@ -99,6 +144,8 @@ def show_scope(console: Console, scope: Scope) -> None:
         line.append(" (each may hide a copy)")
     if scope.left_out:
         line.append(f", {scope.left_out:,} left out as later")
+    if scope.implausible:
+        line.append(f"; {scope.implausible:,} with an implausible time, which moves no opening or deadline", "yellow")
     if scope.skipped_facets:
         line.append(
             "; malformed facets skipped: " + ", ".join(f"{n:,} {name}" for name, n in scope.skipped_facets.items())

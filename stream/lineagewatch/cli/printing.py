@@ -39,5 +39,8 @@ def warn_of_holes(freshness: Freshness) -> None:
         remark(f"The monitor is not caught up ({freshness.waiting_for}), so this may be incomplete.", "bold red")
     if freshness.scope and freshness.scope.rejected:
         remark(f"Rejected events: {freshness.scope.rejected:,}. Each may hide a dataset or a reader.", "yellow")
+    if freshness.scope and freshness.scope.implausible:
+        count = freshness.scope.implausible
+        remark(f"Events with an implausible time: {count:,}. Such a time moves no opening or deadline.", "yellow")
     for gap in freshness.scope.gaps if freshness.scope else ():
         remark(f"Gap: {gap}", "bold red")

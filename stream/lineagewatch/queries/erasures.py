@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from lineagewatch.common.near_names import containing, unknown
 from lineagewatch.common.times import to_datetime
@@ -14,6 +14,22 @@ from lineagewatch.rules.erasure.explain.report import summary
 from lineagewatch.rules.erasure.model import LIMITS, ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.standing import ErasureStatus
+from lineagewatch.rules.evidence import Evidence
+
+_LATEST_RUNS = 20
+
+
+class RunsWithoutDatasets(BaseModel):
+    """Runs of the policy's erasure jobs that name no dataset, and so open no erasure."""
+
+    total: int
+    latest: list[Evidence] = Field(description="Up to 20, the latest first.")
+
+
+def runs_without_datasets(engine: Engine) -> RunsWithoutDatasets | None:
+    if not (runs := engine.erasure_rule.tracker.runs_without_datasets()):
+        return None
+    return RunsWithoutDatasets(total=len(runs), latest=[Evidence.of(run) for run in reversed(runs[-_LATEST_RUNS:])])
 
 
 class ListedErasure(ErasureSummary):
@@ -22,11 +38,13 @@ class ListedErasure(ErasureSummary):
 
 class Erasures(Page):
     erasures: list[ListedErasure] = Field(description="By deadline.")
+    runs_without_datasets: RunsWithoutDatasets | None = Field(None, description="Null if none is known.")
 
 
 class ErasureAnswer(ErasureReport, Answer):
     overdue: bool
     limits: list[str] = Field(description="What no verdict can show.")
+    runs_without_datasets: RunsWithoutDatasets | None = Field(None, description="Null if none is known.")
 
 
 def erasure_requests(source: QuerySource) -> dict[str, Request]:
@@ -46,7 +64,10 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
         if self.status:
             found = in_turns(source, found, self._with_status)
         page, cursor = self.page(found, lambda request: f"{to_datetime(request.deadline).isoformat()} {request.id}")
-        return Erasures(basis=basis, total=len(found), next=cursor, erasures=in_turns(source, page, _listed))
+        listed = in_turns(source, page, _listed)
+        with source.reading() as engine:
+            runs = runs_without_datasets(engine)
+        return Erasures(basis=basis, total=len(found), next=cursor, erasures=listed, runs_without_datasets=runs)
 
     def _with_status(self, engine: Engine, request: Request) -> Request | None:
         return request if engine.erasure_rule.status(request) == self.status else None
@@ -72,6 +93,9 @@ class ErasureQuestion(Question[ErasureAnswer]):
         with source.reading() as engine:
             report = engine.erasure(self.id)
             overdue = bool(report and report.is_overdue(to_datetime(engine.now)))
+            runs = runs_without_datasets(engine)
         if report is None:
             raise unknown("erasure", self.id, erasure_requests(source))
-        return ErasureAnswer(**dict(report), basis=basis, overdue=overdue, limits=list(LIMITS))
+        return ErasureAnswer(
+            **dict(report), basis=basis, overdue=overdue, limits=list(LIMITS), runs_without_datasets=runs
+        )

@@ -12,10 +12,11 @@ from pydantic import BaseModel
 
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import Alert
-from lineagewatch.cli.display import show_alert, show_erasure, show_scope
+from lineagewatch.cli.display import show_alert, show_erasure, show_runs_without_datasets, show_scope
 from lineagewatch.cli.options import Format, FormatOption, NowOption, PolicyOption, moment, new_app, terminal
 from lineagewatch.common.times import format_time
 from lineagewatch.policy.load import load_policy
+from lineagewatch.queries.erasures import runs_without_datasets
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.model import LIMITS
 from lineagewatch.rules.offline import engine_over_files
@@ -78,6 +79,8 @@ def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]
             separator = "," if index else ""
             write(f"{separator}\n  {entry.model_dump_json()}")
         write("],\n")
+    runs = runs_without_datasets(engine)
+    write(f'"runs_without_datasets": {runs.model_dump_json() if runs else "null"},\n')
     write(f'"limits": {json.dumps(LIMITS)}}}\n')
 
 
@@ -90,6 +93,7 @@ def _print_text(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]
         show_erasure(console, erasure)
     if erasures:
         console.print(" ".join(LIMITS) + "\n", style="dim")
+    show_runs_without_datasets(console, runs_without_datasets(engine))
     for reject in rejects[:_REJECTS_IN_TEXT]:
         field = f"{reject.field}: " if reject.field else ""
         console.print(

@@ -1,13 +1,14 @@
 """`lineagewatch erasure`."""
 
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
 from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.commands.export.output import AsOfOption, SourceOption
-from lineagewatch.cli.display import show_erasure
+from lineagewatch.cli.display import show_erasure, show_runs_without_datasets
 from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOption, new_app, terminal
 from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
 from lineagewatch.queries.erasures import ListedErasure
@@ -40,11 +41,16 @@ def list_erasures(
         write_rows([("ID", "STATUS", "DEADLINE", "OPENED", "ORIGIN", "ERASED"), *map(_row, answer.erasures)])
     else:
         remark("No erasure is known.")
+    if output is Format.TEXT:
+        show_runs_without_datasets(terminal(), answer.runs_without_datasets)
     warn_of_holes(answer.basis)
 
 
 def _row(erasure: ListedErasure) -> tuple[str, ...]:
-    status, deadline = "overdue" if erasure.overdue else erasure.status, f"{erasure.deadline:%Y-%m-%d}"
+    status, deadline = (
+        "overdue" if erasure.overdue else erasure.status,
+        f"{erasure.deadline.astimezone(ZoneInfo(erasure.timezone)):%Y-%m-%d}",
+    )
     extended = " (extended)" if erasure.extended else ""
     return (
         erasure.id,
@@ -71,6 +77,8 @@ def show(
 
     answer = one_erasure(SnapshotSource(paths, url, policy, as_of), request_id)
     _print(answer, output)
+    if output is Format.TEXT:
+        show_runs_without_datasets(terminal(), answer.runs_without_datasets)
     warn_of_holes(answer.basis)
 
 

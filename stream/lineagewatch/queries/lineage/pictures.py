@@ -102,13 +102,18 @@ def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
 def sketch_erasure(sketch: Sketch, erasure: ErasureReport, query_source: QuerySource) -> Sketch:
     """Sketch an erasure. Datasets that still hold the data come first, each with the path that it took."""
     states: dict[str, str] = {verdict.dataset: verdict.state for verdict in erasure.datasets}
+    # The request also names the copies that were erased in place later. Those have a path, and are no roots.
+    copies = {verdict.dataset for verdict in erasure.datasets if len(verdict.path) > 1}
+    named = set(erasure.erased)
     drawn: dict[str, str] = {}
 
     def draw(names: Iterable[str]) -> None:
         for name in names:
-            state, erased = states.get(name, "no verdict"), name in erasure.erased
-            words = f"{state} (the erased dataset)" if erased else state
-            drawn[name] = sketch.add("dataset", name, words, state, strong=erased)
+            words = state = states.get(name, "no verdict")
+            is_root = name in named and name not in copies
+            if name in named:
+                words += " (the erased dataset)" if is_root else " (erased in place)"
+            drawn[name] = sketch.add("dataset", name, words, state, strong=is_root)
 
     for verdict in sorted(erasure.datasets, key=lambda verdict: (verdict.state not in OPEN_STATES, len(verdict.path))):
         if len(drawn) >= MAX_NODES:

@@ -12,6 +12,7 @@ from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
 from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
 from lineagewatch.queries.policy.draft import Draft, DraftQuestion
 from lineagewatch.queries.policy.review import KnownNames, NamesQuestion
+from lineagewatch.queries.tables import WaitingTables, WaitingTablesQuestion
 from lineagewatch.web.source import LiveSource
 
 router = APIRouter(tags=["queries"])
@@ -33,6 +34,12 @@ def erasures(question: Annotated[ErasuresQuestion, Query()], source: LiveSource)
 def erasure(id: str, source: LiveSource) -> ErasureAnswer:
     """One erasure, with every verdict and what remains to do. Percent-encode the id."""
     return ErasureQuestion.model_construct(id=id).ask(source)
+
+
+@router.get(WaitingTablesQuestion.path)
+def waiting_tables(source: LiveSource) -> WaitingTables:
+    """The tables that open erasures wait for, with the places of their files."""
+    return WaitingTablesQuestion().ask(source)
 
 
 @router.get(DatasetsQuestion.path)

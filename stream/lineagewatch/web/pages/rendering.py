@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from lineagewatch.queries.erasure_notes import NO_DATASET_NAMED, deadline_text, observations, outlook
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
 from lineagewatch.rules.registry import KINDS
 from lineagewatch.web.settings import WebSettings
@@ -26,12 +27,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"DECLARED": DECLARED, "WITHDRAWN": WITHDRAWN}
+_templates.globals |= {"DECLARED": DECLARED, "WITHDRAWN": WITHDRAWN, "NO_DATASET_NAMED": NO_DATASET_NAMED}
 _templates.filters |= {
     "when": lambda time: when(time) if time else "",
     "number": "{:,}".format,
-    "with_code": lambda text: Markup(re.sub(r"`(\w+: \w+)`", r"<code>\1</code>", escape(text))),
+    "with_code": lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text)))),
     "breakable": lambda name: Markup("<wbr>").join(re.split(r"(?<=[/.])(?=[^/.])", name)),
+    "deadline": deadline_text,
+    "observations": observations,
+    "outlook": outlook,
     "words": lambda name: name.replace("_", " "),
 }
 

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from lineagewatch.queries.alerts import AlertsQuestion, alerts_on, subject_of
 from lineagewatch.queries.catalog.datasets import DatasetQuestion, DatasetsQuestion
 from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
+from lineagewatch.queries.erasure_notes import step_numbers
 from lineagewatch.queries.erasures import ErasureQuestion, ErasuresQuestion
 from lineagewatch.queries.lineage.consumers import ConsumersQuestion
 from lineagewatch.queries.lineage.pictures import (
@@ -78,7 +79,9 @@ def erasure(request: Request, id: str, source: LiveSource, after: str | None = N
         basis=answer.basis,
         erasure=answer,
         counts={state: counts[state] for state in _STATES if counts[state]},
+        seen_clear=sum(verdict.state == "cleared" and verdict.observed for verdict in answer.datasets),
         verdicts=verdicts,
+        step_numbers=step_numbers(answer, _ROWS),
         next=cursor,
         alerts=alerts_on(source, "erasure", id),
         picture=_picture(sketch_erasure(Sketch(Links(request).to), answer, source), f"Where the data of {id} went"),
