@@ -9,6 +9,7 @@ import uvicorn
 
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.errors import Unavailable
+from lineagewatch.common.times import wall_clock
 from lineagewatch.queries.monitor import ServiceStatus
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
@@ -42,6 +43,11 @@ class StillMonitor:
         self._check()
         with self.lock:
             yield self.engine
+
+    def record(self, *commands):
+        with self.lock:
+            self.engine.apply(commands)
+            self.active.refresh(wall_clock())
 
     def submit(self, event):
         self._check()

@@ -187,6 +187,7 @@ class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
     """An operator's word on an erasure request.
 
     `open` and `attest` erase `datasets` at the instant `at`. `retract` takes back earlier attestations of them.
+    An `open` without datasets only says that the request was received, at `requested_at`.
     """
 
     time: int

@@ -39,6 +39,13 @@ def _whole_name(name: str) -> str:
     return name
 
 
+def _source_name(name: str) -> str:
+    # A pattern that matches nothing would demand nothing, and each new table would reopen every past request.
+    if "/" not in name or "*" in name:
+        raise ValueError("a source is one dataset, as namespace/name, and takes no wildcard")
+    return name
+
+
 def _spell_duration(micros: int) -> str:
     return f"{micros // 1000}.{micros % 1000:03}ms"
 
@@ -129,7 +136,9 @@ class ActivitySettings(Disclosure):
 class ErasureSettings(PolicySection):
     jobs: Texts = ()
     datasets: Texts = ()
+    sources: Annotated[tuple[Annotated[str, AfterValidator(_source_name)], ...], BeforeValidator(_one_or_many)] = ()
     warn_after: Duration = 24 * HOUR
+    remind_before: Duration = 14 * DAY
     critical_before: Duration = 7 * DAY
     owner: str | None = None
 

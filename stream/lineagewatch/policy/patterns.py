@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import translate
 from typing import TypeVar, cast
 
@@ -67,6 +67,7 @@ class PolicyIndex:
         self.job_patterns = Patterns(policy.jobs, of_datasets=False)
         self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
         self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
+        self._erasure_sources = Patterns(map(escape_pattern, policy.erasure.sources), of_datasets=True)
         self._dataset_entries = list(policy.datasets.values())
         self._plain_datasets = {
             index for index, pattern in enumerate(policy.datasets) if not _WILDCARD.search(_ESCAPED.sub("", pattern))
@@ -82,8 +83,10 @@ class PolicyIndex:
         matches = tuple(self.dataset_patterns.matching(names))
         return _first_wins(DatasetSettings, self._dataset_entries, matches, self._datasets)
 
-    def names_plainly(self, names: Iterable[str]) -> bool:
+    def names_plainly(self, names: Collection[str]) -> bool:
         """Tell whether an entry without wildcards names the dataset that has these names."""
+        if self._erasure_sources.matching(names):
+            return True
         return not self._plain_datasets.isdisjoint(self.dataset_patterns.matching(names))
 
     def job(self, job: str) -> JobSettings:

@@ -10,6 +10,8 @@ from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.commands import dataset_named
+from lineagewatch.rules.erasure.explain.copies import copies_of
 from lineagewatch.rules.erasure.explain.report import summary
 from lineagewatch.rules.erasure.model import LIMITS, ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
@@ -52,17 +54,36 @@ def erasure_requests(source: QuerySource) -> dict[str, Request]:
         return {request.id: request for request in engine.erasure_rule.requests()}
 
 
+def waiting_for(source: QuerySource, dataset: str) -> list[str]:
+    """Return the ids of the open requests for which the dataset is stale or unverified."""
+    with source.reading() as engine:
+        name, open_ids = dataset_named(dataset, engine.erasure_rule), sorted(engine.erasure_rule.open)
+
+    def if_waiting(engine: Engine, request_id: str) -> str | None:
+        tracker = engine.erasure_rule.tracker
+        if (request := tracker.request(request_id)) is None:
+            return None
+        copies = copies_of(tracker.propagation(request), tracker.histories, engine.now)
+        return request_id if name in copies.open() else None
+
+    return in_turns(source, open_ids, if_waiting)
+
+
 class ErasuresQuestion(PagedQuestion[Erasures]):
     path = "/api/v1/erasures"
 
     status: ErasureStatus | None = None
     q: str | None = Field(None, description="Words that the id holds.")
+    waiting_for: str | None = Field(None, description="Only open ones for which this dataset is stale or unverified.")
 
     def answer(self, source: QuerySource, basis: Freshness) -> Erasures:
         requests = erasure_requests(source)
         found = [requests[one] for one in containing(requests, self.q)]
         if self.status:
             found = in_turns(source, found, self._with_status)
+        if self.waiting_for:
+            waiting = set(waiting_for(source, self.waiting_for))
+            found = [request for request in found if request.id in waiting]
         page, cursor = self.page(found, lambda request: f"{to_datetime(request.deadline).isoformat()} {request.id}")
         listed = in_turns(source, page, _listed)
         with source.reading() as engine:

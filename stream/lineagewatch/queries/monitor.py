@@ -47,8 +47,8 @@ class Monitor(Protocol):
     def reading(self) -> AbstractContextManager[Engine]:
         """Lend out the evaluated engine. The stream waits until the block ends, so be quick."""
 
-    def record(self, command: ErasureCommand | AlertCommand) -> None:
-        """Append to the facts log, and return once this replica has taken it in."""
+    def record(self, *commands: ErasureCommand | AlertCommand) -> None:
+        """Append to the facts log, and return once this replica has taken them in."""
 
     def submit(self, event: bytes) -> None:
         """Append to the lineage topic, and return once Kafka has it."""

@@ -107,10 +107,10 @@ class Service:
     def reading(self) -> AbstractContextManager[Engine]:
         return self._require_loop().reading()
 
-    def record(self, command: ErasureCommand | AlertCommand) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand) -> None:
         loop = self._require_loop()
         loop.judged()
-        offsets = [self._kafka.append(self.settings.facts_topic, value, partition=0) for value in pack([command])]
+        offsets = [self._kafka.append(self.settings.facts_topic, value, partition=0) for value in pack(commands)]
         if not loop.wait_until_judged(offsets[-1], 3 * PATIENCE):
             raise Unavailable("it is on record in Kafka, so do not repeat it, but this monitor has yet to read it")
 

@@ -79,7 +79,9 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
     )
     sections = [
         Section(say("Request"), [_request(data, say)]),
-        Section(say("Where the data went"), [draw_tree(erasure, say)]),
+        Section(
+            say("Where the data went"), [draw_tree(erasure, say)] if erasure.erased else [Note(say("Not known yet."))]
+        ),
         Section(say("What remains to do"), [_steps(erasure, say)]),
         Section(say("Copies"), [Note(legend, "quiet"), copies_table(erasure, say)]),
         Section(say("Exemptions"), [Table([say("Dataset"), say("Why")], exemptions, say("No copy is exempt."))]),
@@ -114,6 +116,8 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
     elif erasure.status == "open":
         holding = sum(verdict.state in OPEN_STATES for verdict in erasure.datasets)
         text = say("Not complete. Copies that still hold the data, or may: {count}.", count=holding)
+        if erasure.awaits_erasure:
+            text = say("Not complete. The request was received, and nothing has been erased for it.")
         yield Note(f"{text} {say('The deadline has passed.') if dossier.overdue else ''}".strip(), "bad")
     elif states["exempt"]:
         yield Note(say("Complete: each known copy is cleared or exempt."), "good")
@@ -169,7 +173,7 @@ def _steps(erasure: ErasureReport, say: Words) -> Table:
         [
             count(number),
             plain(*step.datasets),
-            plain(say(ACTIONS[step.action])),
+            plain(say("erase the person") if step.task == "start_erasure" else say(ACTIONS[step.action])),
             plain(worded(step.advice, erasure, say)),
         ]
         for number, step in enumerate(erasure.steps, 1)

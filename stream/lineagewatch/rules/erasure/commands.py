@@ -12,8 +12,9 @@ from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
+from lineagewatch.rules.erasure.sources import required_sources, source_name
 
-_Line = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
+OneLine = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
 _LONGEST = {"id": 200, "by": 200, "reason": 2000}
 
 
@@ -22,9 +23,9 @@ class ErasureDeclaration(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     action: ErasureAction
-    id: _Line
-    by: _Line
-    reason: _Line = Field(description="It is kept for good, so it must not name the data subject.")
+    id: OneLine
+    by: OneLine
+    reason: OneLine = Field(description="It is kept for good, so it must not name the data subject.")
     datasets: list[str] = Field(
         [],
         max_length=1000,
@@ -36,11 +37,7 @@ class ErasureDeclaration(BaseModel):
 
 def checked(said: ErasureDeclaration, rule: ErasureRule, now: int) -> ErasureCommand:
     """Return the command for the facts log. Raise UserError for what cannot be true, or would change nothing."""
-    for field, longest in _LONGEST.items():
-        if not getattr(said, field):
-            raise UserError(f"`{field}` must not be empty")
-        if len(getattr(said, field)) > longest:
-            raise UserError(f"`{field}` is longer than {longest:,} characters")
+    check_texts(id=said.id, by=said.by, reason=said.reason)
     request = rule.request(said.id)
     _check_standing(said, request, rule)
     if said.requested_at is not None and said.action != "open":
@@ -69,12 +66,21 @@ def checked(said: ErasureDeclaration, rule: ErasureRule, now: int) -> ErasureCom
     )
 
 
+def check_texts(**texts: str) -> None:
+    """Refuse an `id`, `by` or `reason` that is empty or too long."""
+    for field, text in texts.items():
+        if not text:
+            raise UserError(f"`{field}` must not be empty")
+        if len(text) > _LONGEST[field]:
+            raise UserError(f"`{field}` is longer than {_LONGEST[field]:,} characters")
+
+
 def _check_standing(said: ErasureDeclaration, request: Request | None, rule: ErasureRule) -> None:
     if said.action == "open":
         if request and request.withdrawal:
             # It would inherit the old opening and deadline, and the datasets that were named in error.
             raise UserError(f"{said.id} was withdrawn, and keeps what was said of it: open the request under a new id")
-        if request:
+        if request and not request.awaits_erasure:
             raise UserError(f"{said.id} exists already: use `attest` to add a dataset that was erased")
     elif request is None:
         raise unknown("erasure", said.id, [one.id for one in rule.requests()])
@@ -130,7 +136,14 @@ def _datasets(said: ErasureDeclaration, rule: ErasureRule) -> tuple[str, ...]:
         raise UserError(f"`{said.action}` needs at least one dataset")
     found = set()
     for written in said.datasets:
-        if (name := rule.graph.find(written)) is None:
-            raise unknown("dataset", written, rule.graph.datasets())
-        found.add(name)
+        found.add(dataset_named(written, rule))
     return tuple(sorted(found))
+
+
+def dataset_named(written: str, rule: ErasureRule) -> str:
+    """Return the dataset that an event or the policy's required sources name so. Raise NotFound for any other."""
+    if name := rule.graph.find(written):
+        return name
+    if (name := source_name(written, rule.graph)) in required_sources(rule.tracker.histories):
+        return name
+    raise unknown("dataset", written, rule.graph.datasets())

@@ -15,6 +15,8 @@ Item = TypeVar("Item")
 # An alert must fit one Kafka record, whatever the size of the erasure.
 _MAX_LIST_CHARACTERS = 30_000
 _STEPS_IN_WORDS = 5
+# Gives a request that names no dataset the namespace `erasure`, rather than a part of its id.
+_NOWHERE = "erasure/received"
 
 
 def _fitting(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[Item]:
@@ -37,12 +39,14 @@ def _word(finding: Unpropagated) -> Wording:
     advice = [step.advice for step in steps[:_STEPS_IN_WORDS]]
     if len(finding.steps) > len(advice):
         advice.append(f"Then {counted(len(finding.steps) - len(advice), 'more step')}.")
+    problem = f"The data of erasure {finding.subject} {' and '.join(counts)}: {names}."
+    if not finding.erased:
+        problem = f"Erasure {finding.subject} was received, and nothing has been erased for it."
     return Wording(
-        summary=f"The data of erasure {finding.subject} {' and '.join(counts)}: {names}. "
-        f"The deadline {'passed on' if finding.overdue else 'is'} {deadline:%Y-%m-%d %H:%M} UTC.",
+        summary=f"{problem} The deadline {'passed on' if finding.overdue else 'is'} {deadline:%Y-%m-%d %H:%M} UTC.",
         action=" ".join(advice),
         fix=_fix(steps[:20]),
-        place=finding.erased[0],
+        place=finding.erased[0] if finding.erased else _NOWHERE,
         details={
             "erasure": ErasureDetail(
                 deadline=deadline,

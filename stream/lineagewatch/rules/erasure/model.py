@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 from pydantic.json_schema import SkipJsonSchema
 
 from lineagewatch.common.times import from_datetime
@@ -20,6 +20,8 @@ Action = Literal["run_erasure", "erase_source", "rerun", "state_write_mode", "er
 # Finer than Action, whose values are fixed.
 Task = Literal[
     "run_erasure",
+    "start_erasure",
+    "cover_sources",
     "correct_name",
     "erase_source",
     "vouch_for_reload",
@@ -47,7 +49,7 @@ class NextStep(BaseModel):
     job: str | None
     advice: str
     task: str | None = Field(None, description="What to do, more exactly than `action`. More values may come.")
-    datasets: list[str] = Field([], description="All that the step is about. `dataset` is the first.")
+    datasets: list[str] = Field([], description="All that the step is about. `dataset` is the first, or empty.")
     owner: str | None = Field(None, description="The team that owns the job.")
     policy: str | None = Field(None, description="The policy lines that would settle it, if they are true.")
     commands: list[str] = Field([], description="The commands that the advice names.")
@@ -96,6 +98,11 @@ class ErasureSummary(BaseModel):
     erased: list[str]
     first_deadline: datetime | None = Field(None, description="The deadline before any extension.")
     timezone: str = Field("UTC", description="The deadline is the end of a day in this zone.")
+
+    @computed_field(description="It was received, and nothing has been erased for it.")  # type: ignore[prop-decorator]
+    @property
+    def awaits_erasure(self) -> bool:
+        return not self.erased
 
     def is_overdue(self, now: datetime) -> bool:
         return is_overdue(self.status, from_datetime(self.deadline), from_datetime(now))

@@ -5,10 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from lineagewatch.common.times import DAY
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.rules.erasure.standing import deadline_of
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.state.records import Sighting, Status
+from lineagewatch.state.records import NO_JOB, Sighting, Status
 from lineagewatch.state.timeline import Tick, span
 
 OpenedBy = Literal["facet", "erasure_job", "erasure_dataset", "source_emptied", "operator"]
@@ -70,7 +71,7 @@ class ProbeResult(Struct, frozen=True, order=True, gc=False):
 
 class Request(Struct, frozen=True):
     id: str
-    erasings: tuple[ErasureRun, ...]  # the first opened it
+    erasings: tuple[ErasureRun, ...]  # the first opened it; until something is erased, its receipt stands in for one
     erased: tuple[str, ...]
     opening: Tick
     requested_at: int | None
@@ -92,6 +93,11 @@ class Request(Struct, frozen=True):
     def opened_at(self) -> int:
         return self.erasings[0].start
 
+    @property
+    def awaits_erasure(self) -> bool:
+        """Tell whether the request was received, and nothing has been erased for it."""
+        return not self.erased
+
 
 def assemble(
     request_id: str,
@@ -102,16 +108,22 @@ def assemble(
 ) -> Request | None:
     """Return the request, or None if nothing opens it."""
     erasings = tuple(sorted(evidence))
-    if not any(erasing.opens for erasing in erasings):
-        return None
     ordered = tuple(sorted(commands, key=lambda one: (one.time, repr(one))))
+    receipts = [command.requested_at for command in ordered if command.requested_at and not command.datasets]
+    if not any(erasing.opens for erasing in erasings):
+        if not receipts:
+            return None
+        erasings = (ErasureRun(min(receipts), min(receipts), NO_JOB, "", "operator", datasets=()),)
     extension = next((one for one in ordered if one.action == "extend"), None)
     withdrawal = next((one for one in reversed(ordered) if one.action == "withdraw"), None)
     reopenings = [one.start for one in erasings if one.opened_by != "operator"]
     reopenings += [one.time for one in ordered if one.action == "open"]
     if withdrawal and any(time > withdrawal.time for time in reopenings):
         withdrawal = None  # The id is in use again, so the withdrawal must not hide it.
-    requested_at = min((time for erasing in erasings for time in erasing.requested_at), default=None)
+    stated = [time for erasing in erasings for time in erasing.requested_at]
+    # As with an event's own date: a request that came after its erasure must not put off the deadline.
+    stated += [time for time in receipts if time <= erasings[0].start + DAY]
+    requested_at = min(stated, default=None)
     received = erasings[0].start if requested_at is None else requested_at
     erased = {name for erasing in erasings for name in erasing.datasets}
     probes = tuple(sorted(probes))

@@ -10,13 +10,14 @@ from lineagewatch.rules.erasure.incremental.tracker import LiveTracker
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.rules.erasure.sources import required_sources
 from lineagewatch.rules.erasure.standing import ErasureStatus, is_overdue, status_of
 from lineagewatch.rules.erasure.tracker import Tracker
 from lineagewatch.rules.profiles import Owner
 
 
 class Unpropagated(Finding, frozen=True, kw_only=True, gc=False):
-    """Its reason is `stale` or `unverified`."""
+    """Its reason is `stale` or `unverified`, or `not_started` for a request that was only received."""
 
     deadline: int
     overdue: bool
@@ -35,7 +36,8 @@ class ErasureRule(Rule[Unpropagated]):
         else:
             self.tracker = Tracker(Histories(context.graph, context.profiles, context.policy))
         self.dirty = DirtySet(request.id for request in self.requests())
-        #: The deadline of each erasure that has a stale or unverified dataset.
+        self._sources = required_sources(self.tracker.histories)
+        #: The deadline of each erasure that is not complete.
         self.open: dict[str, int] = {}
 
     def requests(self) -> Iterator[Request]:
@@ -52,6 +54,9 @@ class ErasureRule(Rule[Unpropagated]):
         self.dirty.touched |= self.tracker.notice(update)
         if update.changes.reowned_jobs:
             self.dirty.touched.update(self.open)
+        if (sources := required_sources(self.tracker.histories)) != self._sources:  # A link has renamed one.
+            self._sources = sources
+            self.dirty.touched.update(request.id for request in self.requests())
 
     def judge(self, subject: str, now: int) -> Unpropagated | None:
         self.open.pop(subject, None)
@@ -60,17 +65,20 @@ class ErasureRule(Rule[Unpropagated]):
         copies = copies_of(propagation, self.tracker.histories, now)
         if copies.next_change is not None:
             self.dirty.wake(subject, copies.next_change)
-        if not (still_open := copies.open()):
+        if not copies.incomplete():
             return None
         self.tracker.keep_open(propagation)
         self.open[subject] = deadline = propagation.request.deadline
-        if copies.waiting(deadline).issuperset(still_open):
+        if not copies.awaits_erasure and copies.waiting(deadline).issuperset(copies.open()):
             return None  # Nobody could do more than wait.
         return self._finding(propagation, copies, now)
 
     def _finding(self, propagation: Propagation, copies: Copies, now: int) -> Unpropagated | None:
         request = propagation.request
         warning_from = request.opened_at + self._settings.warn_after
+        reason = "stale" if "stale" in copies.holders.values() else "unverified"
+        if request.awaits_erasure:  # Teams erase in cycles, so it is no fault until the deadline nears.
+            reason, warning_from = "not_started", request.deadline - self._settings.remind_before
         critical_from = request.deadline - self._settings.critical_before
         for moment in (warning_from, critical_from, request.deadline):
             if moment > now:
@@ -80,7 +88,7 @@ class ErasureRule(Rule[Unpropagated]):
         datasets, steps = self.tracker.remedies(situation_of(propagation, copies))
         return Unpropagated(
             subject=request.id,
-            reason="stale" if "stale" in copies.holders.values() else "unverified",
+            reason=reason,
             severity="critical" if now >= critical_from else "warning",
             evidence=request.erasings[0].opening_evidence,
             owner=self.owner(request),

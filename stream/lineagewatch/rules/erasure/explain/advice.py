@@ -15,6 +15,8 @@ _NAMES_IN_COMMANDS = 20
 
 _ACTIONS: dict[Task, Action] = {
     "run_erasure": "run_erasure",
+    "start_erasure": "run_erasure",
+    "cover_sources": "erase_source",
     "correct_name": "run_erasure",
     "erase_source": "erase_source",
     "vouch_for_reload": "erase_source",
@@ -31,6 +33,8 @@ _ACTIONS: dict[Task, Action] = {
 _IN_PLACE, _DELETE = ("delete_rows", "announce"), ("delete_it", "announce")
 #: The sentences that follow a step's first.
 _SEQUELS = {
+    "start_erasure": ("announce",),
+    "cover_sources": ("announce",),
     "confirm_replace": ("if_whole",),
     "erase_in_place/no_job": _DELETE,
     "erase_in_place/appends": _IN_PLACE,
@@ -63,7 +67,7 @@ def wording_of(step: Step, request_id: str) -> Wording:
         "other": _names(step.other),
         "owner": step.owner or "",
         "line": policy[1].strip() if policy else "",
-        "entry": f"{policy_key(step.datasets[0])}: {{}}",
+        "entry": f"{policy_key(step.datasets[0])}: {{}}" if step.datasets else "",
         **_commands(step, request_id),
     }
     if step.job:
@@ -80,7 +84,7 @@ def published_step(step: Step, wording: Wording) -> NextStep:
     return NextStep(
         action=_ACTIONS[step.task],
         task=step.task,
-        dataset=step.datasets[0],
+        dataset=step.datasets[0] if step.datasets else "",
         datasets=list(step.datasets),
         job=step.job or None,
         owner=step.owner,
@@ -114,7 +118,7 @@ def _policy_lines(step: Step) -> list[str]:
 
 
 def _commands(step: Step, request_id: str) -> dict[str, str]:
-    names = step.datasets[:_NAMES_IN_COMMANDS]
+    names = step.datasets[:_NAMES_IN_COMMANDS] or ("DATASET",)
     return {
         "announce": join(["lineagewatch-emit", "erasure", request_id, *names]),
         "inspect": join(["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:_NAMES_IN_COMMANDS])]),

@@ -8,6 +8,7 @@ from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import BEST, WORST, union
 from lineagewatch.rules.erasure.solver.modes import VIEWS
 from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.rules.erasure.sources import missed_sources
 from lineagewatch.rules.profiles import Profile
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, last_tick, time_of
 
@@ -22,14 +23,19 @@ class Copies:
     holders: dict[str, str] = field(default_factory=dict)  # the state of each whose current version holds it, or may
     lingering: dict[str, str] = field(default_factory=dict)  # the state of each that has it in old versions only
     unknown: list[str] = field(default_factory=list)  # erased, and named by nothing else
+    missed: dict[str, str] = field(default_factory=dict)  # the state of each required source that was not erased
+    awaits_erasure: bool = False  # the request was only received
     lapses: dict[str, Lapse] = field(default_factory=dict)  # of old versions, past or future
     clears_at: dict[str, int] = field(default_factory=dict)  # for those that only wait
     next_change: int | None = None  # when time alone will next change any of this
 
     def open(self) -> dict[str, str]:
         """Return the stale and the unverified datasets, with their states."""
-        states = {**self.lingering, **dict.fromkeys(self.unknown, "unverified"), **self.holders}
+        states = {**self.lingering, **dict.fromkeys(self.unknown, "unverified"), **self.missed, **self.holders}
         return {name: state for name, state in states.items() if state in OPEN_STATES}
+
+    def incomplete(self) -> bool:
+        return self.awaits_erasure or bool(self.open())
 
     def waiting(self, deadline: int) -> frozenset[str]:
         """Return the datasets that will clear by themselves in time."""
@@ -61,6 +67,13 @@ def copies_of(propagation: Propagation, histories: Histories, now: int) -> Copie
             copies.unknown.append(name)
             copies.lingering.pop(name, None)
             copies.clears_at.pop(name, None)
+    copies.awaits_erasure = propagation.request.awaits_erasure
+    for name, state in missed_sources(propagation.request, histories).items():
+        copies.clears_at.pop(name, None)
+        if copies.holders.get(name) not in OPEN_STATES:
+            copies.missed[name] = state
+            copies.holders.pop(name, None)
+            copies.lingering.pop(name, None)
     copies.next_change = min(changes, default=None)
     return copies
 

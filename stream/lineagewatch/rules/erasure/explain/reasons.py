@@ -21,6 +21,7 @@ EXPLANATIONS = {
     "linked_table": "built from a table that a link joins to one with the data",
     "in_old_versions": "gone from the current version, but still in older ones",
     "unknown_dataset": "nothing but the erasure names this dataset",
+    "required_source_not_erased": "the policy requires every erasure to cover it, and this one has not",
     "rows_found": "the person's rows were found in it",
     "rows_not_found": "none of the person's rows were found in it",
     "rebuilt": "rebuilt from clear inputs",

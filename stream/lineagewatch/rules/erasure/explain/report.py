@@ -62,11 +62,12 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
     explainer = Explainer(propagation, histories, copies)
     verdicts = explainer.verdicts()
     paths = paths_of(propagation, histories, explainer.sources)
-    status = status_of(request.withdrawal is not None, bool(copies.open()))
+    paths.update((name, DataPath([name], 0)) for name in copies.missed)
+    status = status_of(request.withdrawal is not None, copies.incomplete())
     steps = rule.tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
     publisher = _Publisher(histories, propagation, copies, steps, explainer.sources)
     roots = [name for name in request.named if len(paths[name].names) == 1]
-    upstream = reachable(roots, histories.graph.upstream).difference(propagation.holds[WORST])
+    upstream = reachable(roots, histories.graph.upstream).difference(propagation.holds[WORST], copies.missed)
     profiles = histories.profiles
     return ErasureReport(
         **{**dict(summary(rule, request)), "status": status},

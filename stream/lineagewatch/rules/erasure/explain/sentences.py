@@ -7,6 +7,10 @@ from lineagewatch.rules.erasure.wording import Names, Wording
 #: A step opens with the sentence `TASK` or `TASK/CASE`.
 SENTENCES = {
     "run_erasure": "Run the erasure of {names} again: {job} did not complete.",
+    "start_erasure": "Nothing has been erased for this request yet. Erase the person.",
+    "cover_sources": (
+        "The policy requires every erasure to cover {names}. Erase the person there, or check that they have no rows."
+    ),
     "correct_name": (
         "No other event names {names}, so it may be mistyped; `{show}` lists the nearest names. Join it to the right "
         "one with `{line}` under `aliases` in the policy. If the name is right, add `{entry}` under `datasets`. "

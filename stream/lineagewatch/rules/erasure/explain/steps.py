@@ -43,6 +43,8 @@ class Situation(NamedTuple):
     lingering: frozenset[str]
     waiting: frozenset[str]
     own_steps: frozenset[tuple[str, Step]]
+    missed: tuple[str, ...] = ()  # the required sources that were not erased
+    awaits_erasure: bool = False
 
 
 def situation_of(propagation: Propagation, copies: Copies) -> Situation:
@@ -51,6 +53,8 @@ def situation_of(propagation: Propagation, copies: Copies) -> Situation:
         frozenset(name for name, state in copies.lingering.items() if state in OPEN_STATES),
         copies.waiting(propagation.request.deadline),
         frozenset(dict(_own_steps(propagation, copies)).items()),
+        tuple(name for name, state in copies.missed.items() if state in OPEN_STATES),
+        copies.awaits_erasure,
     )
 
 
@@ -73,7 +77,11 @@ def _own_steps(propagation: Propagation, copies: Copies) -> Iterator[tuple[str, 
 
 
 def remedies(situation: Situation, producers: Mapping[str, Producer], histories: Histories) -> Remedies:
-    return _Planner(situation, producers, histories).plan()
+    planned = _Planner(situation, producers, histories).plan()
+    if not (situation.missed or situation.awaits_erasure):
+        return planned
+    first = Step("start_erasure" if situation.awaits_erasure else "cover_sources", situation.missed)
+    return Remedies((*((name, "unverified") for name in situation.missed), *planned.datasets), (first, *planned.steps))
 
 
 class _Planner:

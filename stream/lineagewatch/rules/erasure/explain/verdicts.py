@@ -54,6 +54,8 @@ class Explainer:
             put = last_put(self._histories, solver, propagation.holds[reading])
             if put and put.source:
                 self.sources[name] = put.source
+            if name in copies.missed:
+                continue
             if state == "cleared":
                 if self._histories.profiles[name].gets_verdicts and (
                     verdict := self._gone(name, held[-1], solver, put)
@@ -61,7 +63,11 @@ class Explainer:
                     found.append(verdict)
             elif state != TEMPORARY:
                 found.append(Verdict(name, state, self._held(name, state, solver, put), None))
-        return found
+        opening = propagation.request.erasings[0].opening_evidence
+        for name, state in copies.missed.items():
+            reason = "legal_hold" if state == "exempt" else "required_source_not_erased"
+            found.append(Verdict(name, state, Grounds(reason, opening, "asserted"), None))
+        return sorted(found, key=lambda verdict: verdict.dataset)
 
     def _gone(self, name: str, went: Tick, solver: DatasetSolver, put: Put | None) -> Verdict | None:
         """Return the verdict on a dataset whose current version is clear."""

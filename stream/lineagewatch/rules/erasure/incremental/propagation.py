@@ -43,6 +43,8 @@ class LivePropagation(Propagation):
 
     def _slot(self) -> Slot | None:
         """Solve the erased dataset alone, if it is a single one that no copy feeds, and return what it shares."""
+        if self.request.awaits_erasure:
+            return None
         (dataset, *others), order = self.request.erased, self._orders[self.request.starts]
         if others or self.request.probes or self._versioned or len(order.cycles.get(order.rank[dataset], ())) > 1:
             return None

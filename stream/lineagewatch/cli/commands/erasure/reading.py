@@ -5,6 +5,7 @@ from lineagewatch.cli.commands.export.source import SnapshotSource
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion, ListedErasure
 from lineagewatch.queries.question import whole
 from lineagewatch.queries.source import Freshness
+from lineagewatch.reports.requests.waiting import waiting_in
 from lineagewatch.reports.snapshot.erasures import read_erasure, read_summaries
 from lineagewatch.rules.erasure.model import LIMITS
 
@@ -14,14 +15,16 @@ def _needs_snapshot(source: SnapshotSource) -> bool:
     return not source.is_events and bool(source.paths or source.as_of)
 
 
-def all_erasures(source: SnapshotSource) -> Erasures:
+def all_erasures(source: SnapshotSource, waiting_for: str | None = None) -> Erasures:
     if not _needs_snapshot(source):
         with asking(source.url, source.paths, source.policy, source.as_of) as ask:
-            return whole(ask, ErasuresQuestion(), "erasures")
+            return whole(ask, ErasuresQuestion(waiting_for=waiting_for), "erasures")
     with source.snapshot() as snapshot:
+        waiting = set(waiting_in(snapshot, waiting_for)) if waiting_for else None
         listed = [
             ListedErasure(**dict(one), overdue=one.is_overdue(snapshot.manifest.as_of))
             for one in read_summaries(snapshot)
+            if waiting is None or one.id in waiting
         ]
         basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
     return Erasures(basis=basis, total=len(listed), next=None, erasures=listed)

@@ -1,0 +1,132 @@
+"""The commands that put an operator's word on record, for one request or for many."""
+
+from typing import Annotated
+
+import typer
+
+from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
+from lineagewatch.cli.client import MonitorClient
+from lineagewatch.cli.commands.erasure.choosing import (
+    Choice,
+    Id,
+    Ids,
+    IdsAndDatasets,
+    RequestsOption,
+    WaitingForOption,
+    choose,
+    choose_with_datasets,
+)
+from lineagewatch.cli.commands.erasure.showing import print_erasure
+from lineagewatch.cli.options import Format, FormatOption, UrlOption
+from lineagewatch.cli.printing import remark, write
+from lineagewatch.common.text import counted
+from lineagewatch.queries.requests.batches import BatchOutcome
+from lineagewatch.rules.erasure.explain.phrases import DECLARED
+from lineagewatch.rules.erasure.model import ErasureReport
+
+At = Annotated[str | None, typer.Option("--at", metavar="TIME", help="When it was erased.", show_default="now")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would be recorded, and record nothing.")]
+
+
+def open_erasure(
+    request_id: Id,
+    datasets: Annotated[list[str], typer.Argument(metavar="DATASET", help="Each as namespace/name.")],
+    reason: ReasonOption,
+    at: At = None,
+    requested_at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the data subject asked. The deadline counts from then.")
+    ] = None,
+    by: ByOption = None,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Open a request for datasets that were erased without an event, and start following their copies."""
+    said = _said("open", reason, by, datasets=datasets, at=at, requested_at=requested_at)
+    _declare_one(request_id, said, url, output)
+
+
+def extend(
+    reason: ReasonOption,
+    ids: Ids = None,
+    requests: RequestsOption = None,
+    waiting_for: WaitingForOption = None,
+    by: ByOption = None,
+    dry_run: DryRunOption = False,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Move the deadline by two months, once (Art. 12(3))."""
+    _declare(choose(ids, requests, waiting_for), _said("extend", reason, by), dry_run, url, output)
+
+
+def attest(
+    reason: ReasonOption,
+    words: IdsAndDatasets = None,
+    requests: RequestsOption = None,
+    waiting_for: WaitingForOption = None,
+    at: At = None,
+    by: ByOption = None,
+    dry_run: DryRunOption = False,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Record that copies were cleaned by hand."""
+    choice, datasets = choose_with_datasets(words, requests, waiting_for)
+    _declare(choice, _said("attest", reason, by, datasets=datasets, at=at), dry_run, url, output)
+
+
+def retract(
+    reason: ReasonOption,
+    words: IdsAndDatasets = None,
+    requests: RequestsOption = None,
+    by: ByOption = None,
+    dry_run: DryRunOption = False,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Take back a mistaken attestation. It stays on record, and the events alone judge those copies again."""
+    choice, datasets = choose_with_datasets(words, requests, None)
+    _declare(choice, _said("retract", reason, by, datasets=datasets), dry_run, url, output)
+
+
+def withdraw(
+    reason: ReasonOption,
+    ids: Ids = None,
+    requests: RequestsOption = None,
+    by: ByOption = None,
+    dry_run: DryRunOption = False,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Withdraw a request that was opened in error. It stays on record, and raises no alert."""
+    _declare(choose(ids, requests, None), _said("withdraw", reason, by), dry_run, url, output)
+
+
+def _said(action: str, reason: str, by: str | None, **details: object) -> dict[str, object]:
+    return {"action": action, "by": operator(by), "reason": reason, **details}
+
+
+def _declare(choice: Choice, said: dict[str, object], dry_run: bool, url: str | None, output: Format) -> None:
+    if choice.single and not dry_run:
+        _declare_one(choice.ids[0], said, url, output)
+        return
+    body = {**said, "ids": choice.ids, "waiting_for": choice.waiting_for, "dry_run": dry_run}
+    outcome = BatchOutcome(**MonitorClient(url).post("/api/v1/erasures/batch", body))
+    if output is Format.JSON:
+        write(outcome.model_dump_json(indent=2))
+        return
+    if not outcome.recorded:
+        remark(f"No request waits for {choice.waiting_for}.")
+        return
+    write("\n".join(outcome.recorded))
+    for request in outcome.skipped:
+        remark(f"Skipped: {request.why}", "yellow")
+    verb = "Would record" if dry_run else "Recorded"
+    remark(f"{verb} for {counted(len(outcome.recorded), 'request')}: {DECLARED[outcome.action]}.")
+
+
+def _declare_one(request_id: str, said: dict[str, object], url: str | None, output: Format) -> None:
+    if answer := MonitorClient(url).post("/api/v1/erasures/commands", {**said, "id": request_id}):
+        print_erasure(ErasureReport(**answer), output)
+    else:
+        remark(f"Recorded. Nothing else shows that {request_id} is an erasure, so it is no longer listed.")

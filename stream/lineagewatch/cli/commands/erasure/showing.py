@@ -1,0 +1,83 @@
+"""`erasure list` and `erasure show`."""
+
+from zoneinfo import ZoneInfo
+
+from lineagewatch.cli.commands.erasure.choosing import Id, WaitingForOption
+from lineagewatch.cli.commands.export.output import AsOfOption, SourceOption
+from lineagewatch.cli.display import show_erasure, show_runs_without_datasets
+from lineagewatch.cli.options import Format, FormatOption, PolicyOption, UrlOption, terminal
+from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
+from lineagewatch.queries.erasures import ListedErasure
+from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
+from lineagewatch.rules.erasure.model import LIMITS, ErasureReport
+
+
+def list_erasures(
+    paths: SourceOption = None,
+    url: UrlOption = None,
+    policy: PolicyOption = None,
+    as_of: AsOfOption = None,
+    waiting_for: WaitingForOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Every request, by deadline."""
+    from lineagewatch.cli.commands.erasure.reading import all_erasures
+    from lineagewatch.cli.commands.export.source import SnapshotSource
+
+    answer = all_erasures(SnapshotSource(paths, url, policy, as_of), waiting_for)
+    if output is Format.JSON:
+        write_json(answer)
+    elif answer.erasures:
+        write_rows([("ID", "STATUS", "DEADLINE", "OPENED", "ORIGIN", "ERASED"), *map(_row, answer.erasures)])
+    else:
+        remark(f"No request waits for {waiting_for}." if waiting_for else "No erasure is known.")
+    if output is Format.TEXT:
+        show_runs_without_datasets(terminal(), answer.runs_without_datasets)
+    warn_of_holes(answer.basis)
+
+
+def _row(erasure: ListedErasure) -> tuple[str, ...]:
+    status, zone = "overdue" if erasure.overdue else erasure.status, ZoneInfo(erasure.timezone)
+    deadline = f"{erasure.deadline.astimezone(zone):%Y-%m-%d}"
+    extended = " (extended)" if erasure.extended else ""
+    return (
+        erasure.id,
+        status,
+        deadline + extended,
+        f"{erasure.opened_at.astimezone(zone):%Y-%m-%d}",
+        erasure.origin,
+        ", ".join(erasure.erased) or "nothing yet",
+    )
+
+
+def show(
+    request_id: Id,
+    paths: SourceOption = None,
+    url: UrlOption = None,
+    policy: PolicyOption = None,
+    as_of: AsOfOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """One request: each copy's verdict, and what remains to do."""
+    from lineagewatch.cli.commands.erasure.reading import one_erasure
+    from lineagewatch.cli.commands.export.source import SnapshotSource
+
+    answer = one_erasure(SnapshotSource(paths, url, policy, as_of), request_id)
+    print_erasure(answer, output)
+    if output is Format.TEXT:
+        show_runs_without_datasets(terminal(), answer.runs_without_datasets)
+    warn_of_holes(answer.basis)
+
+
+def print_erasure(erasure: ErasureReport, output: Format) -> None:
+    if output is Format.JSON:
+        write(erasure.model_dump_json(indent=2))
+        return
+    console = terminal()
+    show_erasure(console, erasure)
+    if erasure.status == "withdrawn":
+        console.print(WITHDRAWN, style="yellow", soft_wrap=True)
+    for note in erasure.operator_notes:
+        what = DECLARED[note.action] + (f": {', '.join(note.datasets)}" if note.datasets else "")
+        console.print(f"Declared by {note.by}, {when(note.time)}, {what} ({note.reason})", soft_wrap=True)
+    console.print(" ".join(LIMITS), style="dim", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Erasure requests in batches: registering them, declaring on many, and rehearsing one."""

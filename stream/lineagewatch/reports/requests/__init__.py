@@ -1,0 +1,1 @@
+"""Reports on many erasure requests at once."""
