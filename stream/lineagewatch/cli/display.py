@@ -139,9 +139,13 @@ def show_runs_without_datasets(console: Console, runs: RunsWithoutDatasets | Non
 
 def show_scope(console: Console, scope: Scope) -> None:
     line = Text(f"Events: {scope.accepted:,} accepted, ")
-    line.append(f"{scope.rejected:,} rejected", "bold red" if scope.rejected else "")
+    line.append(f"{scope.rejected:,} rejected", "bold red" if scope.open_rejects else "")
     if scope.rejected:
         line.append(" (each may hide a copy)")
+    if scope.settled_rejects:
+        line.append(f", {scope.settled_rejects:,} of them dealt with")
+    if scope.corrections:
+        line.append(f"; {len(scope.corrections):,} voided or unlinked (see `lineagewatch evidence list`)", "yellow")
     if scope.left_out:
         line.append(f", {scope.left_out:,} left out as later")
     if scope.implausible:
@@ -151,5 +155,5 @@ def show_scope(console: Console, scope: Scope) -> None:
             "; malformed facets skipped: " + ", ".join(f"{n:,} {name}" for name, n in scope.skipped_facets.items())
         )
     console.print(line, soft_wrap=True)
-    for gap in scope.gaps:
+    for gap in scope.open_gaps:
         console.print(f"Gap: {gap}", style="bold red", soft_wrap=True)

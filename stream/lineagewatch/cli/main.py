@@ -20,6 +20,7 @@ _COMMANDS = (
     "send",
     "alerts",
     "erasure",
+    "evidence",
     "export",
     "lineage",
     "datasets",

@@ -37,10 +37,12 @@ def remark(text: str, style: str = "") -> None:
 def warn_of_holes(freshness: Freshness) -> None:
     if not freshness.caught_up:
         remark(f"The monitor is not caught up ({freshness.waiting_for}), so this may be incomplete.", "bold red")
-    if freshness.scope and freshness.scope.rejected:
-        remark(f"Rejected events: {freshness.scope.rejected:,}. Each may hide a dataset or a reader.", "yellow")
+    if freshness.scope and freshness.scope.open_rejects:
+        remark(f"Rejected events: {freshness.scope.open_rejects:,}. Each may hide a dataset or a reader.", "yellow")
     if freshness.scope and freshness.scope.implausible:
         count = freshness.scope.implausible
         remark(f"Events with an implausible time: {count:,}. Such a time moves no opening or deadline.", "yellow")
-    for gap in freshness.scope.gaps if freshness.scope else ():
+    for gap in freshness.scope.open_gaps if freshness.scope else ():
         remark(f"Gap: {gap}", "bold red")
+    for note in freshness.scope.corrections if freshness.scope else ():
+        remark(f"Voided by {note.by}, {note.time:%Y-%m-%d}: {note.what} ({note.reason})", "yellow")

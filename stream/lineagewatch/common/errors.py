@@ -11,6 +11,10 @@ class Unavailable(UserError):
     """The monitor cannot do that now: Kafka is away, it is still loading, or this process only ingests."""
 
 
+class NotYetJudged(Unavailable):
+    """A command is in the facts log, and this monitor's answers do not show it yet."""
+
+
 class NotFound(UserError):
     """No event has named it. `near` holds names that some have."""
 

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 FACTS_VERSION = 2
 
 ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw"]
+CorrectionAction = Literal["void", "unlink", "settle", "reverse"]
 
 
 class Tag(NamedTuple):
@@ -212,6 +213,27 @@ class AlertCommand(Struct, frozen=True, omit_defaults=True, tag="alert"):
     severity: str = ""  # the alert's, at the time
 
 
+class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
+    """An operator's word on the evidence itself.
+
+    `void` covers the `runs` of `job`. With `until`, it also covers a period of that job's events, or of the
+    DatasetEvents of `datasets`. `unlink` parts two `datasets`. `settle` marks rejections and gaps as dealt with,
+    and `reverse` takes back other corrections: both name theirs in `targets`.
+    """
+
+    time: int
+    action: CorrectionAction
+    id: str
+    by: str
+    reason: str
+    job: str = ""
+    runs: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    since: int | None = None
+    until: int | None = None
+    targets: tuple[str, ...] = ()
+
+
 class Piece(Struct, frozen=True, tag="piece"):
     """A slice of a record that was too large for Kafka. Nothing counts until all its pieces are there."""
 
@@ -221,4 +243,4 @@ class Piece(Struct, frozen=True, tag="piece"):
     data: bytes
 
 
-Fact = Blob | JobFact | DatasetFact | Rejection | Retry | Gap | ErasureCommand | AlertCommand | Piece
+Fact = Blob | JobFact | DatasetFact | Rejection | Retry | Gap | ErasureCommand | AlertCommand | Correction | Piece

@@ -3,14 +3,17 @@
 import fcntl
 import logging
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.events.facts import Correction
 from lineagewatch.kafka.ledger import Ledger
 from lineagewatch.kafka.port import TopicOffsets
 from lineagewatch.state.database import CorruptStore
+from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 
 log = logging.getLogger(__name__)
@@ -43,6 +46,19 @@ class DataDir:
         doomed = self.scratch / "damaged"
         self._store.rename(doomed)  # At once, so that a crash leaves no half of a store.
         shutil.rmtree(doomed)
+
+    def start_over(self, corrections: Iterable[Correction]) -> None:
+        """Replace the store, which must be closed, by one that holds these corrections and nothing else.
+
+        A crash leaves the outdated store, none or the new one. Each of them leads to the same state.
+        """
+        log.info("rebuilding the store from the facts topic, since the evidence was corrected")
+        new, old = self.scratch / "corrected", self.scratch / "outdated"
+        with Store(new) as store:
+            fold(store, corrections)
+        self._store.rename(old)
+        new.rename(self._store)
+        shutil.rmtree(old)
 
     def claim(self, store: Store, offsets: TopicOffsets, topic: str) -> None:
         """Tie a new store to this facts topic. Raises UserError if it was folded from any other log."""

@@ -88,22 +88,26 @@ class MonitorLoop:
             pass
 
     def rounds(self) -> Iterator[None]:
-        """Run the loop, and yield after each round. A damaged store is rebuilt."""
-        for rebuilds in range(_REBUILDS + 1):
+        """Run the loop, and yield after each round. A store that is damaged or outdated is rebuilt."""
+        rebuilds = 0
+        while not self._stopping.is_set():
             try:
                 store = self._data_dir.open_store()
                 try:
                     yield from self._follow(store)
-                    return
                 finally:
                     self._publisher.withdraw()
                     with self._engine_lock.stream(), suppress(StoreError):  # The error before says more.
                         self.active, self._damage = None, None
                         self._set_progress(LoopProgress())
                         store.close()
+                if store.totals.outdated:
+                    gc.unfreeze()
+                    self._data_dir.start_over(store.corrections.on_record.values())
             except CorruptStore as damage:
                 if rebuilds == _REBUILDS:
                     raise UserError(f"{damage}, again after {_REBUILDS} rebuilds: check the disk") from None
+                rebuilds += 1
                 gc.unfreeze()
                 self._data_dir.discard(damage)
 
@@ -121,6 +125,13 @@ class MonitorLoop:
                     raise self._damage
                 # 1. Take in what there is. Before the first catch-up the store alone does, which is much faster.
                 arrived = self._take_in(store, reader, active)
+                if store.totals.outdated:
+                    # Read on for further corrections, so that one rebuild serves them all.
+                    if store.offset >= (self._poller.latest or offsets).facts.stop:
+                        return
+                    self.heartbeat.beat()
+                    yield
+                    continue
                 # 2. Time passes only while no event can be waiting to be read.
                 reached = self._reached(store, reader)
                 if reached and active is None:
@@ -157,6 +168,10 @@ class MonitorLoop:
     def _fold(self, store: Store, reader: FactsReader, batch: Batch, active: ActiveAlerts | None) -> None:
         store_ledger(store, reader.ledger, batch.offset)
         changes = active.engine.apply(batch.facts, batch.offset) if active else fold(store, batch.facts, batch.offset)
+        if store.totals.outdated:
+            self.active = None
+            self._publisher.withdraw()
+            self._set_progress(LoopProgress("rebuilding the store after a correction"))
         for notice in changes.notices:
             if isinstance(notice, Gap):
                 log.error("a gap in the evidence", extra={"gap": notice.description})

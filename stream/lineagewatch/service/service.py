@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
-from lineagewatch.common.errors import Unavailable, UserError
+from lineagewatch.common.errors import NotYetJudged, Unavailable, UserError
 from lineagewatch.common.threads import Heartbeat, ThreadGroup
-from lineagewatch.events.facts import AlertCommand, ErasureCommand
+from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand
 from lineagewatch.events.records import pack
 from lineagewatch.ingest.supervisor import Supervisor
 from lineagewatch.kafka.adapters import open_log
@@ -107,12 +107,24 @@ class Service:
     def reading(self) -> AbstractContextManager[Engine]:
         return self._require_loop().reading()
 
-    def record(self, *commands: ErasureCommand | AlertCommand) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand | Correction) -> None:
         loop = self._require_loop()
         loop.judged()
+        if any(isinstance(command, Correction) and command.action != "settle" for command in commands):
+            self._require_whole_log()
         offsets = [self._kafka.append(self.settings.facts_topic, value, partition=0) for value in pack(commands)]
         if not loop.wait_until_judged(offsets[-1], 3 * PATIENCE):
-            raise Unavailable("it is on record in Kafka, so do not repeat it, but this monitor has yet to read it")
+            raise NotYetJudged("it is on record in Kafka, so do not repeat it, but this monitor has yet to read it")
+
+    def _require_whole_log(self) -> None:
+        """Refuse a rebuild that would lose events which only the stores still hold."""
+        first = self.poller.latest.facts.start if self.poller.latest else 0
+        with self.reading() as engine:
+            if first and f"facts-cut:{first}" not in (gap.id for gap in engine.store.gaps()):
+                raise UserError(
+                    f"{self.settings.facts_topic} has lost its records before offset {first}, and a correction "
+                    "rebuilds the store from it: restore the topic from a backup first"
+                )
 
     def submit(self, event: bytes) -> None:
         if self.poller.latest is None:
@@ -126,18 +138,22 @@ class Service:
             path = Path(folder) / "store"
             with self.reading() as engine:
                 policy, now, end = engine.policy, engine.now, engine.store.offset
+                corrections = list(engine.store.corrections.on_record.values())
                 if as_of is None:
                     engine.store.database.checkpoint(path)
             if as_of is not None:
-                self._replay(path, as_of, end)
+                self._replay(path, as_of, end, corrections)
             yield StoreCheckpoint(path, policy, now if as_of is None else as_of)
 
-    def _replay(self, path: Path, as_of: int, end: int) -> None:
+    def _replay(self, path: Path, as_of: int, end: int, corrections: list[Correction]) -> None:
         with Store(path, durable=False) as store, closing(FactsReader(self._kafka, self._clock, 0, Ledger())) as reader:
+            fold(store, corrections)
             while store.offset < end:
                 if self.threads.stopping.is_set() or (batch := reader.read(PATIENCE)) is None:
                     raise Unavailable(f"cannot read {self.settings.facts_topic} to its end")
                 fold(store, batch.facts, batch.offset, until=as_of)
+            if store.totals.outdated:
+                raise Unavailable("the evidence was corrected meanwhile: ask again")
 
     def history(self) -> Iterator[AlertChange]:
         self._require_loop()

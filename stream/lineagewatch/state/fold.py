@@ -7,9 +7,11 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from lineagewatch.common.times import PLAUSIBLE_SINCE
+from lineagewatch.events.corrections import Corrections
 from lineagewatch.events.facts import (
     AlertCommand,
     Blob,
+    Correction,
     DatasetFact,
     ErasureCommand,
     Fact,
@@ -37,7 +39,7 @@ def fold(store: Store, facts: Iterable[Fact], offset: int | None = None, until: 
     """Fold the facts into the store. `offset` is the next one to read from the facts topic, once these facts are in.
 
     Events and operators' commands dated after `until` are left out. Rejections and gaps stay, since
-    nobody knows the dates of what they hide.
+    nobody knows the dates of what they hide. Corrections stay too: an event that is void was never true.
     """
     batch = _Batch(store, until)
     for fact in facts:
@@ -58,6 +60,10 @@ class _Batch:
         self.runs = RunBatch(store, self.entries, self.changes)
 
     def add(self, fact: Fact) -> None:
+        if (self.store.corrections.filters or self.store.totals.outdated) and isinstance(fact, JobFact | DatasetFact):
+            if self._keeps_out(fact):
+                return
+            fact = self.store.corrections.unlinked(fact)
         if type(fact) is Blob:
             if fact.id not in self.store.known_blobs:
                 self._add_blob(fact)
@@ -75,6 +81,25 @@ class _Batch:
             self._add_piece(fact)
         elif isinstance(fact, CommandOrGap):
             self._add_notice(fact)
+        elif isinstance(fact, Correction) and fact.id not in self.store.corrections.on_record:
+            self._add_correction(fact)
+
+    def _keeps_out(self, fact: JobFact | DatasetFact) -> bool:
+        """Tell whether the event is void, and count it if so. An outdated store takes no more events at all."""
+        totals, voids = self.store.totals, self.store.corrections.voids_of(fact)
+        for void in voids:
+            totals.voided[void] = totals.voided.get(void, 0) + (self.until is None or fact.time <= self.until)
+        return bool(voids) or totals.outdated
+
+    def _add_correction(self, correction: Correction) -> None:
+        store, former = self.store, self.store.corrections
+        store.corrections = Corrections([*former.on_record.values(), correction])
+        self.entries[keys.CORRECTION + correction.id.encode()] = _encode(correction)
+        rejections = (self._get(keys.REJECTION + place.encode()) for place in store.corrections.settled)
+        store.totals.settled_rejects = sum(rejection is not None for rejection in rejections)
+        # A minimum, a maximum or a union cannot be undone.
+        if store.corrections.filters != former.filters and (store.totals.accepted or store.totals.voided):
+            store.totals.outdated = True
 
     def _get(self, key: bytes) -> bytes | None:
         return self.entries[key] if key in self.entries else self.store.database.get(key)
@@ -220,13 +245,15 @@ class _Batch:
 
     def _add_rejection(self, fact: Rejection | Retry) -> None:
         key, retry = keys.REJECTION + fact.place.encode(), keys.RETRY + fact.place.encode()
-        known = self._get(key) is not None
+        known, is_settled = self._get(key) is not None, fact.place in self.store.corrections.settled
         if isinstance(fact, Retry):
             self.entries[retry], self.entries[key] = b"", None
             self.store.totals.rejected -= known
+            self.store.totals.settled_rejects -= known and is_settled
         elif not known and self._get(retry) is None:
             self.entries[key] = _encode(fact)
             self.store.totals.rejected += 1
+            self.store.totals.settled_rejects += is_settled
 
     def _add_notice(self, notice: CommandOrGap) -> None:
         key = _digest(notice.id if isinstance(notice, Gap) else notice)

@@ -23,6 +23,7 @@ NOTICE = b"c"  # hash -> an operator's command, or a gap
 RUN_FAMILY = b"u"  # run id -> RunFamily
 VERSION = b"v"  # dataset, NUL, version -> VersionUse
 OBSERVATION = b"i"  # hash -> a DatasetFact with an inspection, a probe or a purge
+CORRECTION = b"k"  # id -> Correction
 PIECE = b"p"  # id, index -> bytes
 
 _BIAS = 2**63  # so that times before 1970 sort first

@@ -223,5 +223,8 @@ class Totals(Struct):
     left_out: int = 0  # dated after the moment that the store was built for
     skipped_facets: dict[str, int] = field(default_factory=dict)
     implausible: int = 0  # accepted, with a time that cannot be right
+    voided: dict[str, int] = field(default_factory=dict)  # by the id of each void that covers them
+    settled_rejects: int = 0
+    outdated: bool = False  # it holds events that were folded under other corrections, and must be rebuilt
     first_event: int | None = None
     last_event: int | None = None

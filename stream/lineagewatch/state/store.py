@@ -10,7 +10,8 @@ from typing import Any, Self
 import msgspec
 from msgspec import msgpack
 
-from lineagewatch.events.facts import AlertCommand, DatasetFact, ErasureCommand, Gap, Parent, Rejection
+from lineagewatch.events.corrections import Corrections
+from lineagewatch.events.facts import AlertCommand, Correction, DatasetFact, ErasureCommand, Gap, Parent, Rejection
 from lineagewatch.state import keys
 from lineagewatch.state.attempts import attempts_of
 from lineagewatch.state.database import CorruptStore, Database, StoreError
@@ -99,6 +100,7 @@ class Store:
         self.shape_runs: list[list[int]] = [counts for _, counts in self._read(keys.SHAPE_RUNS, list[int])]
         #: Operators' commands and gaps, by their keys.
         self.notices: dict[bytes, CommandOrGap] = dict(self._read(keys.NOTICE, CommandOrGap))
+        self.corrections = Corrections(correction for _, correction in self._read(keys.CORRECTION, Correction))
         #: The inspections, probes and purges of each dataset, in no order.
         self.observations: dict[str, list[DatasetFact]] = {}
         for _, fact in self._read(keys.OBSERVATION, DatasetFact):

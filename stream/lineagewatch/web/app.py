@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from lineagewatch.common.errors import UserError
 from lineagewatch.queries.monitor import Monitor
 from lineagewatch.web.access import Access
-from lineagewatch.web.api import erasures, exports, intake, queries, status, suppressions
+from lineagewatch.web.api import erasures, evidence, exports, intake, queries, status, suppressions
 from lineagewatch.web.pages import routes as page_routes
 from lineagewatch.web.problems import Problem, explain
 from lineagewatch.web.settings import WebSettings
@@ -47,6 +47,7 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
         intake,
         exports,
         erasures,
+        evidence,
         suppressions,
         queries,
         page_routes,

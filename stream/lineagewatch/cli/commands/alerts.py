@@ -81,7 +81,7 @@ def _show_footing(console: Console, answer: Alerts) -> None:
 
 def _holes(answer: Alerts) -> object:
     scope = answer.basis.scope
-    return answer.basis.caught_up, scope and (scope.rejected, scope.gaps)
+    return answer.basis.caught_up, scope and (scope.rejected, scope.open_rejects, scope.open_gaps)
 
 
 def _follow(url: str | None, last: Alerts, output: Format) -> None:

@@ -1,0 +1,133 @@
+"""Checks an operator's correction before it goes into the log, where it stays for good."""
+
+from secrets import token_hex
+from typing import Annotated
+
+from msgspec.structs import replace
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from lineagewatch.common.errors import NotFound, UserError
+from lineagewatch.common.near_names import unknown
+from lineagewatch.common.text import one_line, printable
+from lineagewatch.common.times import format_time
+from lineagewatch.events.facts import Correction, CorrectionAction
+from lineagewatch.events.names import canonical
+from lineagewatch.rules.corrections.model import short_id
+from lineagewatch.rules.corrections.voids import void_of_dataset, void_of_job, void_of_run
+from lineagewatch.state.graph import Graph
+from lineagewatch.state.store import Store
+
+_Line = Annotated[str, AfterValidator(lambda text: one_line(text).strip())]
+_LONGEST = {"by": 200, "reason": 2000}
+_TAKES = {
+    "void": {"job", "run", "datasets", "since", "until"},
+    "unlink": {"datasets"},
+    "settle": {"ids", "all_rejects"},
+    "reverse": {"ids"},
+}
+_LINKS_SHOWN = 5
+
+
+class CorrectionRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: CorrectionAction
+    by: _Line
+    reason: _Line = Field(description="It is kept for good, so it must not name the data subject.")
+    job: _Line | None = Field(None, description="For void: the job whose events are wrong.")
+    run: _Line | None = Field(None, description="For void: only this run of the job.")
+    datasets: list[_Line] = Field(
+        [], max_length=2, description="For unlink: the two names. For void: the one whose DatasetEvents are wrong."
+    )
+    since: str | None = Field(None, description="For void: only events dated then or later.")
+    until: str | None = Field(None, description="For void: only events dated then or earlier. By default, now.")
+    ids: list[_Line] = Field([], max_length=1000, description="For settle: rejects and gaps. For reverse: corrections.")
+    all_rejects: bool = Field(False, description="For settle: every rejected event so far.")
+
+
+def checked_correction(said: CorrectionRequest, graph: Graph, now: int) -> Correction:
+    """Return the fact for the log. Raise UserError for what names nothing, or would change nothing."""
+    for field, longest in _LONGEST.items():
+        if not getattr(said, field):
+            raise UserError(f"`{field}` must not be empty")
+        if len(getattr(said, field)) > longest:
+            raise UserError(f"`{field}` is longer than {longest:,} characters")
+    given = said.model_dump(exclude_defaults=True, exclude={"action", "by", "reason"})
+    if unwanted := sorted(given.keys() - _TAKES[said.action]):
+        raise UserError(f"`{said.action}` does not take `{unwanted[0]}`")
+    correction = Correction(time=now, action=said.action, id=token_hex(5), by=said.by, reason=said.reason)
+    if said.action == "void":
+        return _void(correction, said, graph)
+    if said.action == "unlink":
+        return replace(correction, datasets=_link(said.datasets, graph))
+    if said.action == "settle":
+        return replace(correction, targets=_open_holes(said, graph.store))
+    return replace(correction, targets=_standing(said.ids, graph.store))
+
+
+def _void(void: Correction, said: CorrectionRequest, graph: Graph) -> Correction:
+    if (said.job is not None) + len(said.datasets) != 1:
+        raise UserError("`void` needs either a job or one dataset")
+    if said.run is None:
+        if said.job is None:
+            return void_of_dataset(void, graph, said.datasets[0], said.since, said.until)
+        return void_of_job(void, graph.store, said.job, said.since, said.until)
+    if said.job is None:
+        raise UserError("a run belongs to a job: name the job in place of the dataset")
+    if said.since is not None or said.until is not None:
+        raise UserError("a run is voided whole: give either the run, or `since` and `until`")
+    return void_of_run(void, graph.store, said.job, said.run.lower())
+
+
+def _link(written: list[str], graph: Graph) -> tuple[str, str]:
+    """Return the two ends of a link that some event gave, as that event named them."""
+    if len(written) != 2:
+        raise UserError("`unlink` needs two datasets")
+    store = graph.store
+    links = {frozenset((name, link.name)) for name, record in store.datasets.items() for link in record.links}
+    names = {name for link in links for name in link}
+    one, other = (name if name in names else canonical(printable(name)) for name in written)
+    if one == other:
+        raise UserError(f"both are spellings of {one}")
+    if {one, other} in links:
+        return one, other
+    for unlink in store.corrections.standing:
+        if unlink.action == "unlink" and set(unlink.datasets) == {one, other}:
+            raise UserError(f"they were unlinked already, by {unlink.by} ({unlink.id})")
+    for name in (one, other):
+        if name not in names and graph.find(name) is None:
+            raise unknown("dataset", name, names | graph.datasets())
+    group = {name for end in (one, other) for name in (end, *graph.aliases.names(graph.resolve(end)))}
+    if near := sorted(" and ".join(sorted(link)) for link in links if link & group):
+        raise UserError(f"no event links {one} to {other} directly. Events link {'; '.join(near[:_LINKS_SHOWN])}")
+    cause = ": the policy's `aliases` join them" if graph.resolve(one) == graph.resolve(other) else ""
+    raise UserError(f"no event links {one} to {other}{cause}")
+
+
+def _open_holes(said: CorrectionRequest, store: Store) -> tuple[str, ...]:
+    settled, places = store.corrections.settled, [rejection.place for rejection in store.rejections()]
+    known = {short_id(hole): hole for hole in (*places, *(gap.id for gap in store.gaps()))}
+    for hole in said.ids:
+        if hole not in known:
+            raise NotFound(f"no reject or gap has the id {hole}: `lineagewatch evidence list` gives the ids")
+        if word := settled.get(known[hole]):
+            raise UserError(f"{hole} was settled already, by {word.by} at {format_time(word.time)}")
+    found = {known[hole] for hole in said.ids}
+    if said.all_rejects:
+        found.update(place for place in places if place not in settled)
+    if not found:
+        raise UserError("no rejected event is left to settle" if said.all_rejects else "`settle` needs at least one id")
+    return tuple(sorted(found))
+
+
+def _standing(ids: list[str], store: Store) -> tuple[str, ...]:
+    if not ids:
+        raise UserError("`reverse` needs the id of a correction")
+    for wanted in ids:
+        if (correction := store.corrections.on_record.get(wanted)) is None:
+            raise NotFound(f"no correction has the id {wanted}: `lineagewatch evidence list` gives the ids")
+        if correction.action == "reverse":
+            raise UserError(f"{wanted} is itself a reversal: make the correction anew")
+        if reversal := store.corrections.reversals.get(wanted):
+            raise UserError(f"{wanted} was reversed already, by {reversal.by} at {format_time(reversal.time)}")
+    return tuple(sorted(set(ids)))

@@ -1,0 +1,28 @@
+"""Lists the corrections and holes of the evidence, and takes an operator's correction."""
+
+from threading import Lock
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from lineagewatch.queries.evidence import CorrectionReceipt, EvidenceQuestion, EvidenceRecord, correct
+from lineagewatch.rules.corrections.commands import CorrectionRequest
+from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.source import LiveSource
+
+router = APIRouter()
+
+_correcting = Lock()
+
+
+@router.get(EvidenceQuestion.path, tags=["queries"])
+def evidence(question: Annotated[EvidenceQuestion, Query()], source: LiveSource) -> EvidenceRecord:
+    """What was voided or unlinked, and the rejects and gaps."""
+    return question.ask(source)
+
+
+@router.post("/api/v1/evidence/commands", tags=["commands"])
+def correct_evidence(monitor: RunningMonitor, request: CorrectionRequest) -> CorrectionReceipt:
+    """Void events, unlink two names, settle rejects and gaps, or reverse any of that."""
+    with _correcting:
+        return correct(monitor, request)
