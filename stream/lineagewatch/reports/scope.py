@@ -9,6 +9,7 @@ from lineagewatch.common.text import one_line
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, in_brief, plain
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
+from lineagewatch.rules.corrections.model import CorrectionNote
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.evidence import Evidence
 
@@ -56,6 +57,7 @@ class ReportScope(BaseModel):
         None, description="Personal datasets that jobs write from no known input. Null from a snapshot of format 1."
     )
     runs_without_datasets: list[Evidence] = Field([], description="Runs of erasure jobs that opened no erasure.")
+    corrections: list[CorrectionNote] = Field([], description="What operators voided or unlinked.")
 
 
 class ReportData(BaseModel):
@@ -101,6 +103,7 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
         Reason(code="no_events", text=say("No event was read"), count=manifest.first_event is None),
         Reason(code="rejected_events", text=say("Rejected events"), count=manifest.events_rejected),
         Reason(code="gaps", text=say("Gaps in the events"), count=len(gaps)),
+        Reason(code="corrections", text=say("Voided by an operator"), count=len(evidence.corrections)),
         reason("skipped_facets", say("Kinds of facet that were malformed and skipped"), skipped),
         reason("silent_domains", say("Silent domains"), silent),
         Reason(code="future_clock", text=say("It is judged at a time that had not yet come"), count=ahead),
@@ -120,6 +123,7 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
         reasons=found,
         personal_without_upstream=snapshot.personal_without_upstream(),
         runs_without_datasets=snapshot.runs_without_datasets(),
+        corrections=evidence.corrections,
     )
 
 
@@ -155,6 +159,22 @@ def _without_datasets(scope: ReportScope, say: Words) -> Cell:
     ]
 
 
+def _voided(note: CorrectionNote, say: Words) -> str:
+    if note.action == "unlink":
+        what = say("The link between {one} and {other}", one=note.datasets[0], other=note.datasets[1])
+    elif note.until is None:
+        what = say("Run {run} of {job}", run=note.run, job=note.job)
+    else:
+        period = say("up to {last}", last=when(note.until))
+        if note.since:
+            period = say("{first} to {last}", first=when(note.since), last=when(note.until))
+        if note.job:
+            what = say("The events of {job}, {period}", job=note.job, period=period)
+        else:
+            what = say("The DatasetEvents of {dataset}, {period}", dataset=note.datasets[0], period=period)
+    return f"{what} ({note.by}, {when(note.time)}: {note.reason})"
+
+
 def scope_facts(scope: ReportScope, say: Words) -> Facts:
     none = plain(say("none"), tone="quiet")
     source = say("event files")
@@ -177,6 +197,7 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
         ),
         (say("Later events, left out"), count(scope.events_left_out) if scope.events_left_out else []),
         (say("Gaps in the events"), plain(*scope.gaps, tone="bad") or none),
+        (say("Voided by an operator"), plain(*(_voided(note, say) for note in scope.corrections), tone="warn")),
         (say("Silent domains"), plain(*scope.silent_domains, tone="bad") or none),
         (say("Personal datasets with no known upstream"), _without_upstream(scope, say)),
         (say("Erasure runs that name no dataset"), _without_datasets(scope, say)),

@@ -25,6 +25,8 @@ def test_a_void_reaches_every_replica_and_the_past_and_can_be_reversed(estate, t
         assert "Voided by ada" in ask(first, "erasure", "show", "R1")
         past = first.get("/api/v1/exports/erasure", params={"id": "R1", "as_of": at(-4)}).json()
         assert past["erasure"]["status"] == "open"
+        assert [note["job"] for note in past["scope"]["corrections"]] == ["etl/test"]
+        assert "The events of etl/test, up to" in ask(first, "export", "art30", "--format", "markdown")
 
         with Monitor(estate, tmp_path, role="monitor") as second:
             assert status(second) == "open"
@@ -33,4 +35,4 @@ def test_a_void_reaches_every_replica_and_the_past_and_can_be_reversed(estate, t
             assert [hole["settled"]["reason"] for hole in listed["holes"]] == ["not an event"]
             ask(second, "evidence", "reverse", listed["corrections"][0]["id"], "--reason", "it was real")
             assert status(first) == status(second) != "open"
-            print(ask(first, "evidence", "list"))
+            assert "reversed by" in ask(first, "evidence", "list")

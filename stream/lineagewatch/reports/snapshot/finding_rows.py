@@ -8,6 +8,7 @@ from lineagewatch.alerts.model import AlertChange, fingerprint
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.reports.snapshot.spool import RowSpool, micros
+from lineagewatch.rules.corrections.model import correction_notes
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.model import ErasureReport
 
@@ -127,6 +128,10 @@ def add_trail(spool: RowSpool, engine: Engine, gaps: Iterable[str]) -> None:
                 ends_at=command.until,
                 reason=command.reason,
             )
+    for note in correction_notes(store):
+        times = {"since": micros(note.since), "until": micros(note.until), "recorded_at": micros(note.time)}
+        said = note.model_dump(exclude={"by", "time", "since", "until", "reversal"})
+        spool.add("corrections", operator=note.by, **times, **said)
     for rejection in store.rejections():
         spool.add("rejections", place=rejection.place, field=rejection.field or None, reason=rejection.reason)
     for description in (*(gap.description for gap in store.gaps()), *gaps):

@@ -19,6 +19,7 @@ from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
 from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, SnapshotTable, in_format
+from lineagewatch.rules.corrections.model import CorrectionNote
 from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.scope import Scope
 
@@ -107,9 +108,16 @@ class Snapshot:
             skipped_facets={row["facet"]: row["events"] for row in self.rows("FROM skipped_facets ORDER BY facet")},
             gaps=self.values("FROM gaps"),
             implausible=manifest.events_implausible or 0,
+            corrections=self._corrections(),
             first_event=manifest.first_event,
             last_event=manifest.last_event,
         )
+
+    def _corrections(self) -> list[CorrectionNote]:
+        if not self.has("corrections"):
+            return []
+        rows = self.rows("FROM corrections ORDER BY recorded_at, id")
+        return [CorrectionNote(by=row.pop("operator"), time=row.pop("recorded_at"), **row) for row in rows]
 
     def personal_without_upstream(self) -> list[str] | None:
         """Return the personal datasets that jobs write from no known input, or None if the format lacks them."""

@@ -131,6 +131,12 @@ TRAIL = (
     SnapshotTable("rejections", "The events that could not be used.", "place field reason"),
     SnapshotTable("gaps", "Stretches of events that were never read.", "description"),
     SnapshotTable("skipped_facets", "Malformed facets of accepted events.", "facet events:count"),
+    SnapshotTable(
+        "corrections",
+        "The voids and unlinks that stand. All other tables are as if what they cover had never come.",
+        "id action what job run datasets:list since:time until:time events:count operator recorded_at:time reason",
+        since=2,
+    ),
 )
 
 MANIFEST = SnapshotTable(
