@@ -1,8 +1,9 @@
 """Erasures and classifications: the two things that are said about datasets, with or without a job."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from lineagewatch_emit.declaration import Declaration
 from lineagewatch_emit.events import Dataset, ErasureRequest, Job, dataset_event
@@ -12,44 +13,78 @@ from lineagewatch_emit.values import Moment, Named, Tags, moment_of, name_of, na
 
 ERASURE_JOB = "lineagewatch-emit/erasure"
 
+RequestIds: TypeAlias = str | Iterable[str] | Mapping[str, Moment | None]
+
+_LISTED_BYTES = 600_000  # Kafka takes 1 MB by default.
+_BYTES_BESIDE_ID = 70
+
 
 def erasing(
-    request_id: str,
+    request_id: RequestIds,
     datasets: Named | Iterable[Named],
     *,
     requested_at: Moment | None = None,
     job: str | tuple[str, str] = ERASURE_JOB,
     owner: str | None = None,
 ) -> Declaration:
-    """Wrap the code that erases one request's data from `datasets`, as `declare` wraps a job.
+    """Wrap the code that erases the data of a request, or of a batch, from `datasets`, as `declare` wraps a job.
 
     The erasure opens at once, and the datasets count as erased only if the code ends well.
-    `request_id` is a ticket's number, never the person's name or address.
+    `request_id` is a ticket's number, never the person's name or address. For a batch it is a list of them,
+    or a mapping from each to when it was received.
     """
+    requests = _requests(request_id, requested_at)
+    if not (names := names_of(datasets)):
+        raise ValueError(f"the erasure {requests[0].id} names no dataset")
+    # Deleting one person's rows keeps everybody else's, so to other erasures it is an append.
+    outputs, *more_outputs = (
+        [Dataset(name, mode="append", erasures=part) for name in names] for part in _in_parts(requests, len(names))
+    )
+    described = Job(name_of(job), "data-subject-erasure", "legal-obligation", text_of(owner, "owner"))
+    return Declaration(RunPlan(described, outputs=outputs, more_outputs=more_outputs))
+
+
+def _requests(given: RequestIds, requested_at: Moment | None) -> list[ErasureRequest]:
+    if isinstance(given, Mapping):
+        times = dict(given)
+    elif isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        times = dict.fromkeys(given)
+    else:
+        times = {given: None}
+    if not times:
+        raise ValueError("the batch holds no request")
+    return [_request(request_id, requested_at if time is None else time) for request_id, time in times.items()]
+
+
+def _request(request_id: object, requested_at: Moment | None) -> ErasureRequest:
     if not (checked_id := text_of(request_id, "request_id")):
         raise ValueError("request_id is blank")
-    if not (names := names_of(datasets)):
-        raise ValueError(f"the erasure {checked_id} names no dataset")
-    moment = None if requested_at is None else moment_of(requested_at, "requested_at")
+    try:
+        moment = None if requested_at is None else moment_of(requested_at, "requested_at")
+    except ValueError:  # The value is not repeated: in a mapping, it may be the person's key.
+        raise ValueError(f"{checked_id}: requested_at must be a time such as 2026-03-01T09:30:00Z") from None
     # A day's slack for time zones. Any later date is a slip that would put off the legal deadline.
     if moment and moment > datetime.now(UTC) + timedelta(days=1):
-        raise ValueError(f"requested_at is in the future: {requested_at}")
-    request = ErasureRequest(checked_id, moment)
-    # Deleting one person's rows keeps everybody else's, so to other erasures it is an append.
-    outputs = [Dataset(name, mode="append", erasure=request) for name in names]
-    described = Job(name_of(job), "data-subject-erasure", "legal-obligation", text_of(owner, "owner"))
-    return Declaration(RunPlan(described, outputs=outputs))
+        raise ValueError(f"{checked_id}: requested_at is in the future: {requested_at}")
+    return ErasureRequest(checked_id, moment)
+
+
+def _in_parts(requests: list[ErasureRequest], datasets: int) -> list[tuple[ErasureRequest, ...]]:
+    """Cut a batch so that each part fits one event, in which every dataset lists the part's requests."""
+    entry_bytes = max(len(json.dumps(request.id)) for request in requests) + _BYTES_BESIDE_ID
+    size = max(_LISTED_BYTES // (entry_bytes * datasets), 1)
+    return [tuple(requests[start : start + size]) for start in range(0, len(requests), size)]
 
 
 def erasure(
-    request_id: str,
+    request_id: RequestIds,
     datasets: Named | Iterable[Named],
     *,
     requested_at: Moment | None = None,
     job: str | tuple[str, str] = ERASURE_JOB,
     owner: str | None = None,
 ) -> object:
-    """Say that one request's data has just been erased from `datasets`. Call it after the commit."""
+    """Say that the data of a request, or of a batch, has just been erased from `datasets`. Call it after the commit."""
     with erasing(request_id, datasets, requested_at=requested_at, job=job, owner=owner) as run:
         return _Announced(run)
 

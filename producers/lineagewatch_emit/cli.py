@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lineagewatch_emit.announcements import ERASURE_JOB, classify, erasing, erasure
+from lineagewatch_emit.announcements import classify
 from lineagewatch_emit.command import wrap
 from lineagewatch_emit.declaration import declare
+from lineagewatch_emit.erasure_cli import add_erasure_command, announce_erasure
 from lineagewatch_emit.sender import MustBeSent, log, new_client, spooling
 from lineagewatch_emit.spool import spool_root
 from lineagewatch_emit.tables.cli import add_commands
@@ -22,12 +23,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # argparse would drop a second "--", which belongs to the command.
     cut = words.index("--") if "--" in words else len(words)
-    options = _parser().parse_args(words[:cut])
+    options, extra = _parser().parse_known_args(words[:cut])
+    # argparse takes only the first run of a command's names, and `erasure ID --job JOB DATASET` has two.
+    if options.act is announce_erasure and not any(word.startswith("-") for word in extra):
+        options.names += extra
+    elif extra:
+        options.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     options.command = words[cut + 1 :]
     # A "--" with nothing after it is a script's unset variable. It must not announce an erasure as done.
     if cut < len(words) and not options.command:
         options.parser.error("there is no command after --")
-    if options.command and options.act not in (_run, _erasure):
+    if options.command and options.act not in (_run, announce_erasure):
         options.parser.error("this takes no command")
     logging.basicConfig(format="lineagewatch-emit: %(message)s")
     try:
@@ -70,16 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--code-version", metavar="VERSION", help="such as a commit")
     run.add_argument("--model-version", metavar="VERSION", help="of the model that it applies")
 
-    erase = command(
-        "erasure",
-        _erasure,
-        "Say that a request's data has been erased, or run the command that erases it.",
-        "%(prog)s REQUEST_ID DATASET... [options] [-- COMMAND]",
-    )
-    erase.add_argument("request_id", metavar="REQUEST_ID", help="a ticket's number, never the person's name")
-    erase.add_argument("datasets", nargs="+", metavar="DATASET")
-    erase.add_argument("--requested-at", metavar="TIME", help="when the request came; starts the deadline")
-    erase.add_argument("--job", default=ERASURE_JOB, help="default: %(default)s")
+    erase = add_erasure_command(command)
 
     tag = command("classify", _classify, "Say what a dataset holds. Replaces its earlier tags.")
     tag.add_argument("dataset", metavar="DATASET")
@@ -119,14 +116,6 @@ def _run(options: argparse.Namespace) -> None:
         model_version=options.model_version,
     )
     wrap(declaration, options.command)
-
-
-def _erasure(options: argparse.Namespace) -> None:
-    details = {"requested_at": options.requested_at, "job": options.job, "owner": options.owner}
-    if options.command:
-        wrap(erasing(options.request_id, options.datasets, **details), options.command)
-    with MustBeSent():
-        erasure(options.request_id, options.datasets, **details)
 
 
 def _classify(options: argparse.Namespace) -> None:

@@ -54,7 +54,7 @@ class Dataset:
     columns: Mapping[str, str] = field(default_factory=dict)
     owner: str | None = None
     mode: Mode | None = None
-    erasure: ErasureRequest | None = None
+    erasures: tuple[ErasureRequest, ...] = ()
 
 
 def run_event(
@@ -145,7 +145,12 @@ def _output_facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.mode == "append":
         facets["lineagewatch_write"] = facet(_WRITE, mode="append")
-    if request := dataset.erasure:
-        requested_at = rfc3339(request.requested_at) if request.requested_at else None
-        facets["lineagewatch_erasure"] = facet(_ERASURE, requestId=request.id, requestedAt=requested_at)
+    requests = [
+        {"requestId": request.id, "requestedAt": rfc3339(request.requested_at) if request.requested_at else None}
+        for request in dataset.erasures
+    ]
+    if len(requests) == 1:  # in the form that every release reads
+        facets["lineagewatch_erasure"] = facet(_ERASURE, **requests[0])
+    elif requests:
+        facets["lineagewatch_erasure"] = facet(_ERASURE, requests=requests)
     return facets

@@ -21,6 +21,8 @@ class RunPlan:
     outputs: list[Dataset] = field(default_factory=list)
     tags: Mapping[Name, list[Tag]] = field(default_factory=dict)
     mode: Mode | None = None
+    #: The outputs again, once for each further part of a batch of requests that one event cannot hold.
+    more_outputs: list[list[Dataset]] = field(default_factory=list)
 
 
 class Run:
@@ -81,6 +83,8 @@ class Run:
 
     def _start(self) -> None:
         self._send("START")
+        for outputs in self._plan.more_outputs:
+            self._sender.send(run_event("RUNNING", self.id, self._plan.job, [], outputs, None, self._parent))
 
     def _end(self, error: str | None = None) -> None:
         with self._lock:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.explain.producers import producer_of
 from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
-from lineagewatch.rules.erasure.openings import Openings
+from lineagewatch.rules.erasure.openings.index import Openings
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.propagation import Propagation

@@ -12,6 +12,7 @@ from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
 from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
 from lineagewatch.queries.policy.draft import Draft, DraftQuestion
 from lineagewatch.queries.policy.review import KnownNames, NamesQuestion
+from lineagewatch.queries.requests.plan import ErasurePlan, PlanQuestion
 from lineagewatch.queries.tables import WaitingTables, WaitingTablesQuestion
 from lineagewatch.web.source import LiveSource
 
@@ -34,6 +35,12 @@ def erasures(question: Annotated[ErasuresQuestion, Query()], source: LiveSource)
 def erasure(id: str, source: LiveSource) -> ErasureAnswer:
     """One erasure, with every verdict and what remains to do. Percent-encode the id."""
     return ErasureQuestion.model_construct(id=id).ask(source)
+
+
+@router.get(PlanQuestion.path)
+def erasure_plan(question: Annotated[PlanQuestion, Query()], source: LiveSource) -> ErasurePlan:
+    """Rehearse an erasure of these datasets now: which copies would clear by themselves, and about when."""
+    return question.ask(source)
 
 
 @router.get(WaitingTablesQuestion.path)

@@ -1,6 +1,6 @@
 """`lineagewatch erasure`."""
 
-from lineagewatch.cli.commands.erasure import declaring, importing, showing
+from lineagewatch.cli.commands.erasure import declaring, importing, planning, showing
 from lineagewatch.cli.options import new_app
 
 app = new_app("Erasure requests: register them, see them, and declare what no run reported.")
@@ -8,6 +8,7 @@ app = new_app("Erasure requests: register them, see them, and declare what no ru
 app.command("list")(showing.list_erasures)
 app.command("show")(showing.show)
 app.command("import")(importing.import_requests)
+app.command("plan")(planning.plan)
 app.command("open")(declaring.open_erasure)
 app.command("extend")(declaring.extend)
 app.command("attest")(declaring.attest)

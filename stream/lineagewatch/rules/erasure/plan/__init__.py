@@ -1,0 +1,1 @@
+"""Rehearses an erasure, by letting the jobs run on in their rhythm."""

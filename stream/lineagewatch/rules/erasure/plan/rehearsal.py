@@ -1,0 +1,131 @@
+"""Follows an erasure that has not happened, with the solver that judges real ones."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lineagewatch.common.times import DAY, SECOND, to_datetime
+from lineagewatch.rules.erasure.explain.advice import next_step
+from lineagewatch.rules.erasure.explain.copies import Copies, copies_of
+from lineagewatch.rules.erasure.explain.producers import producer_of
+from lineagewatch.rules.erasure.explain.steps import Step, remedies, situation_of
+from lineagewatch.rules.erasure.model import NextStep
+from lineagewatch.rules.erasure.openings.runs import with_files
+from lineagewatch.rules.erasure.plan.rhythm import ProjectedHistories
+from lineagewatch.rules.erasure.requests import ErasureRun, assemble
+from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.state.records import NO_JOB
+
+_HORIZON = 100 * DAY  # past an extended deadline
+_REQUEST_ID = "ID"
+
+Outlook = Literal["never", "late", "in_time", "exempt"]
+_OUTLOOKS: tuple[Outlook, ...] = ("never", "late", "in_time", "exempt")
+
+#: Why a copy stays, by the task or the task and case of its step.
+_OBSTACLES = {
+    "cover_sources": "the policy requires it to be erased too",
+    "correct_name": "no job names it",
+    "erase_source": "it is loaded again from a source that is not erased",
+    "vouch_for_reload": "it is loaded again from a place that no event names",
+    "confirm_replace": "nothing shows that its job replaces all rows",
+    "confirm_drop": "nothing shows that a drop deletes its files",
+    "join_tables": "a link to another table is in doubt",
+    "delete_copy": "its job will not write it again",
+    "purge": "its old versions keep the rows",
+    "rerun": "its job has no rhythm: it ran fewer than three times, or has stopped",
+    "no_job": "no job rebuilds it",
+    "appends": "it is only appended to",
+    "merges": "its job keeps the old rows",
+    "cycle": "it is rebuilt from its own copies",
+    "held_input": "it is copied from a dataset under a legal hold",
+    "reads_past": "it is built from an older state of its input",
+}
+
+
+class PlannedCopy(BaseModel):
+    dataset: str
+    outlook: Outlook = Field(description="Whether it would clear by itself, and by the deadline.")
+    clears_at: datetime | None = Field(description="About when. Null if never, or if it is exempt.")
+    job: str | None = Field(description="The job that fills it.")
+    every_seconds: int | None = Field(description="That job's rhythm, if it has one.")
+    why: str = Field(description="For `never`: what keeps the data there. Else empty.")
+
+
+class Rehearsal(BaseModel):
+    erased: list[str]
+    erased_at: datetime
+    deadline: datetime
+    timezone: str
+    in_time: bool = Field(description="Every copy would clear by itself by the deadline, or is exempt.")
+    copies: list[PlannedCopy] = Field(description="The worst first.")
+    steps: list[NextStep] = Field(description="What would be left to do at the deadline, for a request called ID.")
+
+
+def rehearse(known: Histories, datasets: list[str], now: int, last_event: int) -> Rehearsal:
+    """Say what would become of the copies if a request came now, and these datasets were erased at once."""
+    timezone = known.policy.policy.timezone
+    erasing = with_files(known.graph, ErasureRun(now, now, NO_JOB, "", "operator", tuple(sorted(set(datasets)))))
+    request = assemble(_REQUEST_ID, [erasing], (), (), timezone)
+    assert request, "an operator's erasure always opens a request"
+    near, far = (ProjectedHistories(known, last_event, now, now + ahead) for ahead in (_HORIZON, 2 * _HORIZON))
+    propagation = Propagation(request, far)
+    copies = copies_of(propagation, far, now)
+    # Data that seems to expire only because the projection ends does so later in a longer one.
+    sooner = copies_of(Propagation(request, near), near, now).clears_at
+    clears_at = {name: time for name, time in copies.clears_at.items() if sooner.get(name) == time}
+
+    at_deadline = copies_of(propagation, far, request.deadline)
+    producers = {name: producer_of(known, name) for name in {*copies.holders, *copies.open()}}
+    steps = remedies(situation_of(propagation, at_deadline), producers, known).steps
+    step_for = {name: step for step in reversed(steps) for name in _held_up_by(step)}
+    staying = copies.open().keys() - clears_at.keys()
+
+    def planned(name: str, outlook: Outlook) -> PlannedCopy:
+        producer = producers[name]
+        every = far.periods.get(name, {}).get(producer.job)
+        inputs = sorted(staying.intersection(known.graph.upstream(name)) - {name})
+        return PlannedCopy(
+            dataset=name,
+            outlook=outlook,
+            clears_at=to_datetime(clears_at[name]) if outlook in ("late", "in_time") else None,
+            job=producer.job or None,
+            every_seconds=every and every // SECOND,
+            why=_obstacle(step_for.get(name), inputs, every is not None) if outlook == "never" else "",
+        )
+
+    found = [planned(name, outlook) for name, outlook in _outlooks(copies, clears_at, request.deadline).items()]
+    found.sort(key=lambda copy: (_OUTLOOKS.index(copy.outlook), -clears_at.get(copy.dataset, 0), copy.dataset))
+    return Rehearsal(
+        erased=list(request.named),
+        erased_at=to_datetime(now),
+        deadline=to_datetime(request.deadline),
+        timezone=timezone,
+        in_time=not any(copy.outlook in ("never", "late") for copy in found),
+        copies=found,
+        steps=[next_step(step, _REQUEST_ID) for step in steps],
+    )
+
+
+def _held_up_by(step: Step) -> tuple[str, ...]:
+    return step.other if step.task == "erase_source" else step.datasets
+
+
+def _outlooks(copies: Copies, clears_at: dict[str, int], deadline: int) -> dict[str, Outlook]:
+    outlooks: dict[str, Outlook] = {name: "exempt" for name, state in copies.holders.items() if state == "exempt"}
+    for name in copies.open():
+        outlooks[name] = "never" if name not in clears_at else "late" if clears_at[name] > deadline else "in_time"
+    return outlooks
+
+
+def _obstacle(step: Step | None, staying_inputs: list[str], recurs: bool) -> str:
+    rebuilt = step is None or (step.task == "rerun" and recurs)
+    if step and step.task == "rerun" and step.settings:
+        return _OBSTACLES["confirm_replace"]
+    if rebuilt and staying_inputs:
+        return f"it gets the data from {staying_inputs[0]}"
+    if rebuilt or step is None:
+        return "no run in sight would show it to be clear"
+    return _OBSTACLES.get(step.task) or _OBSTACLES.get(step.why, "a re-run would not clear it")
