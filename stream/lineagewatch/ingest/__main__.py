@@ -6,20 +6,14 @@ import pickle
 import signal
 import sys
 import threading
-from contextlib import suppress
 from typing import cast
 
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.ingest.faust_adapter.app import IngestApp
 from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
-from lineagewatch.ingest.worker_config import WORKING, WorkerConfig
+from lineagewatch.ingest.worker_config import WORKING, WorkerConfig, say
 
 _SECONDS_TO_LEAVE = 3
-
-
-def _say(line: str) -> None:
-    with suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), " ".join(line.split())[:1000].encode(errors="replace") + b"\n")
 
 
 def _wait_for_dismissal(dismissed: threading.Event) -> None:
@@ -36,7 +30,7 @@ async def _work(config: WorkerConfig, dismissed: threading.Event) -> None:
         if error := app.crash_reason or (starting.done() and starting.exception()):
             raise error
         blocked_reason = cast(BatchConsumer, app.consumer).blocked_reason() if starting.done() else "it is starting"
-        _say(app.refusal or blocked_reason or WORKING)
+        say(app.refusal or blocked_reason or WORKING)
         await asyncio.sleep(0.2)
     await app.stop()
 
@@ -51,7 +45,7 @@ def main() -> None:
         threading.Thread(target=_wait_for_dismissal, args=[dismissed], daemon=True).start()
         asyncio.new_event_loop().run_until_complete(_work(config, dismissed))
     except BaseException as error:
-        _say(f"it failed with {error!r}")
+        say(f"it failed with {error!r}")
         os._exit(1)
     os._exit(0)  # Faust's threads would hold up an ordinary exit.
 

@@ -11,6 +11,7 @@ from lineagewatch.common.text import printable
 from lineagewatch.common.times import to_datetime, wall_clock
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.facts import Fact, Rejection, Retry
+from lineagewatch.ingest.batches import Unread
 from lineagewatch.kafka.rejects import RETRY_HEADER, Reject
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class RejectedEvent(NamedTuple):
     reject: Reject
-    raw: bytes  # the whole event
+    raw: bytes  # the whole event, unless the reject says that it is cut
 
 
 @dataclass
@@ -40,6 +41,8 @@ def translate(events: Iterable[ConsumerRecord]) -> Translation:
         try:
             if event.value is None:
                 raise Rejected("the record has no value")
+            if isinstance(event.value, Unread):
+                raise Rejected(event.value.reason)
             fact, blobs = decode(event.value, now)
         except Rejected as rejected:
             _reject(made, event, rejected, now)
@@ -59,7 +62,7 @@ def translate(events: Iterable[ConsumerRecord]) -> Translation:
 
 def _reject(made: Translation, event: ConsumerRecord, rejected: Rejected, now: int) -> None:
     place = f"{event.topic}, partition {event.partition}, offset {event.offset}, timestamp {event.timestamp}"
-    reason, raw = printable(rejected.reason[:500]), event.value or b""
+    reason, raw = printable(rejected.reason[:500]), b"" if event.value is None else event.value
     made.facts.append(Rejection(now, place, reason, rejected.field))
     reject = Reject(
         place=place,
@@ -69,8 +72,8 @@ def _reject(made: Translation, event: ConsumerRecord, rejected: Rejected, now: i
         time=to_datetime(now),
         reason=reason,
         field=rejected.field,
-        size=len(raw),
-        cut=False,
+        size=raw.size if isinstance(raw, Unread) else len(raw),
+        cut=isinstance(raw, Unread),
         encoding="utf-8",
         event="",
     )

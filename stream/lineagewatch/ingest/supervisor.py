@@ -16,7 +16,7 @@ from typing import IO, Protocol, cast
 
 from lineagewatch.common.clock import Clock
 from lineagewatch.common.threads import Heartbeat
-from lineagewatch.ingest.worker_config import REFUSED, WORKING, WorkerConfig
+from lineagewatch.ingest.worker_config import READING, REFUSED, WORKING, WorkerConfig
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.offsets import OffsetPoller
 
@@ -87,7 +87,7 @@ class Supervisor:
             cast(IO[bytes], worker.stdin).write(pickle.dumps(config))
         log.info("started ingest", extra={"pid": worker.pid})
         output, trusted_from = cast(IO[bytes], worker.stdout), self._clock.monotonic() + probation
-        said, worked_at = WORKING, 0.0
+        said, worked_at, last_read = WORKING, 0.0, "nothing"
         while not self._stopping.is_set():
             if (offsets := self._poller.latest) and offsets.lineage_id != config.topic_id:
                 log.warning("the lineage topic was recreated", extra={"topic": config.connection.lineage_topic})
@@ -100,9 +100,13 @@ class Supervisor:
                     said if worker.wait() == 1 else f"its process ended with {worker.returncode}"
                 )
                 self.waiting_for = f"ingest is starting again: {self.heartbeat.blocked_reason}"
-                log.warning(self.waiting_for)
+                log.warning(self.waiting_for, extra={"last_read": last_read})
                 return
-            said = lines[-1]
+            if places := [line.removeprefix(READING) for line in lines if line.startswith(READING)]:
+                last_read = places[-1]
+            if not (states := [line for line in lines if not line.startswith(READING)]):
+                continue
+            said = states[-1]
             self.waiting_for = None if said == WORKING else f"ingest: {said}"
             self.has_worked |= said == WORKING
             if said == WORKING and self._clock.monotonic() > trusted_from:

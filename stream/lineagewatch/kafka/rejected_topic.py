@@ -6,6 +6,7 @@ from confluent_kafka import TopicPartition
 from pydantic import ValidationError
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.clients import PATIENCE, new_consumer, read_topic
 from lineagewatch.kafka.connection import Connection
@@ -32,9 +33,11 @@ def open_rejects(connection: Connection) -> list[Reject]:
 
 
 def whole_event(connection: Connection, reject: Reject) -> bytes | None:
-    """Return the event as it was sent, or None if the record is cut and the lineage topic no longer has it."""
+    """Return the event as it was sent, or None if the record is cut and the whole is gone or far too large."""
     if not reject.cut:
         return reject.raw()
+    if not 0 < reject.size <= MAX_EVENT_BYTES + 2**20:  # Ingest did not expand it, and neither should we.
+        return None
     with closing(new_consumer(connection, "reader", **{"auto.offset.reset": "error"})) as consumer:
         consumer.assign([TopicPartition(reject.topic, reject.partition, reject.offset)])
         message = consumer.poll(PATIENCE)

@@ -23,7 +23,7 @@ class Reject(BaseModel):
     time: datetime = Field(description="When it was rejected.")
     reason: str
     field: str = Field(description="The path of the value at fault, or empty for the whole event.")
-    size: int = Field(description="Of the whole event, in bytes.")
+    size: int = Field(description="Of the whole event, in bytes. 0 if its batch could not be expanded.")
     cut: bool = Field(description="Whether `event` is only the beginning.")
     encoding: Literal["utf-8", "base64"]
     event: str
@@ -35,7 +35,7 @@ class Reject(BaseModel):
         """Encode this record with as much of the event as fits into `limit` bytes."""
         kept = raw[:limit]
         while True:
-            cut = len(kept) < len(raw)
+            cut = self.cut or len(kept) < len(raw)
             try:
                 encoding, event = "utf-8", kept.decode()
             except UnicodeDecodeError as error:

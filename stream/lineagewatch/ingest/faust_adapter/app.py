@@ -15,9 +15,9 @@ from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
 from lineagewatch.ingest.pipeline import Translation, translate
-from lineagewatch.ingest.worker_config import REFUSED
+from lineagewatch.ingest.worker_config import READING, REFUSED, say
 from lineagewatch.kafka.connection import Connection, revealed
-from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange
+from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange, Span
 from lineagewatch.kafka.port import Header
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,10 @@ class IngestApp(faust.App):
     async def _ingest(self, fetches: AsyncIterable[Fetch]) -> None:
         async for fetch in fetches:
             fetch.taken = True
+            if fetch.events:
+                say(READING + _place(self.connection.lineage_topic, fetch.spans))
             made = translate(fetch.events)
+            fetch.events.clear()  # Faust keeps the fetch for a while.
             if made.rejects:
                 first = made.rejects[0].reject
                 details = {"count": len(made.rejects), "first": first.place, "field": first.field}
@@ -153,6 +156,11 @@ class IngestApp(faust.App):
         for outcome in await asyncio.gather(*queued, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
+
+
+def _place(topic: str, spans: list[Span]) -> str:
+    parts = (f"partition {span.partition}, offsets {span.start} to {span.end - 1}" for span in spans)
+    return f"{topic}, {'; '.join(parts)}"
 
 
 def _credentials(connection: Connection) -> Any:

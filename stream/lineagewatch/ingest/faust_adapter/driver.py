@@ -20,6 +20,7 @@ from aiokafka.errors import (
 )
 from faust.transport.drivers import aiokafka as driver
 
+from lineagewatch.ingest.faust_adapter import fetcher
 from lineagewatch.kafka.ledger import Span
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Fetch:
 
     spans: list[Span] = field(default_factory=list)
     events: list[ConsumerRecord] = field(default_factory=list)
+    count: int = 0  # of its events, which are let go once they are translated
     taken: bool = False
     finished: asyncio.Event = field(default_factory=asyncio.Event)
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
@@ -63,6 +65,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self.failure = ""
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        fetcher.install()
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
         if wait_ms := self.app.fetch_wait_ms:  # type: ignore[attr-defined]
@@ -90,6 +93,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             if self._positions_of != self._rebalances:
                 fetch = await self._resume(consumer)
             else:
+                fetcher.begin_fetch()
                 records = await super()._fetch_records(consumer, active_partitions, timeout, max_records)
                 fetch = await self._account_for(consumer, records)
         except (TopicAuthorizationFailedError, GroupAuthorizationFailedError):
@@ -127,7 +131,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             self._uncommitted.update((tp, ends[tp.partition]) for tp in self._positions if tp.partition in ends)
             if not self._committing or self._committing.done():
                 self._committing = asyncio.create_task(self._commit_finished(consumer))
-            if len(fetch.events) < _FULL:
+            if fetch.count < _FULL:
                 await asyncio.sleep(fetch.made + _LINGER - monotonic())
         self._open = None
         return True
@@ -168,6 +172,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 start = max(start, (await consumer.beginning_offsets([tp]))[tp])
             fetch.spans.append(Span(tp.partition, min(start, first), end, True))
             fetch.events += events
+            fetch.count += len(events)
             self._positions[tp] = end
         return fetch
 
