@@ -13,10 +13,17 @@ route:
       receiver: pager
       repeat_interval: 4h
       continue: true
+      routes:
+        # One notification for each dataset that erasures wait for, however many they are and wherever they began.
+        - &by_dataset
+          matchers: [waits_for!=""]
+          group_by: [estate, alertname, waits_for]
     # A team's own channel, by the owner that the events or the policy name:
     # - matchers: [owner="team:payments"]
     #   receiver: payments
+    #   routes: [*by_dataset]
     - receiver: chat
+      routes: [*by_dataset]
 
 receivers:
   - name: chat

@@ -48,9 +48,26 @@ class Alert(BaseModel):
     erasure: ErasureDetail | None = None
     handling: Suppression | None = None
 
+    @property
+    def waits_for(self) -> str | None:
+        """The dataset that an erasure needs mended first."""
+        return self.erasure.waits_for if self.erasure else None
+
     def news(self) -> str:
         """A digest of what deserves a new record. One more run that shows the same thing does not."""
         return sha256(self.model_dump_json(exclude={"evidence"}).encode()).hexdigest()[:16]
+
+    def asks_the_same_as(self, other: "Alert") -> bool:
+        """Tell whether both ask the same work of the same people, as urgently. Only an erasure's copies may differ."""
+        return self.erasure is not None and self._demand() == other._demand()
+
+    def _demand(self) -> tuple[object, ...]:
+        demand = (self.reason, self.severity, self.namespace, self.owner, self.handling)
+        if (erasure := self.erasure) is None:
+            return demand
+        # One more file of an export joins the step of that job.
+        work = [(step.task, step.job or step.dataset, step.owner) for step in erasure.steps]
+        return (*demand, erasure.deadline, erasure.overdue, work)
 
 
 class AlertChange(BaseModel):

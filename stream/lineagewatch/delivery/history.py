@@ -40,6 +40,8 @@ class HistoryReader:
         self._fetched: deque[_Fetched] = deque()
         self._fetched_to = 0
         self._at_end = False
+        #: The size of all the records fetched so far.
+        self.fetched_bytes = 0
 
     def close(self) -> None:
         self._reader.close()
@@ -126,6 +128,7 @@ class HistoryReader:
                 self._at_end, self._fetched_to = True, item.offset
             else:
                 self._at_end, self._fetched_to = False, item.offset + 1
+                self.fetched_bytes += len(item.value or b"")
                 self._decode(item)
 
     def _decode(self, record: LogRecord) -> None:

@@ -7,6 +7,7 @@ from hashlib import sha256
 from pydantic import BaseModel, Field
 
 from lineagewatch.alerts.model import AlertChange, Suppression
+from lineagewatch.common.text import counted
 from lineagewatch.delivery.routing import Event
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.erasure.explain.phrases import when
@@ -44,6 +45,8 @@ class Notification(BaseModel):
     page: bool = Field(description="Whether a critical alert newly needs somebody.")
     runbook_url: str
     changes: list[Notice] = Field(description="Oldest first.")
+    part: int = Field(1, description="A very large notification comes in parts, of which at most one pages.")
+    parts: int = 1
 
 
 def headlines(notices: Iterable[Notice]) -> list[Notice]:
@@ -59,16 +62,17 @@ def headlines(notices: Iterable[Notice]) -> list[Notice]:
 
 
 def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
-    """Make one notification of notices that share a kind and a namespace."""
+    """Make one notification of notices that share a kind. Its namespace is that of the first."""
     alert, latest = notices[0].alert, headlines(notices)
     counts = ", ".join(f"{count:,} {event}" for event, count in Counter(notice.event for notice in latest).items())
     critical = sum(notice.pages for notice in latest)
     title = f"{KINDS[alert.kind].title} in {alert.namespace}: {counts}"
     if critical:
         title += f" ({critical:,} critical)"
-    identity = "\n".join(f"{notice.fingerprint} {notice.sequence} {notice.time.isoformat()}" for notice in notices)
+    if tables := {notice.alert.waits_for for notice in latest if notice.calls_for_action} - {None}:
+        title += f", waiting for {tables.pop() if len(tables) == 1 else counted(len(tables), 'dataset')}"
     return Notification(
-        id=sha256(identity.encode()).hexdigest()[:32],
+        id=_id_of(notices),
         estate=site.estate,
         kind=alert.kind,
         namespace=alert.namespace,
@@ -79,14 +83,47 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
     )
 
 
+def _id_of(notices: Iterable[Notice]) -> str:
+    identity = "\n".join(f"{notice.fingerprint} {notice.sequence} {notice.time.isoformat()}" for notice in notices)
+    return sha256(identity.encode()).hexdigest()[:32]
+
+
+def in_parts(notification: Notification, most_bytes: int) -> list[Notification]:
+    """Cut a notification into parts whose changes have at most that many bytes, unless one alone has more."""
+    shares: list[list[Notice]] = []
+    room = 0
+    for notice in notification.changes:
+        size = len(notice.model_dump_json().encode()) + 1
+        if size > room:
+            shares.append([])
+            room = most_bytes
+        shares[-1].append(notice)
+        room -= size
+    # The page goes with the first change that is a reason for it.
+    reasons = {notice.fingerprint for notice in headlines(notification.changes) if notice.pages}
+    paging = next((share for share in shares if any(notice.fingerprint in reasons for notice in share)), None)
+    return [
+        notification.model_copy(
+            update={"id": _id_of(share), "changes": share, "page": share is paging, "part": part, "parts": len(shares)}
+        )
+        for part, share in enumerate(shares, 1)
+    ]
+
+
 def group(notices: Iterable[Notice], site: Site) -> list[Notification]:
-    """Make one notification for each kind and namespace. Those that page come first."""
+    """Make one notification for each kind and namespace. Those that page come first.
+
+    Erasures that wait for the same dataset go together, wherever their data was erased.
+    """
     groups: dict[tuple[str, str], list[Notice]] = {}
     places: dict[str, tuple[str, str]] = {}
+    places_of_tables: dict[str, tuple[str, str]] = {}
     for notice in notices:
-        # An erasure's namespace can change, and its changes must still arrive in order.
-        place = places.setdefault(notice.fingerprint, (notice.alert.kind, notice.alert.namespace))
-        groups.setdefault(place, []).append(notice)
+        place = (notice.alert.kind, notice.alert.namespace)
+        if table := notice.alert.waits_for:
+            place = places_of_tables.setdefault(table, place)
+        # An erasure's place can change, and its changes must still arrive in order.
+        groups.setdefault(places.setdefault(notice.fingerprint, place), []).append(notice)
     return sorted(
         (notification_of(members, site) for members in groups.values()), key=lambda notification: not notification.page
     )

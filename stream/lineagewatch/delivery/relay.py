@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _MOST_WAITS = 12  # Alerts that never stop changing are sent after so many group waits.
 _MOST_CHANGES = 50_000
+_MOST_BYTES = 48_000_000
 # Kafka takes the assignment away from a member that has not polled for five minutes.
 _POLL_EVERY_SECONDS = 10
 
@@ -129,7 +130,8 @@ class Relay:
             self._report(None)
             changes = self._history.read()
         first = last = self._clock.monotonic()
-        while len(changes) < _MOST_CHANGES and not self._history.is_blocked:
+        full_at = self._history.fetched_bytes + _MOST_BYTES
+        while len(changes) < _MOST_CHANGES and self._history.fetched_bytes < full_at and not self._history.is_blocked:
             now = self._clock.monotonic()
             waited = now - last >= self._group_wait or now - first >= _MOST_WAITS * self._group_wait
             if waited and (self._history.at_end or now - last >= self._group_wait + _POLL_EVERY_SECONDS):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from lineagewatch.common.times import SECOND
+from lineagewatch.common.times import DAY, SECOND
 from lineagewatch.policy.model import Duration, Texts
 from lineagewatch.rules.base import Severity
 
@@ -89,6 +89,9 @@ class DeliverySettings(BaseModel):
     )
     group_wait: Duration = Field(
         5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."
+    )
+    update_wait: Duration = Field(
+        DAY, validate_default=False, description="A flood of updates that ask nothing new is gathered for this long."
     )
 
     @model_validator(mode="after")

@@ -1,5 +1,7 @@
 """The alerts that fire."""
 
+from operator import itemgetter
+
 from pydantic import Field
 
 from lineagewatch.alerts.model import Alert, fingerprint
@@ -8,6 +10,7 @@ from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
 from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.base import Severity, SubjectType
+from lineagewatch.rules.erasure.rule import Unpropagated
 from lineagewatch.rules.registry import KINDS, Kind
 
 
@@ -45,14 +48,26 @@ def _urgency(alert: Alert) -> str:
 
 
 def alerts_on(source: QuerySource, subject_type: SubjectType, subject: str) -> list[Alert]:
-    """Return a subject's own alerts and, for a dataset, those of the erasures that list it."""
+    """Return a subject's own alerts and, for a dataset, those of the erasures that wait for it."""
+    waiting = _erasures_waiting_for(source, subject) if subject_type == "dataset" else set()
 
     def concerns(alert: Alert) -> bool:
         if alert.erasure and subject_type == "dataset":
-            return any(copy.dataset == subject for copy in alert.erasure.datasets)
+            return alert.subject in waiting
         return alert.subject == subject and KINDS[alert.kind].subject == subject_type
 
     return list(filter(concerns, source.alerts()))
+
+
+def _erasures_waiting_for(source: QuerySource, dataset: str) -> set[str]:
+    """Ask the findings, since an alert lists only the first few datasets."""
+    with source.reading() as engine:
+        findings = list(engine.findings.values())
+    return {
+        finding.subject
+        for finding in findings
+        if isinstance(finding, Unpropagated) and dataset in map(itemgetter(0), finding.datasets)
+    }
 
 
 def subject_of(source: QuerySource, wanted: str) -> tuple[Kind, str] | None:

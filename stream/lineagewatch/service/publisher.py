@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from threading import Event, Lock
 
 from lineagewatch.alerts.changes import next_change
+from lineagewatch.alerts.gathering import Gathering, is_routine
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.common.clock import Clock
 from lineagewatch.common.errors import Unavailable
 from lineagewatch.common.threads import Heartbeat
-from lineagewatch.common.times import SECOND, to_datetime
+from lineagewatch.common.times import DAY, SECOND, to_datetime
 from lineagewatch.kafka.alert_log import AlertLog
 from lineagewatch.kafka.port import Log, TopicOffsets
 
@@ -28,11 +29,19 @@ class Publisher:
     and `withdraw`.
     """
 
-    def __init__(self, kafka: Log, clock: Clock, stopping: Event, observe_latency: Callable[[float], None]) -> None:
+    def __init__(
+        self,
+        kafka: Log,
+        clock: Clock,
+        stopping: Event,
+        observe_latency: Callable[[float], None],
+        update_wait: int = DAY,
+    ) -> None:
         self._kafka = kafka
         self._clock = clock
         self._stopping = stopping
         self._observe_latency = observe_latency
+        self._gathering = Gathering(update_wait)
         self._election = kafka.election()
         self._alert_log: AlertLog | None = None
         self._alerts_id = ""
@@ -114,7 +123,12 @@ class Publisher:
                     self.heartbeat.beat()
                 return
             due = dict.fromkeys([*self._wanted, *alert_log.latest]) if self._due is None else self._due
+            released = self._gathering.release(self._clock.now())
+            due = {**dict.fromkeys(released), **due}
             wanted, self._due = [(key, self._wanted.get(key)) for key in due], {}
+        routine = {key for key, alert in wanted if is_routine(alert_log.latest.get(key), alert)}
+        held = self._gathering.hold(routine - released, self._clock.now())
+        wanted = [(key, alert) for key, alert in wanted if key not in held]
         for start in range(0, len(wanted), _CHANGES_A_TRANSACTION):
             now, part = to_datetime(self._clock.now()), wanted[start : start + _CHANGES_A_TRANSACTION]
             changes = [change for key, alert in part if (change := next_change(alert_log.latest.get(key), alert, now))]

@@ -54,7 +54,7 @@ class Service:
                 raise UserError("give --data-dir, or set LINEAGEWATCH_DATA_DIR")
             self._policy = PolicyFile(settings.policy, clock)
             self._data_dir = DataDir(settings.data_dir)
-            self._publisher = Publisher(kafka, clock, stopping, self._metrics.observe_latency)
+            self._publisher = Publisher(kafka, clock, stopping, self._metrics.observe_latency, settings.update_wait)
             self._loop = MonitorLoop(kafka, clock, self._data_dir, self._policy, self.poller, self._publisher, stopping)
             self.heartbeats += [self._loop.heartbeat, self._publisher.heartbeat]
 

@@ -56,7 +56,7 @@ class Fleet:
         self._producer.purge()
 
     def add(self, role="all", **settings):
-        self.members.append(member := Monitor(self.estate, self.folder, role=role, **settings))
+        self.members.append(member := Monitor(self.estate, self.folder, role=role, update_wait="0s", **settings))
         return member.start(wait=False)
 
     def monitors(self):

@@ -62,7 +62,9 @@ def export(hour):
 def waiting_erasures(requests, files):
     events = [*rebuild("people", TEN_DAYS_AGO - 1), *append("log", TEN_DAYS_AGO - 0.5, "people")]
     events += [event for hour in range(files) for event in export(hour)]
-    return events + [event for number in range(requests) for event in erase(f"R-{number}", TEN_DAYS_AGO + 150, "people")]
+    return events + [
+        event for number in range(requests) for event in erase(f"R-{number}", TEN_DAYS_AGO + 150, "people")
+    ]
 
 
 def test_one_more_file_below_a_thousand_erasures(estate, tmp_path):
@@ -83,8 +85,9 @@ def test_one_more_file_below_a_thousand_erasures(estate, tmp_path):
         wait_for(posts, "the first notification")
         first_history, first_posts = sizes(), posts()
         monitor.send(export(200))
-        monitor.send(run("marker", TEN_DAYS_AGO + 201, ["marker"], ["marked"]))
-        wait_for(lambda: any(b"etl/marker" in post.body for post in inbox.requests), "the marker's notification")
+        for job in ("marker-1", "marker-2"):  # Once the second has arrived, all that came with the first has too.
+            monitor.send(run(job, TEN_DAYS_AGO + 201, ["marked"]))
+            wait_for(lambda job=job: any(job.encode() in post.body for post in inbox.requests), "the marker")
         history, later_posts = sizes()[len(first_history) :], posts()[len(first_posts) :]
         monitor.report(
             f"firing: {sum(first_history):,} bytes of history, POSTs of {first_posts}; "

@@ -23,6 +23,7 @@ def labels_of(alert: Alert, site: Site) -> Labels:
         "namespace": alert.namespace,
         "severity": alert.severity,
         "owner": alert.owner,
+        "waits_for": alert.waits_for,
     }
     return frozenset((name, value) for name, value in labels.items() if value)
 
@@ -52,7 +53,8 @@ class Ended(NamedTuple):
 class Published:
     """Holds the published alerts by their labels.
 
-    Labels are an alert's identity in Alertmanager, so a new severity or owner ends one alert and starts another.
+    Labels are an alert's identity in Alertmanager, so a change of one, such as the severity, ends one alert and
+    starts another.
     """
 
     def __init__(self, site: Site) -> None:
@@ -84,7 +86,9 @@ class Published:
         annotations = _annotations(change.alert, self._site)
         if ending and ending.status == "firing":
             owner = f", owned by {ending.alert.owner}" if ending.alert.owner else ""
-            annotations["summary"] = f"Not resolved: {ending.alert.subject} goes on as {ending.alert.severity}{owner}."
+            table = f", waiting for {ending.alert.waits_for}" if ending.alert.waits_for else ""
+            goes_on = f"{ending.alert.subject} goes on as {ending.alert.severity}{owner}{table}"
+            annotations["summary"] = f"Not resolved: {goes_on}."
         # A former leader's clock may have been ahead of ours.
         ends = max(ending.time if ending else now + LEASE, change.started_at)
         return {

@@ -29,15 +29,41 @@ def slack_message(notification: Notification, site: Site) -> dict[str, Any] | No
         return None
     title = f"[{site.estate}] {notification.title}"
     blocks = [_section(title)]
-    for notice in notices[:_IN_FULL]:
-        blocks += [{"type": "divider"}, *_in_full(notice)]
-    if others := notices[_IN_FULL:]:
-        lines = [f"{_heading(notice)} {_cut(notice.alert.subject, 100)}" for notice in others[:_BY_NAME]]
+    topics = _by_topic(notices)
+    for first, *alike in topics[:_IN_FULL]:
+        blocks += [{"type": "divider"}, *_in_full(first)]
+        if alike:
+            blocks.append(_section(_also_waiting(alike)))
+    if others := topics[_IN_FULL:]:
+        lines = [_in_short(topic) for topic in others[:_BY_NAME]]
         if len(others) > _BY_NAME:
-            lines.append(f"and {len(others) - _BY_NAME:,} more")
+            lines.append(f"and {sum(map(len, others[_BY_NAME:])):,} more")
         blocks += [{"type": "divider"}, _section("\n".join(lines))]
     blocks.append(_links({"Runbook": notification.runbook_url, "Lineagewatch": f"{site.base_url}/"}))
     return {"text": escape(_cut(title, 500), quote=False), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+
+def _by_topic(notices: list[Notice]) -> list[list[Notice]]:
+    """Put together the erasures that call for action on the same dataset. Any other alert stands alone."""
+    topics: dict[tuple[str, str], list[Notice]] = {}
+    for notice in notices:
+        table = notice.alert.waits_for if notice.calls_for_action else None
+        topics.setdefault(("dataset", table) if table else ("alert", notice.fingerprint), []).append(notice)
+    return list(topics.values())
+
+
+def _also_waiting(notices: list[Notice]) -> str:
+    ids = ", ".join(_cut(notice.alert.subject, 100) for notice in notices[:_BY_NAME])
+    if len(notices) > _BY_NAME:
+        ids += f" and {len(notices) - _BY_NAME:,} more"
+    return f"Also waiting for {_cut(notices[0].alert.waits_for or '', 300)}: {ids}"
+
+
+def _in_short(topic: list[Notice]) -> str:
+    first = topic[0]
+    if len(topic) == 1:
+        return f"{_heading(first)} {_cut(first.alert.subject, 100)}"
+    return f"{_heading(first)} {len(topic):,} requests wait for {_cut(first.alert.waits_for or '', 80)}"
 
 
 def _heading(notice: Notice) -> str:

@@ -51,9 +51,9 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
             return records
         for record in self._partition_records:
             records.append(record)
-            value = record.value or b""
+            value = record.value
             # Passing over a huge record takes time, in which the consumer sends no heartbeat.
-            _FetchResult.room -= value.size if isinstance(value, Unread) else len(value)
+            _FetchResult.room -= value.size if isinstance(value, Unread) else len(value or b"")
             if _FetchResult.room <= 0 or len(records) == max_records:
                 self._update_position()
                 return records

@@ -135,7 +135,11 @@ class ErasureDetail(BaseModel):
     overdue: bool
     stale: int
     unverified: int
-    datasets: list[OpenDataset] = Field(description="In dependency order. A very long list is cut.")
-    steps: list[NextStep] = Field(description="In dependency order. A very long list is cut.")
+    datasets: list[OpenDataset] = Field(description="The first few, in dependency order.")
+    steps: list[NextStep] = Field(description="The first few, in dependency order, each with its first few datasets.")
     rerun: list[str] = Field(description="The jobs among the steps that need only run again, in that order.")
     cut: bool = Field(description="Whether a list was cut. The erasure's own report has all.")
+    datasets_omitted: int = 0
+    steps_omitted: int = 0
+    report: str | None = Field(None, description="The path at which a monitor serves the erasure's own report.")
+    waits_for: str | None = Field(None, description="The dataset to mend first. Notifications are grouped by it.")

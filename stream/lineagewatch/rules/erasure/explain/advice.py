@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from json import dumps
 from shlex import join
 
+from msgspec.structs import replace
+
 from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.erasure.explain.sentences import SENTENCES, in_words
 from lineagewatch.rules.erasure.explain.steps import Step
@@ -51,7 +53,7 @@ _SEQUELS = {
 _CARRYING_OUT = ("announce", "inspect", "purged", "verify")
 
 
-def wording_of(step: Step, request_id: str) -> Wording:
+def wording_of(step: Step, request_id: str, most_names: int = _NAMES_IN_COMMANDS) -> Wording:
     """Choose a step's sentences, and the values that they need."""
     first = f"{step.task}/{step.why}" if step.why else step.task
     sentences = [first, *_SEQUELS.get(first, ())]
@@ -68,7 +70,7 @@ def wording_of(step: Step, request_id: str) -> Wording:
         "owner": step.owner or "",
         "line": policy[1].strip() if policy else "",
         "entry": f"{policy_key(step.datasets[0])}: {{}}" if step.datasets else "",
-        **_commands(step, request_id),
+        **_commands(step, request_id, most_names),
     }
     if step.job:
         values["job"] = step.job
@@ -78,6 +80,12 @@ def wording_of(step: Step, request_id: str) -> Wording:
 
 def next_step(step: Step, request_id: str) -> NextStep:
     return published_step(step, wording_of(step, request_id))
+
+
+def short_step(step: Step, request_id: str, most_names: int) -> NextStep:
+    """Word a step so that its list of datasets, its commands and its policy lines name only the first few."""
+    first_few = replace(step, datasets=step.datasets[:most_names], settings=step.settings[:most_names])
+    return published_step(first_few, wording_of(step, request_id, most_names))
 
 
 def published_step(step: Step, wording: Wording) -> NextStep:
@@ -117,11 +125,11 @@ def _policy_lines(step: Step) -> list[str]:
     return ["datasets:", *lines] if lines else []
 
 
-def _commands(step: Step, request_id: str) -> dict[str, str]:
-    names = step.datasets[:_NAMES_IN_COMMANDS] or ("DATASET",)
+def _commands(step: Step, request_id: str, most_names: int) -> dict[str, str]:
+    names = step.datasets[:most_names] or ("DATASET",)
     return {
         "announce": join(["lineagewatch-emit", "erasure", request_id, *names]),
-        "inspect": join(["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:_NAMES_IN_COMMANDS])]),
+        "inspect": join(["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:most_names])]),
         "purged": join(["lineagewatch-emit", "purged", *names, "--before", "TIME"]),
         "verify": join(["lineagewatch-emit", "verify", "REQUESTS.csv", f"{names[0]}=KEY_COLUMN"]),
         "show": join(["lineagewatch", "erasure", "show", request_id]),
