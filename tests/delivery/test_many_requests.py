@@ -127,10 +127,11 @@ def test_a_very_large_notification_comes_in_parts_and_pages_once(notification, i
 
 
 def test_alertmanager_pages_once_for_one_table(fired, tmp_path, inbox, client):
-    with Alertmanager(tmp_path, inbox, wait="1s") as alertmanager:
+    with Alertmanager(tmp_path, inbox, wait="2s") as alertmanager:
         mirror = Mirror(AlertmanagerApi(client, alertmanager.url, SITE.estate), SITE)
         for change in fired:
-            mirror.take(change)
+            # Alertmanager does not wait to group an alert that started longer ago than its group_wait.
+            mirror.take(change.model_copy(update={"started_at": datetime.now(UTC)}))
         mirror.push(everything=True)
         [page], [chat], [slack] = (inbox.wait(1, path) for path in ("/pager", "/chat", "/slack"))
     assert len(page["alerts"]) == len(chat["alerts"]) == REQUESTS

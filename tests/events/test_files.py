@@ -4,6 +4,7 @@ import json
 import pytest
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.events.files import lines, splitter
 from lineagewatch.events.files.reader import read_events
 from tests.support.events import dataset, rebuild, run
 
@@ -81,3 +82,24 @@ def test_a_folder_is_read_below_and_its_other_files_are_passed_over(tmp_path):
 def test_a_cut_gzip_file_is_an_error(tmp_path):
     with pytest.raises(UserError, match=r"cannot read .*events"):
         read(tmp_path, FORMS["gzip"][:-20])
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    for module in (lines, splitter):
+        monkeypatch.setattr(module, "MAX_TEXT_BYTES", 5000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("text", ["a" * 9000, '["' + "a" * 2**21, '{"list": [\n' + "1,\n" * 9000], ids=len)
+def test_text_past_the_limit_is_refused_with_its_line(tmp_path, small_limit, text, encoding):
+    (tmp_path / "events.gz").write_bytes(gzip.compress(f"\n\n{text}".encode(encoding)))
+    with pytest.raises(UserError, match=r"events\.gz: line 3 starts more than"):
+        list(read_events(tmp_path / "events.gz"))
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_an_array_on_one_line_may_be_longer_than_the_limit(tmp_path, small_limit, separators):
+    events = [event for hour in range(30) for event in rebuild("copy", hour, "a", "b", note={"text": '},{"a'})]
+    (tmp_path / "events.json").write_text(json.dumps(events, separators=separators))
+    assert [json.loads(event.raw) for event in read_events(tmp_path / "events.json")] == events

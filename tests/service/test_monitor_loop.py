@@ -3,7 +3,9 @@
 import pytest
 
 from lineagewatch.common.errors import Unavailable, UserError
-from tests.support.events import dataset_event
+from lineagewatch.rules.erasure.rule import ErasureRule
+from lineagewatch.service import monitor_loop
+from tests.support.events import dataset_event, erase, rebuild
 from tests.support.replica import Replica
 
 CLASSIFIED = {"pii": "false"}
@@ -113,3 +115,28 @@ def test_a_recreated_facts_topic_stops_it(log, replica):
     log.recreate(log.connection.facts_topic)
     with pytest.raises(UserError, match="the topic has been recreated"):
         replica.run()
+
+
+def test_a_long_judgement_is_not_ready_and_holds_up_no_other_kind(log, clock, replica, monkeypatch):
+    def slowly(rule, subject, now, judge=ErasureRule.judge):
+        clock.advance(0.3)
+        return judge(rule, subject, now)
+
+    log.ingest(rebuild("copy", 0, "people"))
+    log.ingest([event for number in range(8) for event in erase(f"R-{number}", 0.5, "people")])
+    replica.run()
+    monkeypatch.setattr(ErasureRule, "judge", slowly)
+    monkeypatch.setattr(monitor_loop, "_SLICE", 0)
+    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
+    before = len(published(log))
+    replica.run(1)
+    log.ingest(dataset_event(0, "new"))
+    replica.run(3)
+
+    assert replica.loop.progress.waiting_for.startswith("alerts are held up")
+    assert published(log)[before:] == [("fired", "wh/new")]
+    with replica.loop.reading() as engine:
+        assert {erasure.status for erasure in engine.erasure_summaries()} == {"open"}
+    replica.run(8)
+    assert replica.loop.progress.waiting_for is None
+    assert len(published(log)[before:]) == 1 + 8

@@ -8,6 +8,7 @@ from lineagewatch.common.times import to_datetime
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.engine import Engine, Subject
+from lineagewatch.rules.registry import Kind
 
 
 def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
@@ -36,14 +37,14 @@ class ActiveAlerts:
     def get(self, fingerprint: str) -> Alert | None:
         return self._alerts.get(fingerprint)
 
-    def refresh(self, now: int, seconds: float | None = None) -> set[str]:
-        """Evaluate (see `Engine.evaluate`), and return the fingerprints that fired, changed or resolved."""
+    def refresh(self, now: int, seconds: float | None = None) -> dict[str, Kind]:
+        """Evaluate (see `Engine.evaluate`). Return the kind of each fingerprint that fired, changed or resolved."""
         subjects = self.engine.evaluate(now, seconds)
         self._take_commands()
         due = self._handled.advance(self.engine.now)
         subjects.update(self._subjects[key] for key in due if key in self._subjects)
         due.clear()
-        return {self._word(subject) for subject in subjects}
+        return {self._word(subject): subject.kind for subject in subjects}
 
     def _take_commands(self) -> None:
         notices = self.engine.store.notices

@@ -15,6 +15,7 @@ from lineagewatch.kafka.clients import new_producer, words
 from lineagewatch.kafka.connection import Connection
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_MOST_HELD_EVENTS, _MOST_HELD_BYTES = 100_000, 256 * 2**20
 
 
 class CheckedEvent(NamedTuple):
@@ -37,13 +38,16 @@ def events_to_send(path: Path, progress: Callable[[int], None]) -> Iterator[Chec
     Nothing is yielded before a usable event: a wrong file must not leave a hole in the evidence for each line.
     """
     held: list[CheckedEvent] = []
-    usable = False
+    usable, held_bytes = False, 0
     for event in read_events(path, progress):
         problem = problem_with(event.raw)
         held.append(CheckedEvent(event, problem))
         if usable := usable or problem is None:
             yield from held
             held.clear()
+        elif (held_bytes := held_bytes + len(event.raw)) > _MOST_HELD_BYTES or len(held) >= _MOST_HELD_EVENTS:
+            first = f"line {held[0].event.line}: {held[0].problem}"
+            raise UserError(f"{event.file} holds no usable event up to line {event.line} ({first}), so none was sent")
     if not usable:
         first = f" (line {held[0].event.line}: {held[0].problem})" if held else ""
         where = "standard input" if path == STANDARD_INPUT else path

@@ -121,6 +121,10 @@ class Engine:
     def settled(self) -> bool:
         return not any(rule.dirty.touched for rule in self._rules.values())
 
+    def unjudged(self) -> dict[Kind, int]:
+        """Return how many subjects of each kind await judgement, for the kinds that have any."""
+        return {kind: len(rule.dirty.touched) for kind, rule in self._rules.items() if rule.dirty.touched}
+
     def coverage(self) -> CoverageCounts:
         datasets, jobs, deadlines = (
             self.rule(ClassificationRule).coverage,

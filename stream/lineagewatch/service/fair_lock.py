@@ -10,9 +10,13 @@ _READER_PATIENCE = 60
 
 
 class FairLock:
-    """Gives the lock to whoever waits next. A busy stream would retake a plain one before any reader woke."""
+    """Lets the stream and the readers take turns. However many readers wait, the stream waits for one at most.
+
+    A busy stream would retake a plain lock before any reader woke.
+    """
 
     def __init__(self) -> None:
+        self._first_reader = Lock()
         self._next = Lock()
         self._held = Lock()
 
@@ -27,12 +31,21 @@ class FairLock:
 
     @contextmanager
     def reader(self) -> Iterator[None]:
-        if acquired := self._next.acquire(timeout=_READER_PATIENCE):
-            acquired = self._held.acquire(timeout=_READER_PATIENCE)
-            self._next.release()
-        if not acquired:
-            raise Unavailable("the monitor is busy: try again")
+        _acquire(self._first_reader)
         try:
-            yield
+            _acquire(self._next)
+            try:
+                _acquire(self._held)
+            finally:
+                self._next.release()
+            try:
+                yield
+            finally:
+                self._held.release()
         finally:
-            self._held.release()
+            self._first_reader.release()
+
+
+def _acquire(lock: Lock) -> None:
+    if not lock.acquire(timeout=_READER_PATIENCE):
+        raise Unavailable("the monitor is busy: try again")

@@ -16,11 +16,12 @@ from lineagewatch.kafka.facts_log import Batch, FactsReader
 from lineagewatch.kafka.offsets import OffsetPoller
 from lineagewatch.kafka.port import Log, TopicOffsets
 from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.registry import Kind
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.service.data_dir import DataDir, store_ledger, stored_ledger
 from lineagewatch.service.fair_lock import FairLock
 from lineagewatch.service.policy_file import PolicyFile
-from lineagewatch.service.progress import LoopProgress, why_behind
+from lineagewatch.service.progress import LoopProgress, why_behind, why_held_up
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.state.database import CorruptStore, StoreError
 from lineagewatch.state.fold import fold
@@ -31,6 +32,10 @@ log = logging.getLogger(__name__)
 #: Caught up means having every event that was in Kafka this many seconds ago.
 RECENT = 5
 _SLICE = 0.05
+# A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
+_ROUND = 0.25
+#: A monitor whose alerts have waited this many seconds for a judgement is not ready.
+HELD_UP_AFTER = 2
 _REBUILDS = 3
 
 
@@ -54,9 +59,19 @@ class MonitorLoop:
         self._count_at = -float("inf")
         self.heartbeat = Heartbeat("the monitor loop", clock)
         self._progressed = Condition()
-        self.progress = LoopProgress()
+        self._progress = LoopProgress()
+        self._settled_at = clock.monotonic()  # when nothing last awaited judgement
+        self._unjudged = 0
         #: None until it has caught up once: half of the history would give wrong answers.
         self.active: ActiveAlerts | None = None
+
+    @property
+    def progress(self) -> LoopProgress:
+        """How far it has come. This does not wait for the loop, which may be in the middle of a long step."""
+        progress = self._progress
+        if progress.waiting_for is None and self._clock.monotonic() - self._settled_at > HELD_UP_AFTER:
+            return replace(progress, waiting_for=why_held_up(self._unjudged))
+        return progress
 
     def judged(self) -> ActiveAlerts:
         if (active := self.active) is None:
@@ -112,14 +127,14 @@ class MonitorLoop:
                 self._data_dir.discard(damage)
 
     def _follow(self, store: Store) -> Iterator[None]:
-        self.progress = LoopProgress("waiting for Kafka")
+        self._set_progress(LoopProgress("waiting for Kafka"))
         if (offsets := self._poller.first()) is None:
             return
         self._data_dir.claim(store, offsets, self._kafka.connection.facts_topic)
         log.info("reading the facts", extra={"offset": store.offset, "end": offsets.facts.stop})
         with closing(FactsReader(self._kafka, self._clock, store.offset, stored_ledger(store))) as reader:
             active: ActiveAlerts | None = None
-            changed: set[str] = set()
+            changed: dict[str, Kind] = {}
             while not self._stopping.is_set():
                 if self._damage:
                     raise self._damage
@@ -136,26 +151,38 @@ class MonitorLoop:
                 reached = self._reached(store, reader)
                 if reached and active is None:
                     log.info("read the facts", extra={"offset": store.offset, "events": store.totals.accepted})
-                    self.progress = replace(self.progress, waiting_for="applying the rules")
+                    self._set_progress(replace(self._progress, waiting_for="applying the rules"))
                     active, arrived = ActiveAlerts(Engine(store, self._policy.policy)), None
                 if active is not None:
                     changed |= self._judge(active, self._clock.now() if reached else active.engine.now)
-                    if not active.engine.settled:
+                    if self._stopping.is_set():
                         return
-                # 3. Only a whole judgement of a recent state is shown to anybody.
+                # 3. Alerts go out only for a recent state, and only once all of their kind are judged.
                 if reached and active is not None:
-                    self._publisher.offer({key: active.get(key) for key in changed}, reached, arrived)
-                    if self.active is None:
-                        log.info("caught up")
-                        gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
-                    self.active, changed = active, set()
-                self._report(store, reader, caught_up=reached is not None)
+                    changed = self._offer(active, changed, reached, arrived)
+                if active is None or active.engine.settled:
+                    self._report(store, reader, caught_up=reached is not None)
                 self.heartbeat.beat()
                 yield
+
+    def _offer(
+        self, active: ActiveAlerts, changed: dict[str, Kind], reached: TopicOffsets, arrived: float | None
+    ) -> dict[str, Kind]:
+        """Offer the changed alerts whose kind is wholly judged, and return the others."""
+        unjudged = active.engine.unjudged()
+        ready = {key: active.get(key) for key, kind in changed.items() if kind not in unjudged}
+        self._publisher.offer(ready, None if unjudged else reached, arrived)
+        if self.active is None:
+            log.info("caught up")
+            gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
+            self.active = active
+        return {key: kind for key, kind in changed.items() if kind in unjudged}
 
     def _take_in(self, store: Store, reader: FactsReader, active: ActiveAlerts | None) -> float | None:
         """Fold what has arrived, for up to a second, and return when the first of its events reached Kafka."""
         arrivals, stop, wait = [], self._clock.monotonic() + 1, _SLICE
+        if self._unjudged:
+            wait = 0
         while self._clock.monotonic() < stop and (batch := reader.read(wait)):
             self._claim(store)
             with self._engine_lock.stream():
@@ -167,7 +194,12 @@ class MonitorLoop:
 
     def _fold(self, store: Store, reader: FactsReader, batch: Batch, active: ActiveAlerts | None) -> None:
         store_ledger(store, reader.ledger, batch.offset)
-        changes = active.engine.apply(batch.facts, batch.offset) if active else fold(store, batch.facts, batch.offset)
+        start, facts = store.offset, batch.facts
+        try:
+            changes = active.engine.apply(facts, batch.offset) if active else fold(store, facts, batch.offset)
+        except Exception:
+            log.error("could not take in facts", extra={"first_offset": start, "last_offset": batch.offset - 1})
+            raise
         if store.totals.outdated:
             self.active = None
             self._publisher.withdraw()
@@ -191,21 +223,30 @@ class MonitorLoop:
                 return offsets
         return None
 
-    def _judge(self, active: ActiveAlerts, now: int) -> set[str]:
-        """Judge all that is due, in slices between which readers get the lock, and return what changed."""
-        changed = set()
+    def _judge(self, active: ActiveAlerts, now: int) -> dict[str, Kind]:
+        """Judge what is due, in slices between which readers get the lock, and return what changed.
+
+        Once caught up, it leaves the rest to the next round when this one's time is up. But a round must leave less
+        than the one before, or a stream of facts could put off the end for good.
+        """
+        changed: dict[str, Kind] = {}
         self._policy.reload()
+        stop, left_before = self._clock.monotonic() + _ROUND, self._unjudged
         while True:
             with self._engine_lock.stream():
                 if active.engine.policy is not self._policy.policy:
                     active.engine.set_policy(self._policy.policy)
                 changed |= active.refresh(now, _SLICE)
             self.heartbeat.beat()
-            if active.engine.settled or self._stopping.is_set():
+            self._unjudged = sum(active.engine.unjudged().values())
+            if not self._unjudged or self._stopping.is_set():
+                return changed
+            gains = not left_before or self._unjudged < left_before
+            if self.active and gains and self._clock.monotonic() > stop:
                 return changed
 
     def _report(self, store: Store, reader: FactsReader, caught_up: bool) -> None:
-        progress, offsets = self.progress, self._poller.latest
+        progress, offsets = self._progress, self._poller.latest
         if offsets is None:
             return
         ingest_lag = reader.ledger.lag(offsets.lineage_id, offsets.lineage)
@@ -223,5 +264,5 @@ class MonitorLoop:
 
     def _set_progress(self, progress: LoopProgress) -> None:
         with self._progressed:
-            self.progress = progress
+            self._progress, self._settled_at, self._unjudged = progress, self._clock.monotonic(), 0
             self._progressed.notify_all()

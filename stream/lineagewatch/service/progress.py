@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lineagewatch.common.text import counted
 from lineagewatch.rules.engine import CoverageCounts
 from lineagewatch.rules.scope import Scope
 
@@ -24,3 +25,10 @@ def why_behind(ingest_lag: int, monitor_lag: int) -> str:
     if ingest_lag:
         return f"{ingest_lag:,} events await ingest"
     return "waiting for Kafka"
+
+
+def why_held_up(unjudged: int) -> str:
+    """Say why a monitor that has the facts has not judged them yet."""
+    if unjudged:
+        return f"alerts are held up: {counted(unjudged, 'subject')} to judge"
+    return "alerts are held up: applying new facts or a new policy"

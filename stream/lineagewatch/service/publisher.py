@@ -54,13 +54,14 @@ class Publisher:
         self.heartbeat = Heartbeat("the publisher of alerts", clock)
         self.leader = False
 
-    def offer(self, changed: Mapping[str, Alert | None], offsets: TopicOffsets, arrived: float | None) -> None:
+    def offer(self, changed: Mapping[str, Alert | None], offsets: TopicOffsets | None, arrived: float | None) -> None:
         """Take the alerts that differ from the offer before, now that every event up to `offsets` is judged.
 
         None stands for an alert that no longer fires. `arrived` is when the first of those events reached Kafka.
+        Without `offsets`, only the changed alerts are known to be current, which is too little to take over with.
         """
         with self._lock:
-            self._offsets = offsets
+            self._offsets = offsets or self._offsets
             for key, alert in changed.items():
                 if alert is None:
                     self._wanted.pop(key, None)

@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import sys
 import time
 from importlib.metadata import version
 
@@ -11,6 +12,7 @@ import uvicorn
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.common.threads import Watchdog
+from lineagewatch.service.admission import Admission
 from lineagewatch.service.service import Service
 from lineagewatch.service.settings import Settings
 from lineagewatch.web.app import create_app
@@ -32,11 +34,12 @@ def serve(settings: Settings) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: signals.append(number))
     set_up_logs(settings.log_format, settings.log_level)
+    # After each call into Kafka or RocksDB, the stream waits this long for a thread that is making a page.
+    sys.setswitchinterval(0.001)
     service = Service(settings)
     listener, threads = _listen(settings.listen), service.threads
-    config = uvicorn.Config(
-        create_app(service, settings), log_config=None, access_log=False, proxy_headers=False, server_header=False
-    )
+    app = Admission(create_app(service, settings))
+    config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, server_header=False)
     server = uvicorn.Server(config)
     log.info("starting", extra={"version": version("lineagewatch"), "role": settings.role, "listen": settings.listen})
     service.start()

@@ -1,17 +1,15 @@
 """Event files as people have them: in folders, on standard input, gzipped, in UTF-8 or UTF-16."""
 
-import gzip
-import io
-import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import NamedTuple
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
+from lineagewatch.events.files.lines import TooLong, lines_of
 from lineagewatch.events.files.splitter import Splitter
 
 STANDARD_INPUT = Path("-")
@@ -53,34 +51,10 @@ def read_events(path: Path, progress: Callable[[int], None] | None = None) -> It
             with ExitStack() as stack:
                 source = sys.stdin.buffer if file == STANDARD_INPUT else stack.enter_context(file.open("rb"))
                 told = 0
-                for line, raw in Splitter(may_be_anything).split(_lines(source)):
+                for line, raw in Splitter(may_be_anything).split(lines_of(source)):
                     yield RawEvent(name, line, raw)
                     if progress and source.seekable():
                         progress(source.tell() - told)
                         told = source.tell()
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error, TooLong) as error:
             raise UserError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _lines(source: BinaryIO) -> Iterator[bytes]:
-    stream = cast(io.BufferedReader, source)
-    head = stream.peek(4)[:4]
-    if head[:2] == b"\x1f\x8b":
-        stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=source))
-        head = stream.peek(4)[:4]
-    encoding = json.detect_encoding(head)
-    if not encoding.startswith("utf-16"):  # A log that was truncated in place starts with NULs, which look like UTF-32.
-        if b"\n" not in (start := stream.peek(4096)) and b"}\r" in start[:-1]:
-            return iter(stream.read().splitlines())  # Lines that end in CR alone.
-        return iter(stream)
-    text = io.TextIOWrapper(stream, encoding, errors="backslashreplace")
-    return (line.encode() for line in _without_closing(text))
-
-
-def _without_closing(text: io.TextIOWrapper) -> Iterator[str]:
-    """Yield the wrapper's lines and then detach it. Otherwise it would close a file that is not ours."""
-    try:
-        yield from iter(text.readline, "")
-    finally:
-        if not text.closed:
-            text.detach()

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from lineagewatch.events.files.lines import MAX_TEXT_BYTES, Line, TooLong
+
 _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|["{}\[\]]', re.DOTALL)
 _OBJECT_START = re.compile(rb'\{\s*(?:["}]|$)')
 _ARRAY_START = re.compile(rb'\[\s*(?:\{\s*(?:["}]|$)|\]$|$)')
@@ -10,6 +12,7 @@ _EVENT_KEY = re.compile(rb"""["'](?:eventTime|eventType|runId|schemaURL)\\?["']"
 _JOINT = re.compile(rb'\} ?\{"')
 _BOM = b"\xef\xbb\xbf"
 _MAX_WITHHELD_BYTES = 64 * 1024 * 1024
+_BYTES_TO_HOLD_A_LINE = 120  # beside its text
 
 
 def _close(line: bytes, start: int, depth: int) -> tuple[int, int]:
@@ -41,16 +44,20 @@ class Splitter:
         self._withheld = 0
         self._reported: set[int] = set()  # lines of which a broken part has been yielded
         self._open: list[bytes] = []  # the lines of an event that has not closed yet
+        self._open_bytes = 0
         self._opened_at = 0
         self._prefixed = False
         self._depth = 0
 
-    def split(self, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-        for number, line in enumerate(lines, 1):
+    def split(self, lines: Iterable[Line]) -> Iterator[tuple[int, bytes]]:
+        """Yield the events of these lines. Raises TooLong."""
+        last_number = 0
+        for number, line in lines:
+            continues, last_number = number == last_number, number
             line = line.removeprefix(_BOM).strip()
             if not line:
                 continue
-            if self._open and self._starts_anew(line):
+            if self._open and not continues and self._starts_anew(line):
                 yield from self._finish()
             if self._open or self._in_array or line[:2] != b'{"' or line[-1:] != b"}" or _JOINT.search(line):
                 yield from self._scan(number, line)
@@ -79,7 +86,7 @@ class Splitter:
     def _finish(self) -> Iterator[tuple[int, bytes]]:
         if not self._open:
             return
-        raw, self._open = b"\n".join(self._open), []
+        raw, self._open, self._open_bytes = b"\n".join(self._open), [], 0
         if _EVENT_KEY.search(raw):
             if self._prefixed and b'"eventTime"' in raw:
                 self._is_log = True
@@ -94,7 +101,7 @@ class Splitter:
     def _note_other(self, number: int, text: bytes) -> None:
         if not self._is_log and (not self._other_text or self._other_text[-1][0] != number):
             self._other_text.append((number, text))
-            self._withheld += len(text)
+            self._withheld += len(text) + _BYTES_TO_HOLD_A_LINE
 
     def _scan(self, number: int, line: bytes) -> Iterator[tuple[int, bytes]]:
         place = 0
@@ -120,6 +127,9 @@ class Splitter:
                 self._opened_at, self._prefixed = number, bool(between) and not self._in_array
             end, self._depth = _close(line, place, self._depth)
             self._open.append(line[place:end])
+            self._open_bytes += end - place + 16  # Very short lines cost more to hold than their text.
             place = end
             if self._depth <= 0:
                 yield from self._finish()
+            elif self._open_bytes > MAX_TEXT_BYTES:
+                raise TooLong(self._opened_at)

@@ -47,8 +47,8 @@ class ErasureRule(Rule[Unpropagated]):
         return self.tracker.request(request_id)
 
     def status(self, request: Request) -> ErasureStatus:
-        """Return the status as of the last judgement."""
-        return status_of(request.withdrawal is not None, request.id in self.open)
+        """Return the status as of the last judgement. A request that awaits judgement is never called complete."""
+        return status_of(request.withdrawal is not None, request.id in self.open or request.id in self.dirty.touched)
 
     def notice(self, update: Update) -> None:
         self.dirty.touched |= self.tracker.notice(update)
