@@ -123,6 +123,8 @@ def test_a_very_large_notification_comes_in_parts_and_pages_once(notification, i
     ]
     assert first["page"] and others and not any(part["page"] for part in others)
     assert sum(len(part["changes"]) for part in parts) == REQUESTS
+    full, short = (change["alert"]["erasure"] for change in first["changes"][:2])
+    assert (len(full["datasets"]), short["datasets"], short["datasets_omitted"], short["cut"]) == (4, [], 4, True)
     assert max(len(request.body) for request in inbox.requests) < 31_000
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.rules.erasure.rule import ErasureRule
-from lineagewatch.service import monitor_loop
+from lineagewatch.service import judging
 from tests.support.events import dataset_event, erase, rebuild
 from tests.support.replica import Replica
 
@@ -104,7 +104,7 @@ def test_a_foreign_record_is_a_gap_and_a_newer_format_stops_it(log, replica):
     log.append(log.connection.facts_topic, b"hello")
     replica.run()
     assert len(replica.loop.progress.scope.gaps) == 1
-    log.append(log.connection.facts_topic, b'{"version":2,"facts":[]}')
+    log.append(log.connection.facts_topic, b'{"version":99,"facts":[]}')
     with pytest.raises(UserError, match=r"offset 1: .* upgrade Lineagewatch"):
         replica.run()
 
@@ -126,7 +126,7 @@ def test_a_long_judgement_is_not_ready_and_holds_up_no_other_kind(log, clock, re
     log.ingest([event for number in range(8) for event in erase(f"R-{number}", 0.5, "people")])
     replica.run()
     monkeypatch.setattr(ErasureRule, "judge", slowly)
-    monkeypatch.setattr(monitor_loop, "_SLICE", 0)
+    monkeypatch.setattr(judging, "_SLICE", 0)
     replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
     before = len(published(log))
     replica.run(1)

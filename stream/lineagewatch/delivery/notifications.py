@@ -72,7 +72,7 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
     if tables := {notice.alert.waits_for for notice in latest if notice.calls_for_action} - {None}:
         title += f", waiting for {tables.pop() if len(tables) == 1 else counted(len(tables), 'dataset')}"
     return Notification(
-        id=_id_of(notices),
+        id=id_of(notices),
         estate=site.estate,
         kind=alert.kind,
         namespace=alert.namespace,
@@ -83,31 +83,9 @@ def notification_of(notices: Sequence[Notice], site: Site) -> Notification:
     )
 
 
-def _id_of(notices: Iterable[Notice]) -> str:
+def id_of(notices: Iterable[Notice]) -> str:
     identity = "\n".join(f"{notice.fingerprint} {notice.sequence} {notice.time.isoformat()}" for notice in notices)
     return sha256(identity.encode()).hexdigest()[:32]
-
-
-def in_parts(notification: Notification, most_bytes: int) -> list[Notification]:
-    """Cut a notification into parts whose changes have at most that many bytes, unless one alone has more."""
-    shares: list[list[Notice]] = []
-    room = 0
-    for notice in notification.changes:
-        size = len(notice.model_dump_json().encode()) + 1
-        if size > room:
-            shares.append([])
-            room = most_bytes
-        shares[-1].append(notice)
-        room -= size
-    # The page goes with the first change that is a reason for it.
-    reasons = {notice.fingerprint for notice in headlines(notification.changes) if notice.pages}
-    paging = next((share for share in shares if any(notice.fingerprint in reasons for notice in share)), None)
-    return [
-        notification.model_copy(
-            update={"id": _id_of(share), "changes": share, "page": share is paging, "part": part, "parts": len(shares)}
-        )
-        for part, share in enumerate(shares, 1)
-    ]
 
 
 def group(notices: Iterable[Notice], site: Site) -> list[Notification]:

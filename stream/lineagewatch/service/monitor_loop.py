@@ -16,10 +16,10 @@ from lineagewatch.kafka.facts_log import Batch, FactsReader
 from lineagewatch.kafka.offsets import OffsetPoller
 from lineagewatch.kafka.port import Log, TopicOffsets
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.registry import Kind
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.service.data_dir import DataDir, store_ledger, stored_ledger
 from lineagewatch.service.fair_lock import FairLock
+from lineagewatch.service.judging import Judging
 from lineagewatch.service.policy_file import PolicyFile
 from lineagewatch.service.progress import LoopProgress, why_behind, why_held_up
 from lineagewatch.service.publisher import Publisher
@@ -31,9 +31,7 @@ log = logging.getLogger(__name__)
 
 #: Caught up means having every event that was in Kafka this many seconds ago.
 RECENT = 5
-_SLICE = 0.05
-# A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
-_ROUND = 0.25
+_WAIT_FOR_FACTS = 0.05
 #: A monitor whose alerts have waited this many seconds for a judgement is not ready.
 HELD_UP_AFTER = 2
 _REBUILDS = 3
@@ -61,7 +59,7 @@ class MonitorLoop:
         self._progressed = Condition()
         self._progress = LoopProgress()
         self._settled_at = clock.monotonic()  # when nothing last awaited judgement
-        self._unjudged = 0
+        self._judging = Judging(self._engine_lock, clock, self.heartbeat, stopping)
         #: None until it has caught up once: half of the history would give wrong answers.
         self.active: ActiveAlerts | None = None
 
@@ -70,7 +68,7 @@ class MonitorLoop:
         """How far it has come. This does not wait for the loop, which may be in the middle of a long step."""
         progress = self._progress
         if progress.waiting_for is None and self._clock.monotonic() - self._settled_at > HELD_UP_AFTER:
-            return replace(progress, waiting_for=why_held_up(self._unjudged))
+            return replace(progress, waiting_for=why_held_up(self._judging.unjudged))
         return progress
 
     def judged(self) -> ActiveAlerts:
@@ -112,6 +110,7 @@ class MonitorLoop:
                     yield from self._follow(store)
                 finally:
                     self._publisher.withdraw()
+                    self._judging.forget()
                     with self._engine_lock.stream(), suppress(StoreError):  # The error before says more.
                         self.active, self._damage = None, None
                         self._set_progress(LoopProgress())
@@ -134,7 +133,6 @@ class MonitorLoop:
         log.info("reading the facts", extra={"offset": store.offset, "end": offsets.facts.stop})
         with closing(FactsReader(self._kafka, self._clock, store.offset, stored_ledger(store))) as reader:
             active: ActiveAlerts | None = None
-            changed: dict[str, Kind] = {}
             while not self._stopping.is_set():
                 if self._damage:
                     raise self._damage
@@ -154,35 +152,28 @@ class MonitorLoop:
                     self._set_progress(replace(self._progress, waiting_for="applying the rules"))
                     active, arrived = ActiveAlerts(Engine(store, self._policy.policy)), None
                 if active is not None:
-                    changed |= self._judge(active, self._clock.now() if reached else active.engine.now)
+                    self._policy.reload()
+                    now = self._clock.now() if reached else active.engine.now
+                    self._judging.judge(active, self._policy.policy, now, may_leave_some=self.active is not None)
                     if self._stopping.is_set():
                         return
                 # 3. Alerts go out only for a recent state, and only once all of their kind are judged.
                 if reached and active is not None:
-                    changed = self._offer(active, changed, reached, arrived)
+                    whole_up_to = reached if active.engine.settled else None
+                    self._publisher.offer(self._judging.take_changes(active), whole_up_to, arrived)
+                    if self.active is None:
+                        log.info("caught up")
+                        gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
+                    self.active = active
                 if active is None or active.engine.settled:
                     self._report(store, reader, caught_up=reached is not None)
                 self.heartbeat.beat()
                 yield
 
-    def _offer(
-        self, active: ActiveAlerts, changed: dict[str, Kind], reached: TopicOffsets, arrived: float | None
-    ) -> dict[str, Kind]:
-        """Offer the changed alerts whose kind is wholly judged, and return the others."""
-        unjudged = active.engine.unjudged()
-        ready = {key: active.get(key) for key, kind in changed.items() if kind not in unjudged}
-        self._publisher.offer(ready, None if unjudged else reached, arrived)
-        if self.active is None:
-            log.info("caught up")
-            gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
-            self.active = active
-        return {key: kind for key, kind in changed.items() if kind in unjudged}
-
     def _take_in(self, store: Store, reader: FactsReader, active: ActiveAlerts | None) -> float | None:
         """Fold what has arrived, for up to a second, and return when the first of its events reached Kafka."""
-        arrivals, stop, wait = [], self._clock.monotonic() + 1, _SLICE
-        if self._unjudged:
-            wait = 0
+        arrivals, stop = [], self._clock.monotonic() + 1
+        wait = 0 if self._judging.unjudged else _WAIT_FOR_FACTS
         while self._clock.monotonic() < stop and (batch := reader.read(wait)):
             self._claim(store)
             with self._engine_lock.stream():
@@ -223,28 +214,6 @@ class MonitorLoop:
                 return offsets
         return None
 
-    def _judge(self, active: ActiveAlerts, now: int) -> dict[str, Kind]:
-        """Judge what is due, in slices between which readers get the lock, and return what changed.
-
-        Once caught up, it leaves the rest to the next round when this one's time is up. But a round must leave less
-        than the one before, or a stream of facts could put off the end for good.
-        """
-        changed: dict[str, Kind] = {}
-        self._policy.reload()
-        stop, left_before = self._clock.monotonic() + _ROUND, self._unjudged
-        while True:
-            with self._engine_lock.stream():
-                if active.engine.policy is not self._policy.policy:
-                    active.engine.set_policy(self._policy.policy)
-                changed |= active.refresh(now, _SLICE)
-            self.heartbeat.beat()
-            self._unjudged = sum(active.engine.unjudged().values())
-            if not self._unjudged or self._stopping.is_set():
-                return changed
-            gains = not left_before or self._unjudged < left_before
-            if self.active and gains and self._clock.monotonic() > stop:
-                return changed
-
     def _report(self, store: Store, reader: FactsReader, caught_up: bool) -> None:
         progress, offsets = self._progress, self._poller.latest
         if offsets is None:
@@ -264,5 +233,5 @@ class MonitorLoop:
 
     def _set_progress(self, progress: LoopProgress) -> None:
         with self._progressed:
-            self._progress, self._settled_at, self._unjudged = progress, self._clock.monotonic(), 0
+            self._progress, self._settled_at = progress, self._clock.monotonic()
             self._progressed.notify_all()

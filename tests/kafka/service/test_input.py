@@ -105,6 +105,17 @@ def test_rejects_are_listed_and_sent_again(monitor, tmp_path):
     assert monitor.estate.command("rejected", "retry", place).returncode == 2
 
 
+def test_a_record_that_expands_past_the_limit_is_a_reject_and_its_batch_goes_on(estate, tmp_path):
+    estate.cluster.create(estate.connection.lineage_topic, 1, {})
+    events = [*dataset_event(0, "before"), b"a" * 40_000_000, *dataset_event(0, "after")]
+    estate.produce(events, **{"compression.type": "zstd", "batch.size": 50_000_000, "linger.ms": 500})
+    with Monitor(estate, tmp_path) as monitor:
+        assert subjects(monitor.settle()) == {"wh/before", "wh/after"}
+        [reject] = rejects(monitor)
+        assert (reject["offset"], reject["size"], reject["cut"]) == (1, 40_000_000, True)
+        assert "partition 0, offset 1," in monitor.log()
+
+
 def test_send_names_what_it_could_not_send(estate, tmp_path):
     estate.cluster.create(estate.connection.lineage_topic, 1, {"max.message.bytes": "100000"})
     events = [*dataset_event(0, "small"), *dataset_event(0, "large", padding=noise(2_000_000))]

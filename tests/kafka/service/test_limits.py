@@ -1,5 +1,6 @@
 """Input that is far too large, and far too many readers, under a cap on memory. `-s` prints the figures."""
 
+import asyncio
 import gzip
 import json
 import re
@@ -13,6 +14,7 @@ from threading import Event
 
 import httpx
 import pytest
+from aiokafka import AIOKafkaProducer
 
 from lineagewatch.common.times import HOUR, wall_clock
 from lineagewatch.kafka.clients import new_consumer
@@ -27,6 +29,7 @@ MIB = 2**20
 CAP = 1536 * MIB
 PERSONAL = {"subject_type": "customer"}
 POLICY = {"grace": "0s", "datasets": {"*": {"tags": PERSONAL}}}
+GZIPPED_JSON = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
 TEN_DAYS_AGO = (wall_clock() - ORIGIN) // HOUR - 240
 
 
@@ -108,11 +111,25 @@ def test_a_zstd_backlog_of_large_events_passes(estate, tmp_path):
         monitor.report(f"ready after {time.monotonic() - began:.1f} s")
 
 
-@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_a_record_that_expands_to_600_mib_is_rejected_by_its_offset(estate, tmp_path, codec):
+async def produce_as_java_does(connection, values):
+    async with AIOKafkaProducer(
+        bootstrap_servers=connection.brokers, compression_type="snappy", max_request_size=2**30
+    ) as producer:
+        for value in values:
+            await producer.send_and_wait(connection.lineage_topic, value)
+
+
+# The broker's own heap is too small for 600 MiB in the one Snappy block that librdkafka makes of a batch.
+@pytest.mark.parametrize(
+    ("codec", "size"), [("gzip", 600), ("lz4", 600), ("zstd", 600), ("framed snappy", 600), ("snappy", 150)]
+)
+def test_a_record_that_expands_past_the_limit_is_rejected_by_its_offset(estate, tmp_path, codec, size):
     estate.cluster.create(estate.connection.lineage_topic, 1, {"max.message.bytes": str(33 * MIB)})
-    events = [*dataset_event(0, "before"), padded("huge", 600 * MIB), *dataset_event(0, "after")]
-    estate.produce(events, **{"compression.type": codec, "message.max.bytes": 1_000_000_000})
+    events = [padded("before", 1), padded("huge", size * MIB), padded("after", 1)]
+    if codec == "framed snappy":
+        asyncio.run(produce_as_java_does(estate.connection, events))
+    else:
+        estate.produce(events, **{"compression.type": codec, "message.max.bytes": 1_000_000_000})
     with CappedMonitor(estate, tmp_path) as monitor:
         assert subjects(monitor.settle()) == {"wh/before", "wh/after"}
         [reject] = estate.records("rejected")
@@ -137,7 +154,7 @@ def test_an_event_with_5000_inputs_and_5000_outputs_passes(estate, tmp_path):
 def test_32_expanding_posts_at_once(estate, tmp_path, size, status):
     body = gzip.compress(padded("posted", size))
     with CappedMonitor(estate, tmp_path) as monitor, ThreadPoolExecutor(32) as pool:
-        with httpx.Client(trust_env=False, timeout=120, headers={"Content-Encoding": "gzip"}) as client:
+        with httpx.Client(trust_env=False, timeout=120, headers=GZIPPED_JSON) as client:
             began = time.monotonic()
             answers = list(pool.map(lambda _: client.post(f"{monitor.url}/api/v1/lineage", content=body), range(32)))
             seconds = time.monotonic() - began

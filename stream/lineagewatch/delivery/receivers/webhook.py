@@ -8,7 +8,8 @@ from http import HTTPStatus
 import httpx
 
 from lineagewatch.delivery import http
-from lineagewatch.delivery.notifications import Notification, in_parts, notification_of
+from lineagewatch.delivery.notifications import Notification, notification_of
+from lineagewatch.delivery.parts import in_parts
 from lineagewatch.delivery.receivers.base import Receiver
 from lineagewatch.delivery.settings import ReceiverSettings, signing_key
 from lineagewatch.delivery.site import Site

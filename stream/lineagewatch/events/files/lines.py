@@ -18,7 +18,7 @@ _ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _LAST_JOINT = re.compile(rb'.*\},(?= ?\{"\w)', re.DOTALL)
 
 
-class Line(NamedTuple):
+class FileLine(NamedTuple):
     """A line, or a piece of a long one. Its pieces have the same number."""
 
     number: int
@@ -33,7 +33,7 @@ class TooLong(Exception):
         )
 
 
-def lines_of(source: BinaryIO) -> Iterator[Line]:
+def lines_of(source: BinaryIO) -> Iterator[FileLine]:
     """Yield the lines, in UTF-8 if the file is in UTF-16. Raises TooLong."""
     stream = cast(io.BufferedReader, source)
     if stream.peek(2)[:2] == b"\x1f\x8b":
@@ -47,7 +47,7 @@ def lines_of(source: BinaryIO) -> Iterator[Line]:
             if not (line := text.readline(MAX_TEXT_BYTES)):
                 return
             if len(line) < MAX_TEXT_BYTES or line.endswith("\n"):
-                yield Line(number, line.encode(kept_as))
+                yield FileLine(number, line.encode(kept_as))
             elif _ARRAY_START.match(line[:100].encode(kept_as)):
                 yield from _pieces_of_array(number, line.encode(kept_as), text, kept_as)
             else:
@@ -57,13 +57,13 @@ def lines_of(source: BinaryIO) -> Iterator[Line]:
             text.detach()
 
 
-def _pieces_of_array(number: int, piece: bytes, text: io.TextIOWrapper, encoding: str) -> Iterator[Line]:
+def _pieces_of_array(number: int, piece: bytes, text: io.TextIOWrapper, encoding: str) -> Iterator[FileLine]:
     """Yield an array that stands on one line, as `json.dump` writes it, in pieces that each end with an object."""
     while not piece.endswith(b"\n") and (more := text.readline(2**20)):
         if len(piece) >= MAX_TEXT_BYTES:
             if (joint := _LAST_JOINT.match(piece)) is None:
                 raise TooLong(number)
-            yield Line(number, piece[: joint.end()])
+            yield FileLine(number, piece[: joint.end()])
             piece = piece[joint.end() :]
         piece += more.encode(encoding)
-    yield Line(number, piece)
+    yield FileLine(number, piece)

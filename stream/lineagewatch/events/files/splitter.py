@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from lineagewatch.events.files.lines import MAX_TEXT_BYTES, Line, TooLong
+from lineagewatch.events.files.lines import MAX_TEXT_BYTES, FileLine, TooLong
 
 _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|["{}\[\]]', re.DOTALL)
 _OBJECT_START = re.compile(rb'\{\s*(?:["}]|$)')
@@ -49,7 +49,7 @@ class Splitter:
         self._prefixed = False
         self._depth = 0
 
-    def split(self, lines: Iterable[Line]) -> Iterator[tuple[int, bytes]]:
+    def split(self, lines: Iterable[FileLine]) -> Iterator[tuple[int, bytes]]:
         """Yield the events of these lines. Raises TooLong."""
         last_number = 0
         for number, line in lines:

@@ -43,6 +43,7 @@ class _Batches:
 class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
     #: What the fetch under way may still take, from all partitions together. The process has one consumer.
     room: ClassVar[int] = FETCH_BYTES
+    _partition_records: Any
 
     def getall(self, max_records: int | None = None) -> list[ConsumerRecord]:
         """Return the partition's next records. Those for which there is no room stay for the next fetch."""

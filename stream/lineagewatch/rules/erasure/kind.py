@@ -59,7 +59,7 @@ def _detail(finding: Unpropagated) -> ErasureDetail:
         steps_omitted=steps_omitted,
         # A client would take an id of `..` for a step up.
         report=f"/api/v1/erasures/{quote(finding.subject, safe='').replace('.', '%2E')}",
-        waits_for=next((first.dataset for first in (*steps[:1], *datasets[:1]) if first.dataset), None),
+        waits_for=next(filter(None, [step.dataset for step in steps] + [copy.dataset for copy in datasets]), None),
     )
 
 

@@ -1,0 +1,55 @@
+"""Judges what is due, round by round, and keeps the changed alerts until they may go out."""
+
+from threading import Event
+
+from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.alerts.model import Alert
+from lineagewatch.common.clock import Clock
+from lineagewatch.common.threads import Heartbeat
+from lineagewatch.policy.model import Policy
+from lineagewatch.rules.registry import Kind
+from lineagewatch.service.fair_lock import FairLock
+
+_SLICE = 0.05
+# A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
+_ROUND = 0.25
+
+
+class Judging:
+    """Belongs to the monitor loop's thread. Any thread may read `unjudged`."""
+
+    def __init__(self, lock: FairLock, clock: Clock, heartbeat: Heartbeat, stopping: Event) -> None:
+        self._lock, self._clock, self._heartbeat, self._stopping = lock, clock, heartbeat, stopping
+        self._changed: dict[str, Kind] = {}
+        #: How many subjects are left to judge.
+        self.unjudged = 0
+
+    def judge(self, active: ActiveAlerts, policy: Policy, now: int, may_leave_some: bool) -> None:
+        """Judge what is due, in slices between which readers get the lock.
+
+        A round that leaves some must leave fewer than the one before, or new facts could put off the end for good.
+        """
+        stop, left_before = self._clock.monotonic() + _ROUND, self.unjudged
+        while True:
+            with self._lock.stream():
+                if active.engine.policy is not policy:
+                    active.engine.set_policy(policy)
+                self._changed |= active.refresh(now, _SLICE)
+            self._heartbeat.beat()
+            self.unjudged = sum(active.engine.unjudged().values())
+            if not self.unjudged or self._stopping.is_set():
+                return
+            gains = not left_before or self.unjudged < left_before
+            if may_leave_some and gains and self._clock.monotonic() > stop:
+                return
+
+    def take_changes(self, active: ActiveAlerts) -> dict[str, Alert | None]:
+        """Hand over the changed alerts whose kind is wholly judged. None stands for one that no longer fires."""
+        unjudged = active.engine.unjudged()
+        ready = {key: active.get(key) for key, kind in self._changed.items() if kind not in unjudged}
+        self._changed = {key: kind for key, kind in self._changed.items() if kind in unjudged}
+        return ready
+
+    def forget(self) -> None:
+        """Drop what was judged of a store that is being closed."""
+        self._changed, self.unjudged = {}, 0
