@@ -1,4 +1,4 @@
-"""Real pipelines on synthetic card payments, with the three faults that Lineagewatch watches for."""
+"""Real pipelines on synthetic card payments, with the faults that Lineagewatch watches for."""
 
 from lineagewatch_demo.bank import Bank
 

@@ -7,11 +7,12 @@ import duckdb
 
 from lineagewatch_demo import pipelines
 from lineagewatch_demo.cards import Cardholders
+from lineagewatch_demo.lake import LakeTable
 from lineagewatch_emit import classify
 
 
 class Bank:
-    """Keeps `bank.duckdb` and `fraud_cases.csv` in `folder`, starting afresh.
+    """Keeps `bank.duckdb`, `fraud_cases.csv` and, once published, `lake_payments` in `folder`, starting afresh.
 
     Each method runs real jobs, and returns when they have sent their events to wherever `OPENLINEAGE__*` or
     openlineage.yml says. The story calls them in the order in which they stand here.
@@ -23,6 +24,7 @@ class Bank:
         self._db = duckdb.connect(folder / "bank.duckdb", config={"threads": 1})
         for schema in ("raw", "fraud", "settlement"):
             self._db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}")
+        self.lake = LakeTable(self._db, folder.absolute() / "lake_payments")
         self._cardholders = Cardholders(seed)
         self._profiles: list[str] = []
         self._nights = 0

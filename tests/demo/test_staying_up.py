@@ -37,9 +37,9 @@ def test_the_pages_stay_up_and_enter_brings_new_faults_until_ctrl_c(start_demo, 
 
     os.write(keyboard, b"\n")
     demo.wait_for("Press Enter to mend")
-    assert firing() == {"duckdb://bank/fraud.cardholder_profiles_v2", "settlement/pay-merchants", "DSR-1043"}
+    assert firing() == {"duckdb://bank/fraud.cardholder_profiles_v2", "settlement/pay-merchants", "DSR-1044"}
     os.write(keyboard, b"\n")
-    demo.wait_for(r"RESOLVED .* DSR-1043")
+    demo.wait_for(r"RESOLVED .* DSR-1044")
     assert firing() == set()
 
     os.write(keyboard, b"\x03")

@@ -16,6 +16,7 @@ FAULTS = [
     ("CRITICAL", "unclassified_dataset", "duckdb://bank/fraud.cardholder_profiles"),
     ("CRITICAL", "dropped_purpose", "settlement/pay-merchants"),
     ("WARNING", "unpropagated_erasure", "DSR-1042"),
+    ("WARNING", "unpropagated_erasure", "DSR-1043"),
 ]
 
 
@@ -29,7 +30,7 @@ def theirs():
 @pytest.fixture(scope="module")
 def demo(start_demo, theirs, tmp_path_factory):
     cwd, home, port = (
-        tmp_path_factory.mktemp("o'brien [1] ü "),
+        tmp_path_factory.mktemp("o'brien (1) ü "),
         tmp_path_factory.mktemp("home"),
         theirs.getsockname()[1],
     )
@@ -77,11 +78,21 @@ def test_each_fault_fires_and_then_resolves(demo):
 
 
 def test_the_stale_copy_is_the_one_that_holds_the_iban(demo, folder):
-    assert re.findall(r"│ (?:stale|unverified) +(\S+)", demo.shown) == ["fraud_cases.csv"]
+    assert re.findall(r"│ (?:stale|unverified) +(\S+)", demo.shown.partition("Fault 4")[0]) == ["fraud_cases.csv"]
     assert re.findall(r"(\S+) +[1-9]\d* still there", demo.shown) == ["fraud_cases.csv"]
     iban = re.search(r"iban = '(DE\d{20})'", demo.shown)[1]
     assert iban not in (folder / "fraud_cases.csv").read_text()
     assert "fraud_cases.csv now: 0" in demo.shown
+
+
+def test_the_tables_log_overrules_the_job_and_the_copy_clears_only_with_the_vacuum(demo):
+    assert re.findall(r"│ (\w+) +lake_payments .*\((.*)\)", demo.shown) == [
+        ("cleared", "so the job says"),
+        ("stale", "observed"),
+        ("unverified", "observed"),
+        ("cleared", "observed"),
+    ]
+    assert re.search(r"(?s)IBAN: [1-9]\d*\..*in old versions.*IBAN: 0, but [1-9].*any of its files: 0\.", demo.shown)
 
 
 def test_it_fits_80_columns_and_warns_of_its_broker(demo):
@@ -101,6 +112,7 @@ def test_it_writes_to_a_new_folder_and_leaves_nothing_else(demo, folder):
     assert {path.name for path in folder.iterdir()} - set(listed) == {
         "bank.duckdb",
         "fraud_cases.csv",
+        "lake_payments",
         "monitor.log",
         "policy.yaml",
     }
@@ -113,10 +125,15 @@ def test_the_snapshots_hold_what_was_shown(folder):
     subprocess.run([LINEAGEWATCH, "export", "verify", after], check=True, capture_output=True)
     states = "SELECT state, count(*) FROM verdicts GROUP BY state ORDER BY state"
     assert query(before, states) == [("cleared", 4), ("stale", 1)]
-    assert query(after, states) == [("cleared", 5)]
-    assert query(
+    assert query(after, states) == [("cleared", 11)]
+    history = query(
         after, "SELECT change, kind, subject FROM alert_history WHERE change <> 'updated' ORDER BY changed_at"
-    ) == [(change, *fault[1:]) for fault in FAULTS for change in ("fired", "resolved")]
+    )
+    # The last erasure may also fire briefly while its jobs run, since the demo allows no time for them.
+    assert list(dict.fromkeys(history)) == [
+        (change, *fault[1:]) for fault in FAULTS for change in ("fired", "resolved")
+    ]
+    assert history[-1][0] == "resolved"
 
 
 def test_the_reports_tell_the_same_story(folder):

@@ -9,6 +9,7 @@ import httpx
 from tests.support.programs import ROOT, run
 
 PACKAGES = ("lineagewatch", "lineagewatch_demo", "lineagewatch_emit", "lineagewatch_runbooks", "lineagewatch_topics")
+LEFT_OUT = ("lineagewatch", "deltalake", "pyarrow", "pyiceberg")
 
 
 def install_wheel(folder):
@@ -19,12 +20,14 @@ def install_wheel(folder):
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *folder.glob("dist/*.whl"))
     (site,) = folder.glob("venv/lib/*/site-packages")
     for entry in Path(sysconfig.get_path("platlib")).iterdir():
-        if "lineagewatch" not in entry.name and entry.suffix != ".pth" and not (site / entry.name).exists():
+        if any(name in entry.name for name in LEFT_OUT) or entry.suffix == ".pth":
+            continue
+        if not (site / entry.name).exists():
             (site / entry.name).symlink_to(entry)
     return python.parent
 
 
-def test_the_demo_runs_from_the_wheel_alone(start_demo, tmp_path, monkeypatch):
+def test_the_demo_runs_from_the_wheel_alone_and_names_the_extra_that_it_lacks(start_demo, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
     programs = install_wheel(tmp_path)
@@ -32,10 +35,11 @@ def test_the_demo_runs_from_the_wheel_alone(start_demo, tmp_path, monkeypatch):
         places = run(programs / "python", "-c", f"import {name}; print(*{name}.__path__, sep='\\n')").splitlines()
         assert [Path(place).resolve().is_relative_to(tmp_path.resolve()) for place in places] == [True]
 
-    demo = start_demo(tmp_path, "--port", 0, program=[programs / "lineagewatch"])
+    demo = start_demo(tmp_path, "--port", 0, "--dir", "[1]", program=[programs / "lineagewatch"])
     demo.wait_for("Press Ctrl-C to stop")
     assert len(re.findall("RESOLVED", demo.shown)) == 3
-    assert (tmp_path / "lineagewatch-demo/run-1/art30.pdf").read_bytes().startswith(b"%PDF")
+    assert "pip install 'lineagewatch[tables]'" in demo.shown
+    assert (tmp_path / "[1]/run-1/art30.pdf").read_bytes().startswith(b"%PDF")
     pages = {
         "/erasure?id=DSR-1042": "<svg",
         "/runbooks/dropped_purpose": "never_declared",

@@ -33,6 +33,12 @@ def test_each_fault_raises_its_one_alert_and_each_mend_resolves_it(sent, tmp_pat
     assert iban not in (tmp_path / "events.jsonl").read_text()
 
 
+def test_a_folder_that_delta_cannot_use_is_named_beforehand(tmp_path):
+    with Bank(tmp_path / "plain") as plain, Bank(tmp_path / "a[1]") as bracketed:
+        assert plain.lake.obstacle() is None
+        assert "with [ in its name" in bracketed.lake.obstacle()
+
+
 def test_the_same_seed_gives_the_same_payments_with_valid_ibans():
     payments = Cardholders(7).payments(0)
     assert payments == Cardholders(7).payments(0) != Cardholders(8).payments(0)

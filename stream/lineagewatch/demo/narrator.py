@@ -72,6 +72,17 @@ class Narrator:
         ]
         self._screen.quote(columns(rows))
 
+    def verdict(self, erasure: str, location: Path) -> None:
+        """Show the verdict on one table, and what it rests on."""
+        self._watch.caught_up()
+        verdicts = self._watch.ask(ErasureQuestion(id=erasure)).datasets
+        for verdict in verdicts:
+            if self._short(verdict.dataset) == location.name:
+                state = (f"{verdict.state:12}", _STYLES.get(verdict.state, "yellow"))
+                basis = " (observed)" if verdict.observed else " (so the job says)"
+                reason = verdict.reason.replace("_", " ")
+                self._screen.quote([Text.assemble(state, f"{location.name}  {reason}", (basis, "dim"))])
+
     def _headline(self, word: str, style: str, alert: Alert) -> Text:
         return Text.assemble((f"{word:10}", style), f"{alert.kind} ", (self._short(alert.subject), "bold"))
 

@@ -20,9 +20,11 @@ class Records:
         snapshot = self._snapshot("snapshot-before.duckdb", "the monitor's state while the erasure was open")
         self._report(snapshot, ReportName.DOSSIER, f"erasure-{erasure}-before.pdf", "its dossier then", erasure)
 
-    def at_the_end(self, erasure: str) -> None:
+    def at_the_end(self, erasures: dict[str, str]) -> None:
+        """`erasures` says, by id, what each dossier is about."""
         snapshot = self._snapshot("snapshot.duckdb", "the state now, with the history of the alerts")
-        self._report(snapshot, ReportName.DOSSIER, f"erasure-{erasure}.pdf", "the dossier now", erasure)
+        for erasure, about in erasures.items():
+            self._report(snapshot, ReportName.DOSSIER, f"erasure-{erasure}.pdf", about, erasure)
         self._report(snapshot, ReportName.ART30, "art30.pdf", "the record of processing activities (Art. 30)")
         self._report(snapshot, ReportName.ART30, "art30.xlsx", "the same as a workbook")
 

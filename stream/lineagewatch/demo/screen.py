@@ -12,7 +12,7 @@ from lineagewatch.demo.stopping import Waiting
 
 _WIDTH = 79
 # What starting up may take before the story counts as late.
-_SECONDS_TO_START = 9
+_SECONDS_TO_START = 7
 
 ScreenLine = Text | str
 

@@ -77,7 +77,7 @@ def _introduce(screen: Screen) -> None:
     screen.lines([Text("Lineagewatch demo", "bold")])
     screen.say(
         "Example Bank's pipelines run real SQL on synthetic card payments, and publish OpenLineage events to Kafka. "
-        "Lineagewatch reads them, and will catch three faults that matter under the GDPR. "
+        "Lineagewatch reads them, and will catch four faults that matter under the GDPR. "
         f"Each line beside a {screen.bar} comes from the running monitor."
     )
     screen.lines([""])

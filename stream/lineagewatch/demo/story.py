@@ -15,6 +15,7 @@ from lineagewatch_demo.pipelines import SETTLEMENT_JOB
 
 _FIRST_REQUEST = 1042
 ERASURE = f"DSR-{_FIRST_REQUEST}"
+_LAKE_ERASURE = f"DSR-{_FIRST_REQUEST + 1}"
 
 
 class Story:
@@ -27,6 +28,7 @@ class Story:
         self._unclassified_table()
         self._dropped_purpose()
         self._missed_copy()
+        self._partial_overwrite()
         self._audit()
 
     def _ordinary_night(self) -> None:
@@ -37,39 +39,39 @@ class Story:
         screen.pause(1)
         monitor.jobs()
         monitor.totals()
-        screen.pause(3)
+        screen.pause(2.5)
 
     def _unclassified_table(self) -> None:
         bank, screen, monitor = self._bank, self._screen, self._monitor
-        screen.heading("Fault 1 of 3: a new table")
+        screen.heading("Fault 1 of 4: a new table")
         screen.say("The fraud team ships a table of cardholder profiles, without tags.")
         table = bank.add_profiles()
-        screen.pause(1.5)
+        screen.pause(1)
         monitor.fired([table])
-        screen.pause(4.5)
+        screen.pause(3.5)
         screen.go_on("The team tags it as customers' financial data.")
         bank.classify_profiles()
         screen.pause(1)
         monitor.resolved([table])
-        screen.pause(1.5)
+        screen.pause(1)
 
     def _dropped_purpose(self) -> None:
         bank, screen, monitor = self._bank, self._screen, self._monitor
-        screen.heading("Fault 2 of 3: a deploy")
+        screen.heading("Fault 2 of 4: a deploy")
         screen.say("A new release of the settlement job no longer says why it runs.")
         bank.deploy_settlement(with_purpose=False)
-        screen.pause(1.5)
+        screen.pause(1)
         monitor.fired([SETTLEMENT_JOB])
-        screen.pause(4.5)
+        screen.pause(3)
         screen.go_on("The next release puts the purpose back.")
         bank.deploy_settlement(with_purpose=True)
         screen.pause(1)
         monitor.resolved([SETTLEMENT_JOB])
-        screen.pause(1.5)
+        screen.pause(1)
 
     def _missed_copy(self) -> None:
         bank, screen, monitor = self._bank, self._screen, self._monitor
-        screen.heading("Fault 3 of 3: an erasure")
+        screen.heading("Fault 3 of 4: an erasure")
         screen.say("A customer asks to be forgotten. Their payments are deleted, and every scheduled job runs again.")
         iban = bank.erase_customer(ERASURE)
         screen.pause(2)
@@ -79,10 +81,10 @@ class Story:
         monitor.fired([ERASURE])
         with screen.busy("The DPO takes a dossier"):
             self._records.before_the_mend(ERASURE)
-            screen.pause(4)
+            screen.pause(3)
         screen.go_on("The monitor has seen only lineage. Is it right? We query all that holds IBANs:")
         self._look_for(iban)
-        screen.pause(3.5)
+        screen.pause(2.5)
         screen.go_on("The forgotten export runs again.")
         bank.export_cases()
         screen.pause(1)
@@ -90,7 +92,7 @@ class Story:
         monitor.totals()
         rows = bank.find(iban)[bank.csv.name]
         screen.say(f"Rows with that IBAN in {bank.csv.name} now: {rows}.")
-        screen.pause(2)
+        screen.pause(1.5)
 
     def _look_for(self, iban: str) -> None:
         self._screen.lines([Text(f"    SELECT count(*) FROM ... WHERE iban = '{iban}'", "dim")])
@@ -100,17 +102,57 @@ class Story:
         ]
         self._screen.lines(columns(rows, indent=4))
 
+    def _partial_overwrite(self) -> None:
+        bank, lake, screen, monitor = self._bank, self._bank.lake, self._screen, self._monitor
+        screen.heading("Fault 4 of 4: an overwrite that was none")
+        if obstacle := lake.obstacle():
+            screen.say(f"This fault is left out of the story, because {obstacle}", "yellow")
+            return
+        screen.say(
+            "Analysts get a Delta table of payments. Another customer is erased, and every job runs again. "
+            "The table's job reports an overwrite."
+        )
+        lake.publish()
+        iban = bank.erase_customer(_LAKE_ERASURE)
+        bank.export_cases()
+        lake.publish(home_only=True)
+        screen.pause(2.5)
+        monitor.verdict(_LAKE_ERASURE, lake.location)
+        screen.pause(1.5)
+        self._ask_the_table("An event is only a claim. `lineagewatch-emit inspect` reads the table's log:")
+        monitor.fired([_LAKE_ERASURE], in_full=False)
+        screen.say(f"The job replaced one partition only. Rows with that IBAN: {lake.rows_in_table(iban)}.")
+        screen.pause(2.5)
+        lake.publish()
+        self._ask_the_table("The job is mended, and the table is asked again:")
+        screen.say(f"Rows with that IBAN: {lake.rows_in_table(iban)}, but {lake.rows_in_files(iban)} in older files.")
+        screen.pause(2)
+        lake.vacuum()
+        self._ask_the_table("VACUUM deletes those files, and the table is asked once more:")
+        monitor.resolved([_LAKE_ERASURE])
+        screen.say(f"Rows with that IBAN in any of its files: {lake.rows_in_files(iban)}.")
+        screen.pause(1.5)
+
+    def _ask_the_table(self, words: str) -> None:
+        self._screen.go_on(words)
+        self._bank.lake.inspect()
+        self._screen.pause(0.5)
+        self._monitor.verdict(_LAKE_ERASURE, self._bank.lake.location)
+
     def _audit(self) -> None:
         screen = self._screen
         screen.heading("For the auditor")
+        dossiers = {ERASURE: "the dossier now"}
+        if self._bank.lake.exists:
+            dossiers[_LAKE_ERASURE] = "the dossier with the Delta table"
         with screen.busy("Exporting from the monitor"):
-            self._records.at_the_end(ERASURE)
+            self._records.at_the_end(dossiers)
         screen.lines([f"Written to {self._folder}:", *columns(list(self._records.written.items()), indent=2)])
 
     def encores(self) -> Iterator[str]:
-        """Makes all three faults and mends them, in turns. Before each turn, yields what it will do."""
+        """Make the first three faults and mend them, in turns. Before each turn, yield what it will do."""
         bank, screen, monitor = self._bank, self._screen, self._monitor
-        for number in itertools.count(_FIRST_REQUEST + 1):
+        for number in itertools.count(_FIRST_REQUEST + 2):
             yield "see three new faults on the pages"
             screen.say("Another table, another deploy and another erasure:")
             subjects = [bank.add_profiles(), SETTLEMENT_JOB, f"DSR-{number}"]
@@ -121,4 +163,8 @@ class Story:
             bank.classify_profiles()
             bank.deploy_settlement(with_purpose=True)
             bank.export_cases()
+            if bank.lake.exists:
+                bank.lake.publish()
+                bank.lake.vacuum()
+                bank.lake.inspect()
             monitor.resolved(subjects)
