@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from lineagewatch.common.times import DAY, SECOND
+from lineagewatch.common.times import DAY, MINUTE, SECOND
 from lineagewatch.policy.model import Duration, Texts
 from lineagewatch.rules.base import Severity
 
@@ -84,6 +84,11 @@ class DeliverySettings(BaseModel):
     webhook_url: OptionalUrl = Field(None, description="A webhook that takes every alert.")
     webhook_secret: OptionalSecret = Field(None, description="Signs the requests to `webhook_url`.")
     slack_url: OptionalUrl = Field(None, description="A Slack incoming webhook that takes every alert.")
+    ticket_url: OptionalUrl = Field(None, description="A webhook that is told when an erasure request is complete.")
+    ticket_secret: OptionalSecret = Field(None, description="Signs the requests to `ticket_url`.")
+    ticket_wait: Duration = Field(
+        5 * MINUTE, validate_default=False, description="It is told once a request has stayed complete for this long."
+    )
     receivers: list[ReceiverSettings] = Field(
         [], description="Webhooks and Slack channels, routed by owner and severity."
     )
@@ -98,6 +103,8 @@ class DeliverySettings(BaseModel):
     def _receivers_are_distinct(self) -> Self:
         if (self.webhook_url is None) != (self.webhook_secret is None):
             raise ValueError("webhook_url and webhook_secret (LINEAGEWATCH_WEBHOOK_SECRET) go together")
+        if (self.ticket_url is None) != (self.ticket_secret is None):
+            raise ValueError("ticket_url and ticket_secret (LINEAGEWATCH_TICKET_SECRET) go together")
         names = [receiver.name for receiver in self.all_receivers()]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise ValueError(f"two receivers are named {repeated[0]!r}")

@@ -201,6 +201,16 @@ class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
     requested_at: int | None = None
 
 
+class TicketUpdate(Struct, frozen=True, omit_defaults=True, tag="ticket"):
+    """A message to the ticket system about one request: on record before it is sent, and again once it is taken."""
+
+    time: int
+    id: str
+    sequence: int  # counts the messages about this request
+    complete: bool  # or else open again
+    delivered: bool = False
+
+
 class AlertCommand(Struct, frozen=True, omit_defaults=True, tag="alert"):
     """An operator's word on an alert. It never changes a verdict."""
 
@@ -243,4 +253,16 @@ class Piece(Struct, frozen=True, tag="piece"):
     data: bytes
 
 
-Fact = Blob | JobFact | DatasetFact | Rejection | Retry | Gap | ErasureCommand | AlertCommand | Correction | Piece
+Fact = (
+    Blob
+    | JobFact
+    | DatasetFact
+    | Rejection
+    | Retry
+    | Gap
+    | ErasureCommand
+    | AlertCommand
+    | Correction
+    | TicketUpdate
+    | Piece
+)

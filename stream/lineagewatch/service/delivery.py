@@ -21,6 +21,7 @@ from lineagewatch.delivery.relay import Relay
 from lineagewatch.delivery.routing import Router
 from lineagewatch.delivery.settings import ReceiverSettings
 from lineagewatch.delivery.site import Site
+from lineagewatch.delivery.tickets.sender import TicketSender
 from lineagewatch.kafka.clients import words
 from lineagewatch.kafka.port import Log, LogError
 from lineagewatch.queries.monitor import Monitor
@@ -54,6 +55,8 @@ class Delivery:
             parts = httpx.URL(url)  # The name leaves out a user and password.
             name = f"alertmanager:{parts.netloc.decode()}{parts.path.rstrip('/')}"
             self._threads.append(self._thread(name, "alertmanager", partial(self._feed, url)))
+        if settings.ticket_url:
+            self._threads.append(Thread(target=self._tell_tickets, name="delivery to the ticket system", daemon=True))
 
     def start(self) -> None:
         for thread in self._threads:
@@ -89,6 +92,11 @@ class Delivery:
                 log.warning("%s: delivery starts over: %s", name, words(error), exc_info=unforeseen)
                 self._metrics.observe_delivery(name, False)
                 self._clock.wait(self._stopping, _RESTART_SECONDS)
+
+    def _tell_tickets(self) -> None:
+        report = partial(self._metrics.observe_delivery, "erasure:tickets")  # No receiver's name has a colon.
+        with new_client() as client:
+            TicketSender(self._settings, self._monitor, client, self._site, self._clock, self._stopping, report).run()
 
     def _relay(self, settings: ReceiverSettings, name: str, history: HistoryReader, client: httpx.Client) -> None:
         Relay(

@@ -9,7 +9,7 @@ from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.common.errors import NotYetJudged, Unavailable, UserError
 from lineagewatch.common.threads import Heartbeat, ThreadGroup
-from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand
+from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, TicketUpdate
 from lineagewatch.events.records import pack
 from lineagewatch.ingest.supervisor import Supervisor
 from lineagewatch.kafka.adapters import open_log
@@ -107,7 +107,7 @@ class Service:
     def reading(self) -> AbstractContextManager[Engine]:
         return self._require_loop().reading()
 
-    def record(self, *commands: ErasureCommand | AlertCommand | Correction) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate) -> None:
         loop = self._require_loop()
         loop.judged()
         if any(isinstance(command, Correction) and command.action != "settle" for command in commands):

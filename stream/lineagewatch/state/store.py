@@ -11,7 +11,16 @@ import msgspec
 from msgspec import msgpack
 
 from lineagewatch.events.corrections import Corrections
-from lineagewatch.events.facts import AlertCommand, Correction, DatasetFact, ErasureCommand, Gap, Parent, Rejection
+from lineagewatch.events.facts import (
+    AlertCommand,
+    Correction,
+    DatasetFact,
+    ErasureCommand,
+    Gap,
+    Parent,
+    Rejection,
+    TicketUpdate,
+)
 from lineagewatch.state import keys
 from lineagewatch.state.attempts import attempts_of
 from lineagewatch.state.database import CorruptStore, Database, StoreError
@@ -28,7 +37,7 @@ from lineagewatch.state.records import (
 )
 from lineagewatch.state.timeline import Tick, Timeline, span
 
-CommandOrGap = ErasureCommand | AlertCommand | Gap
+CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap
 
 _read_run = msgpack.Decoder(RunRecord).decode
 _read_family = msgpack.Decoder(RunFamily).decode

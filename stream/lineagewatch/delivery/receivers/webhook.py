@@ -1,8 +1,5 @@
 """Sends notifications as JSON, signed as Standard Webhooks (standardwebhooks.com) specifies."""
 
-import hmac
-import time
-from base64 import b64encode
 from http import HTTPStatus
 
 import httpx
@@ -11,7 +8,8 @@ from lineagewatch.delivery import http
 from lineagewatch.delivery.notifications import Notification, notification_of
 from lineagewatch.delivery.parts import in_parts
 from lineagewatch.delivery.receivers.base import Receiver
-from lineagewatch.delivery.settings import ReceiverSettings, signing_key
+from lineagewatch.delivery.settings import ReceiverSettings
+from lineagewatch.delivery.signing import signed_headers
 from lineagewatch.delivery.site import Site
 
 _MOST_BYTES = 4_000_000
@@ -49,12 +47,4 @@ class WebhookReceiver(Receiver):
 
     def _headers(self, notification_id: str, body: bytes) -> dict[str, str]:
         assert self.settings.secret, "the settings refuse a webhook without a secret"
-        timestamp = str(int(time.time()))
-        signed = f"{notification_id}.{timestamp}.".encode() + body
-        signature = hmac.digest(signing_key(self.settings.secret), signed, "sha256")
-        return {
-            "Content-Type": "application/json",
-            "webhook-id": notification_id,
-            "webhook-timestamp": timestamp,
-            "webhook-signature": f"v1,{b64encode(signature).decode()}",
-        }
+        return signed_headers(self.settings.secret, notification_id, body)

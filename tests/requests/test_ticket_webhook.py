@@ -1,0 +1,112 @@
+"""What the ticket system is told, and when."""
+
+from dataclasses import replace
+from threading import Event
+
+import pytest
+from standardwebhooks import Webhook
+
+from lineagewatch.delivery.http import new_client
+from lineagewatch.delivery.settings import DeliverySettings
+from lineagewatch.delivery.tickets.sender import TicketSender
+from lineagewatch.events.facts import ErasureCommand
+from tests.support.events import erase, facts_of, judged, micros, rebuild, run
+from tests.support.inbox import SECRET, SITE, Inbox
+from tests.web.support import StillMonitor
+
+EVENTS = [
+    *run("load", 0, writes=["customers", "tickets"]),
+    *rebuild("mailing", 1, "customers"),
+    *erase("R-1", 2, "tickets"),
+    *erase("R-2", 2, "tickets"),
+    *erase("STALE", 2, "customers"),
+]
+
+
+@pytest.fixture
+def monitor():
+    receipt = ErasureCommand(micros(3), "open", "RECEIVED", "dpo", "received", requested_at=micros(2))
+    with judged(EVENTS, commands=[receipt]) as engine:
+        yield StillMonitor(engine)
+
+
+@pytest.fixture
+def inbox():
+    with Inbox() as inbox:
+        yield inbox
+
+
+@pytest.fixture
+def start(monitor, inbox, clock):
+    """Makes a sender, as a new leader would."""
+    with new_client() as client:
+
+        def make(wait="0s"):
+            settings = DeliverySettings(ticket_url=inbox.url, ticket_secret=SECRET, ticket_wait=wait)
+            return TicketSender(settings, monitor, client, SITE, clock, Event(), lambda _: None)
+
+        yield make
+
+
+def told(inbox):
+    return [(sent.json["request_id"], sent.json["type"], sent.json["sequence"]) for sent in inbox.requests]
+
+
+def test_each_complete_request_is_told_once_and_signed_though_it_never_alerted(start, inbox):
+    start().step()
+    start().step()
+    assert told(inbox) == [("R-1", "erasure.completed", 1), ("R-2", "erasure.completed", 1)]
+    body = Webhook(SECRET).verify(inbox.requests[0].body, inbox.requests[0].headers)
+    assert (body["completed_at"], body["within_deadline"]) == ("2026-03-02T02:15:00Z", True)
+
+
+def test_a_request_must_stay_complete_for_a_while(start, inbox, clock):
+    sender = start("5m")
+    sender.step()
+    clock.advance(299)
+    sender.step()
+    assert told(inbox) == []
+    clock.advance(1)
+    sender.step()
+    assert len(told(inbox)) == 2
+
+
+def test_a_late_event_takes_the_completion_back(start, inbox, monitor):
+    sender = start()
+    sender.step()
+    monitor.record(*facts_of(rebuild("export", 1, "tickets")))
+    sender.step()
+    monitor.record(*facts_of(rebuild("export", 9, "tickets")))
+    sender.step()
+    assert [(kind, sequence) for request, kind, sequence in told(inbox) if request == "R-1"] == [
+        ("erasure.completed", 1),
+        ("erasure.reopened", 2),
+        ("erasure.completed", 3),
+    ]
+
+
+def test_another_leader_repeats_an_undelivered_message_with_its_id(start, inbox, clock):
+    inbox.answer = lambda _: (503, {"Retry-After": "30"}, b"")
+    assert start().step() == 30
+    inbox.answer = lambda _: None
+    clock.advance(30)
+    start().step()
+    assert [request for request, _, _ in told(inbox)] == ["R-1", "R-1", "R-2"]
+    assert inbox.requests[0].body == inbox.requests[1].body
+
+
+def test_a_ticket_that_is_refused_holds_up_no_other(start, inbox, clock):
+    inbox.answer = lambda sent: (404, {}, b"") if sent.json["request_id"] == "R-1" else None
+    sender = start()
+    for seconds in (0, 10, 900):
+        clock.advance(seconds)
+        sender.step()
+    assert [request for request, _, _ in told(inbox)] == ["R-1", "R-2", "R-1"]
+
+
+@pytest.mark.parametrize("state", [{"leader": False}, {"waiting_for": "reading facts"}])
+def test_only_a_leader_that_is_caught_up_tells(start, inbox, monitor, state):
+    status = replace(monitor.status(), **state)
+    monitor.status = lambda: status
+    start().step()
+    assert told(inbox) == []
