@@ -14,6 +14,12 @@ def _duration(value: object) -> int:
     return parse_duration(str(value))
 
 
+def _positive(duration: int) -> int:
+    if not duration:
+        raise ValueError("must be longer than nothing; leave the key out to expect no runs")
+    return duration
+
+
 def _one_or_many(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -104,6 +110,8 @@ class DatasetSettings(PolicySection):
     drop_deletes: bool | None = None
     unreported_inputs: Literal["clean"] | None = None
     hold: str | None = None
+    purposes: Texts | None = None  # An empty list allows no purpose at all.
+    declassified: str | None = None
     ignore: bool | None = None
     owner: str | None = None
 
@@ -112,6 +120,7 @@ class JobSettings(Disclosure):
     purpose: str | None = None
     legal_basis: str | None = None
     domain: str | None = None
+    expect_every: Annotated[Duration, AfterValidator(_positive)] | None = None
     ignore: bool | None = None
     owner: str | None = None
 
@@ -150,6 +159,7 @@ class Policy(Disclosure):
         ControllerSettings, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
     ] = ControllerSettings()
     grace: Duration = 15 * MINUTE
+    enforce: Annotated[tuple[Literal["residency", "retention"], ...], BeforeValidator(_one_or_many)] = ()
     datasets: dict[str, DatasetSettings] = {}
     jobs: dict[str, JobSettings] = {}
     aliases: dict[_Name, _Name] = {}
