@@ -37,7 +37,11 @@ def test_scenario_holds_in_any_order(path, tmp_path):
     assert erasures.keys() == expected.get("erasures", erasures).keys()
     for request, states in expected.get("erasures", {}).items():
         found = {one["dataset"]: one["state"] for one in erasures[request]["datasets"]}
-        assert {name: state for name, state in found.items() if name in states or state != "cleared"} == states
+        for name in {*found, *states}:
+            allowed = states.get(name, "cleared")  # a state, a list of right ones, or "any"
+            assert allowed == "any" or found.get(name) in ([allowed] if isinstance(allowed, str) else allowed), name
+    for request, reasons in expected.get("reasons", {}).items():
+        assert reasons.items() <= {one["dataset"]: one["reason"] for one in erasures[request]["datasets"]}.items()
     for request, deadline in expected.get("deadlines", {}).items():
         assert datetime.fromisoformat(erasures[request]["deadline"]) == datetime.fromisoformat(deadline)
 
