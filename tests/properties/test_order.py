@@ -13,6 +13,7 @@ from lineagewatch.rules.engine import Engine
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
+from tests.properties.twists import low_thresholds, observations, twisted, twisted_policy
 from tests.support.events import facts_of, micros
 
 randoms = st.randoms(use_true_random=True)
@@ -25,7 +26,7 @@ def outcome(active):
         [erasure.model_dump() for erasure in engine.erasures()],
         # A walk that is wrong about the past may show in a verdict only much later.
         {
-            request.id: engine.erasure_rule.tracker.propagation(request).holds
+            request.id: [holds.whole() for holds in engine.erasure_rule.tracker.propagation(request).holds]
             for request in engine.erasure_rule.requests()
         },
         engine.erasure_summaries(),
@@ -40,15 +41,18 @@ def from_scratch(store, policy, now):
 
 
 def history(random):
-    facts = [*facts_of(random_history(random)), *random_commands(random)]
-    return facts, Policy.model_validate(random_policy(random))
+    events, policy, seen = random_history(random), random_policy(random), []
+    if random.random() < 0.6:
+        events, names = twisted(random, events)
+        policy, seen = twisted_policy(random, policy, names), observations(random, names)
+    return [*facts_of(events), *seen, *random_commands(random)], Policy.model_validate(policy)
 
 
 @given(randoms)
 def test_any_order_repeats_batches_and_restarts_give_the_same_result(random):
     facts, policy = history(random)
     now = micros(random.choice([HOURS / 2, HOURS + 10, 1000]))
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, low_thresholds(random):
         with Store(Path(folder, "scratch"), durable=False) as store:
             fold(store, facts)
             expected = from_scratch(store, policy, now)
@@ -79,7 +83,7 @@ def test_each_step_of_a_live_stream_equals_a_fresh_evaluation(random):
     """Events come nearly in order, which is when the shortcuts apply."""
     facts, policy = history(random)
     facts.sort(key=lambda fact: getattr(fact, "time", 0) + random.choice([0] * 9 + [micros(5) - micros(0)]))
-    with TemporaryDirectory() as folder, Store(Path(folder), durable=False) as store:
+    with TemporaryDirectory() as folder, Store(Path(folder), durable=False) as store, low_thresholds(random):
         active, now = ActiveAlerts(Engine(store, policy)), micros(0)
         while facts:
             size = random.choice([1, 1, 1, 3])

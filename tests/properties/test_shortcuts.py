@@ -16,6 +16,7 @@ class PlainRun:
         self.flow, self.start, self.end = flow, flow.timeline.starts[index], flow.timeline.ends[index]
         self.recorded = (flow.edge.shape, flow.status, flow.recorded.starts[index], flow.recorded.ends[index])
         self.stores, self.replaces, self.follows = effect(flow.mode, flow.completed, reading)
+        self.index = index
         self.own = self.carrying = self.defining = False
 
 
@@ -35,6 +36,9 @@ class PlainDataset:
             same = (run for run in self.runs if run.recorded == (erasing.shape, erasing.status, *erasing.ticks))
             if own := next((run for run in same if not run.own), None):
                 own.own = True
+        for run in self.runs:  # Whether a run is part of the erasure shows only at its end, so the walk is asked.
+            run.wrapped = self.erased and run.index in walk.solver(name, reading)._search(run.flow).skipped
+        self.ever_held = bool(self.erased)
         self.swaps = engine.erasure_rule.tracker.histories.swaps
         self.expires = engine.profiles[name].settings.expires
         self.stored = self.pinned = bool(self.erased)
@@ -43,12 +47,20 @@ class PlainDataset:
     def putting(self, run, tick, held, lingering):
         if not run.stores or run.own or not run.start <= tick <= run.end:
             return False
-        fed = any(name in held or (name in lingering and self.swaps(self.name, name, tick)) for name in run.flow.inputs)
-        if self.erased and self.reading == WORST and self.erased.reload_sources.intersection(run.flow.inputs):
+        inputs = self.inputs(run)
+        if run.wrapped:
+            return False
+        fed = any(name in held or (name in lingering and self.swaps(self.name, name, tick)) for name in inputs)
+        fed = fed or (run.flow.reloads and self.reading == WORST and self.ever_held)
+        if self.erased and self.reading == WORST and self.erased.reload_sources.intersection(run.flow.edge.inputs):
             late = run.flow.mode is Mode.STREAM or run.flow.status is Status.DECLARED
             starts = [start for start in run.flow.timeline.starts if start >= self.erased.opening]
             fed = fed or tick >= (min(starts, default=FOREVER) if late else self.erased.opening)
         return fed or (run.carrying and (run.flow.mode is not Mode.STREAM or self.merges(run)))
+
+    def inputs(self, run):
+        doubtful = {limit.source for limit in run.flow.edge.limits if self.reading != WORST}
+        return set(run.flow.inputs) - doubtful
 
     def before_puts(self, tick):
         """What goes at this tick, unless something goes in."""
@@ -73,7 +85,7 @@ class PlainDataset:
         return run.stores and self.name in run.flow.inputs
 
     def shows(self, held):
-        inputs = {name for run in self.runs if run.defining for name in run.flow.inputs}
+        inputs = {name for run in self.runs if run.defining for name in self.inputs(run)}
         return not held.isdisjoint(inputs - {self.name})
 
 
@@ -94,6 +106,7 @@ def plain_walk(engine, walk, reading, ticks):
                         one.last_put = tick
                 if one.stored or one.shows(held | lingering):
                     held.add(one.name)
+                    one.ever_held = True
         yield tick, held
 
 
@@ -106,5 +119,5 @@ def test_the_walk_equals_a_plain_replay_of_each_erasure_alone(random):
         for request in random.sample(requests, min(2, len(requests))):
             walk, reading = engine.erasure_rule.tracker.propagation(request), random.choice(READINGS)
             for tick, held in plain_walk(engine, walk, reading, [BEGINNING, *ticks]):
-                found = {name for name, holds in walk.holds[reading].items() if first_held(holds, tick) == tick}
+                found = {name for name, holds in walk.holds[reading].whole().items() if first_held(holds, tick) == tick}
                 assert found == held, f"at tick {tick}"

@@ -64,7 +64,7 @@ CASES = {
 
 def outcome(engine):
     rule = engine.erasure_rule
-    return rule.open, rule.tracker.propagation(rule.request("R")).holds
+    return rule.open, [holds.whole() for holds in rule.tracker.propagation(rule.request("R")).holds]
 
 
 @pytest.mark.parametrize("case", CASES)

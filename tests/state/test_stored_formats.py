@@ -53,7 +53,7 @@ def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
             "wh/report": "cleared",
             "wh/src": "cleared",
         }
-        assert (erasure.extended, erasure.deadline.isoformat()) == (True, "2026-06-01T00:00:00+00:00")
+        assert (erasure.extended, erasure.deadline.isoformat()) == (True, "2026-06-01T23:59:59+00:00")
         assert {(one.subject, one.reason, one.owner, bool(one.handling)) for one in active.alerts()} == {
             ("etl/copy", "dropped", "team-crm", True),
             ("R1", "stale", None, False),

@@ -152,6 +152,13 @@ class ErasureSettings(PolicySection):
     owner: str | None = None
 
 
+class FoldSettings(PolicySection):
+    """Globs whose matches are one job or one dataset, named by the glob."""
+
+    jobs: Texts = ()
+    datasets: Texts = ()
+
+
 class Policy(Disclosure):
     """The Art. 30 items at this level hold for every activity that does not give its own."""
 
@@ -162,6 +169,7 @@ class Policy(Disclosure):
     enforce: Annotated[tuple[Literal["residency", "retention"], ...], BeforeValidator(_one_or_many)] = ()
     datasets: dict[str, DatasetSettings] = {}
     jobs: dict[str, JobSettings] = {}
+    fold: FoldSettings = FoldSettings()
     aliases: dict[_Name, _Name] = {}
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     erasure: ErasureSettings = ErasureSettings()

@@ -142,7 +142,7 @@ class Engine:
             self._without_upstream = sorted(
                 name
                 for name in self.rule(ClassificationRule).personal
-                if self.graph.record(name).last_write and set(self.graph.upstream(name)) <= {name}
+                if self.graph.record(name).last_write and self.graph.predecessors(name) <= {name}
             )
         return self._without_upstream
 

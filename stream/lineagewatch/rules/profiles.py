@@ -7,11 +7,13 @@ from msgspec import Struct
 from lineagewatch.common.times import DAY
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_not_personal, says_personal
+from lineagewatch.policy.folding import folded_datasets
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING
+from lineagewatch.state.wiring import JUNCTION_PREFIX
 
 Origin = Literal["emitted", "asserted", "declared"]
 
@@ -42,6 +44,7 @@ class Profile(Struct, frozen=True, gc=False):
     table_format: str = ""  # delta, iceberg or hudi
     shares_location: bool = False  # two tables of one namespace claim its location
 
+    folded: bool = False  # the policy folds many names into it, so no write is whole
     history: int | None = None  # how long old versions keep removed rows, if that is known
 
     @property
@@ -79,6 +82,7 @@ class Profiles:
     def __init__(self, graph: Graph, policy: PolicyIndex) -> None:
         self._graph = graph
         self._policy = policy
+        self._folded = frozenset(folded_datasets(policy.policy.fold))
         self._known: dict[str, Profile] = {}
 
     def __getitem__(self, dataset: str) -> Profile:
@@ -113,13 +117,14 @@ class Profiles:
             personal=personal,
             not_personal=not personal and says_not_personal(emitted if origin == "emitted" else asserted),
             was_personal=personal or record.was_personal,
-            temporary=kind == "TEMPORARY" or dataset.startswith("inmemory://"),
+            temporary=kind == "TEMPORARY" or dataset.startswith(("inmemory://", JUNCTION_PREFIX)),
             dbt_helper=kind in ("DBT_HELPER", "DBT_TEST"),
             called_view=kind == "VIEW" and not from_writer,
             settings=settings,
             phantom=kind == "DBT_TEST" and not (record.shown_to_exist or settings.writes or self._listed(names)),
             named=record.named or self._listed(names),
             table_format=record.table_format,
+            folded=not self._folded.isdisjoint(names),
             history=_DEFAULT_HISTORY.get(scheme) if settings.history is None else settings.history,
             shares_location=bool(self._graph.aliases.rivals(dataset)),
         )

@@ -23,4 +23,4 @@ class Changes:
     attempts: list[RunChange] = field(default_factory=list)  # the same, with each attempt as a run
     notices: list[CommandOrGap] = field(default_factory=list)
     observations: list[DatasetFact] = field(default_factory=list)
-    versions: dict[str, set[str]] = field(default_factory=dict)  # by dataset, those that were reported
+    versions: dict[str, dict[str, int]] = field(default_factory=dict)  # by dataset and version: its earliest report

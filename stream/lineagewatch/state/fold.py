@@ -133,6 +133,10 @@ class _Batch:
             self.changes.datasets.add(name)
         if said.links and merge.add_links(record, said, seen.time):
             self.changes.linked.add(name)
+            for link in said.links:  # It is a dataset of its own if the link does not join it.
+                self.store.datasets.setdefault(link.name, DatasetRecord())
+                self.changes.mentioned.add(link.name)
+                self.changes.datasets.add(link.name)
         if said.version:
             self._add_version(said, seen.time, is_writer)
         if said.previous:
@@ -147,7 +151,8 @@ class _Batch:
             known = msgpack.decode(stored, type=VersionUse)
             use = VersionUse(min(time, known.first_seen), merge.latest(use.last_read, known.last_read))
         self.entries[key] = _encode(use)
-        self.changes.versions.setdefault(said.name, set()).add(said.version)
+        reported = self.changes.versions.setdefault(said.name, {})
+        reported[said.version] = min(time, reported.get(said.version, time))
         if (cached := self.store.cached_versions.get(said.name)) is not None:
             cached[said.version] = use
 
@@ -174,8 +179,9 @@ class _Batch:
     def _add_job(self, fact: JobFact) -> None:
         seen = Sighting(fact.time, fact.job, fact.run)
         erased = {said.name for said in fact.outputs if said.erasures}
+        copies = len(erased) < len(fact.outputs)
         for said in fact.inputs:
-            self._mention(said, seen, False, witness=said.name not in erased)
+            self._mention(said, seen, False, witness=said.name not in erased or copies)
         for said in fact.outputs:
             self._mention(said, seen, True, witness=not said.erasures)
         job = self._job(fact)

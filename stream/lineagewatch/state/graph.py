@@ -1,6 +1,6 @@
 """The lineage graph with aliases resolved. It is derived from the store, and kept up to date in memory."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -17,6 +17,7 @@ from lineagewatch.state.timeline import Timeline
 from lineagewatch.state.wiring import OutputEdge, ResolvedShape, wire
 
 _NO_RECORD = DatasetRecord()
+_NO_EDGES: dict[str, int] = {}
 _STATUSES = tuple(Status)
 
 
@@ -47,6 +48,7 @@ class Graph:
         self._feeds: dict[str, dict[int, OutputEdge]] = {}
         self._implied: dict[str, set[int]] = {}
         self._job_shapes: dict[str, set[int]] = {}
+        self._junctions: set[str] = set()
         self._down: dict[str, dict[str, int]] = {}
         self._up: dict[str, dict[str, int]] = {}
         records, commanded = store.datasets, _named_by_operators(store.notices.values())
@@ -63,7 +65,7 @@ class Graph:
     def __contains__(self, dataset: str) -> bool:
         if self.resolve(dataset) != dataset:
             return False
-        return dataset in self._shapes or any(name in self.store.datasets for name in self.aliases.names(dataset))
+        return dataset in self._implied or any(name in self.store.datasets for name in self.aliases.names(dataset))
 
     def datasets(self) -> set[str]:
         return {*map(self.resolve, self.store.datasets), *self._implied}
@@ -116,19 +118,36 @@ class Graph:
         """Return the dataset's inspections, probes and purges, in no order."""
         return [fact for name in self.aliases.names(dataset) for fact in self.store.observations.get(name, ())]
 
-    def downstream(self, dataset: str) -> Iterable[str]:
+    def downstream(self, dataset: str) -> Collection[str]:
         """Return the datasets that it feeds directly."""
-        return self._down.get(dataset, ())
+        return self._past_junctions(self._down, dataset)
 
     def upstream(self, dataset: str) -> Collection[str]:
         """Return the datasets that feed it directly."""
-        return self._up.get(dataset, ())
+        return self._past_junctions(self._up, dataset)
+
+    def _past_junctions(self, edges: dict[str, dict[str, int]], dataset: str) -> Collection[str]:
+        neighbours = edges.get(dataset, _NO_EDGES)
+        if not self._junctions or not (junctions := self._junctions.intersection(neighbours)):
+            return neighbours
+        return (neighbours.keys() - junctions).union(*(edges.get(junction, ()) for junction in junctions))
+
+    def successors(self, node: str) -> KeysView[str]:
+        """Return what a dataset or junction leads to. Unlike `downstream`, this stays small for a wide run."""
+        return self._down.get(node, _NO_EDGES).keys()
+
+    def predecessors(self, node: str) -> KeysView[str]:
+        return self._up.get(node, _NO_EDGES).keys()
+
+    def edge(self, shape: int, node: str) -> OutputEdge | None:
+        """Return the shape's edge into a dataset or junction, if any run has that shape."""
+        return self._feeds[node].get(shape) if node in self._feeds else None
 
     def feeds_into(self, dataset: str) -> Iterable[OutputEdge]:
         feeds = self._feeds.get(dataset)
         return feeds.values() if feeds else ()
 
-    def shapes_with(self, dataset: str) -> Iterable[int]:
+    def shapes_with(self, dataset: str) -> Collection[int]:
         """Return the shapes that read or write it."""
         return self._shapes.get(dataset, ())
 
@@ -165,7 +184,7 @@ class Graph:
             wiring = self._wirings.get(shape) or self._link(shape, result)
             result.implied.update(wiring.implied)
             if shape in relinked:
-                result.rewired.update(feed.dataset for feed in wiring.feeds)
+                result.rewired.update(feed.dataset for feed in wiring.edges)
         return result
 
     def _add_paths(self, changes: Changes) -> set[str]:
@@ -183,11 +202,12 @@ class Graph:
             self._shapes.setdefault(dataset, set()).add(shape)
         for dataset in wiring.implied:
             self._implied.setdefault(dataset, set()).add(shape)
-        for feed in wiring.feeds:
+        self._junctions.update(junction.dataset for junction in wiring.junctions)
+        for feed in wiring.edges:
             self._feeds.setdefault(feed.dataset, {})[shape] = feed
             if result:
                 result.new_feeds.append(feed)
-            for source in feed.inputs:
+            for source in feed.sources:
                 down = self._down.setdefault(source, {})
                 count = down[feed.dataset] = down.get(feed.dataset, 0) + 1
                 self._up.setdefault(feed.dataset, {})[source] = count
@@ -204,9 +224,10 @@ class Graph:
                 index[dataset].discard(shape)
                 if not index[dataset]:
                     del index[dataset]
-        for feed in wiring.feeds:
+        self._junctions.difference_update(junction.dataset for junction in wiring.junctions)
+        for feed in wiring.edges:
             del self._feeds[feed.dataset][shape]
-            for source in feed.inputs:
+            for source in feed.sources:
                 down, up = self._down[source], self._up[feed.dataset]
                 down[feed.dataset] = up[source] = up[source] - 1
                 if not up[source]:

@@ -177,6 +177,7 @@ def shape_of(fact: JobFact, known: Shape | None) -> Shape:
         fact.streaming or (known is not None and known.streaming),
         fact.full_refresh or (known is not None and known.full_refresh),
         union(known.past_inputs if known else (), [said.name for said in fact.inputs if said.reads_past]),
+        any(said.version for said in fact.inputs) or (known is not None and known.reads_versions),
     )
 
 

@@ -171,6 +171,7 @@ class Shape(Struct, array_like=True, frozen=True, gc=False):
     streaming: bool
     full_refresh: bool
     past_inputs: tuple[str, ...] = ()  # those of which it read an older state
+    reads_versions: bool = False  # it says which version of an input it read
 
 
 class RunRecord(Struct, array_like=True, gc=False):

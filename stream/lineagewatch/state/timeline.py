@@ -8,6 +8,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, MutableSequence
 from itertools import accumulate
+from operator import eq
 from typing import NewType, cast
 
 from lineagewatch.state.records import Status
@@ -61,13 +62,14 @@ def _ticks(values: Iterable[Tick]) -> MutableSequence[Tick]:
 class Timeline:
     """Holds spans in order of start. `reach[i]` is the latest end among the first i + 1, so it is sorted too."""
 
-    __slots__ = ("ends", "reach", "starts")
+    __slots__ = ("ends", "instants", "reach", "starts")
 
     def __init__(self, spans: Iterable[tuple[Tick, Tick]]) -> None:
         ordered = list(spans)
         self.starts = _ticks([start for start, _ in ordered])
         self.ends = _ticks([end for _, end in ordered])
         self.reach = _ticks(accumulate(self.ends, max))
+        self.instants = sum(map(eq, self.starts, self.ends))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -97,6 +99,7 @@ class Timeline:
         return bisect_left(self.reach, self.reach[-1])
 
     def add(self, start: Tick, end: Tick) -> None:
+        self.instants += start == end
         if not self.starts or start > self.starts[-1]:  # The usual case, which needs no search.
             self.starts.append(start)
             self.ends.append(end)
@@ -110,6 +113,7 @@ class Timeline:
 
     def remove(self, start: Tick, end: Tick) -> None:
         index = self.position(start, end)
+        self.instants -= start == end
         del self.starts[index], self.ends[index], self.reach[index]
         self._mend_reach(index)
 

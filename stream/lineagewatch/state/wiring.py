@@ -1,9 +1,11 @@
 """A shape with its names resolved: which inputs feed which output."""
 
+from collections import Counter
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.names import tails
@@ -13,6 +15,11 @@ from lineagewatch.state.timeline import FOREVER, Tick
 
 # The dataset was renamed away, or its folder was dropped, which drops it without being an erasure.
 MOVED = "moved"
+# A run with many inputs and many outputs would have an edge for each pair. For the rules, its inputs lead to one
+# junction instead, and that to its outputs. A junction is no dataset, and no dataset's name has a control character.
+JUNCTION = "junction"
+JUNCTION_PREFIX = "\x02"
+MAX_DIRECT_EDGES = 1000
 # Beside a DROP in one run, these mean that the dataset may exist again.
 _REFILLING = frozenset(
     {marks.CREATE, marks.OVERWRITE, marks.RENAME, marks.VIEW, marks.APPEND, marks.ALTER}
@@ -52,6 +59,13 @@ class OutputEdge(Struct, frozen=True, gc=False):
     full_refresh: bool
     drops: bool  # wholly or, with the mark PARTIAL, in part
     limits: tuple[InputLimit, ...] = ()
+    reads_versions: bool = False
+    via: tuple[str, ...] = ()  # in place of the inputs: a junction, and the output itself if that is read
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Return the inputs, or the junction that stands for them."""
+        return self.via or self.inputs
 
     @property
     def whole(self) -> bool:
@@ -63,6 +77,12 @@ class ResolvedShape(Struct, frozen=True, gc=False):
     feeds: tuple[OutputEdge, ...]
     implied: tuple[str, ...]  # the reads that only column lineage names
     indirect: tuple[str, ...] = ()  # the datasets that it reaches only through a folder or a link
+    junctions: tuple[OutputEdge, ...] = ()
+    read_outputs: frozenset[str] = frozenset()  # the outputs that are inputs too
+
+    @property
+    def edges(self) -> tuple[OutputEdge, ...]:
+        return self.junctions + self.feeds
 
     @property
     def datasets(self) -> set[str]:
@@ -170,16 +190,37 @@ class _Wirer:
             if found.isdisjoint((marks.PARTIAL, marks.KEEPS_ROWS, MOVED)):
                 for name in self._names.files_in(folder) - self._marks.keys():
                     self._note(name, frozenset(), {MOVED} | (found & {marks.DOUBTED, marks.PURGE}))
+        sharing = Counter(self._inputs[name] for name in self._marks if name not in self._left)
+        junctions: dict[frozenset[str], OutputEdge] = {}
         for output, found in sorted(self._marks.items()):
-            drops = self._drops(output)
-            inputs, limits = ((), ()) if drops else self._widen(self._inputs[output])
-            if output in self._left:
-                limits = tuple(InputLimit(name, "until", self._left[output]) for name in inputs)
-            shared = _shared(frozenset(found))
-            edges.append(
-                OutputEdge(
-                    number, shape.job, output, inputs, shared, shape.streaming, shape.full_refresh, drops, limits
-                )
+            drops, sources = self._drops(output), self._inputs[output]
+            inputs, limits = ((), ()) if drops else self._widen(sources)
+            edge = OutputEdge(
+                shape=number,
+                job=shape.job,
+                dataset=output,
+                inputs=inputs,
+                marks=_shared(frozenset(found)),
+                streaming=shape.streaming,
+                full_refresh=shape.full_refresh,
+                drops=drops,
+                limits=limits,
+                reads_versions=shape.reads_versions,
             )
-        reads, implied, indirect = (tuple(sorted(names)) for names in (self._reads, self._implied, self._indirect))
-        return ResolvedShape(reads, tuple(edges), implied, indirect)
+            if output in self._left:
+                edge = replace(edge, limits=tuple(InputLimit(name, "until", self._left[output]) for name in inputs))
+            elif sharing[sources] > 1 and len(inputs) > 1 and len(inputs) * sharing[sources] > MAX_DIRECT_EDGES:
+                if sources not in junctions:
+                    name = f"{JUNCTION_PREFIX}{number}.{len(junctions)}"
+                    junctions[sources] = replace(edge, dataset=name, marks=frozenset({JUNCTION}))
+                via = (junctions[sources].dataset, output) if output in sources else (junctions[sources].dataset,)
+                edge = replace(edge, via=via, limits=(), reads_versions=False)
+            edges.append(edge)
+        return ResolvedShape(
+            reads=tuple(sorted(self._reads)),
+            feeds=tuple(edges),
+            implied=tuple(sorted(self._implied)),
+            indirect=tuple(sorted(self._indirect)),
+            junctions=tuple(junctions.values()),
+            read_outputs=_shared(frozenset(self._marks.keys() & (self._reads | self._indirect))),
+        )

@@ -22,7 +22,7 @@ class ClassificationRule(Rule[Unclassified]):
         self.coverage: dict[str, bool] = {}
         self._written_by: dict[str, set[str]] = {}  # the findings that take their owner from a job
         self.personal = {name for name in self.dirty.touched if profiles[name].personal}
-        self._below_personal = reachable(self.personal, graph.downstream)
+        self._below_personal = reachable(self.personal, graph.successors)
         self._droppable = {feed.dataset for wiring in graph.wirings().values() for feed in wiring.feeds if feed.drops}
 
     def notice(self, update: Update) -> None:
@@ -50,17 +50,21 @@ class ClassificationRule(Rule[Unclassified]):
         personal |= gained
         # Take back what may have lost its reason, then spread again from whatever still has one.
         doubted = {target for _, target in rewiring.removed}
-        doubted |= reachable(doubted | no_longer, graph.downstream)
+        doubted |= reachable(doubted | no_longer, graph.successors)
         doubted &= below
         below -= doubted
-        candidates = doubted | {target for name in gained for target in graph.downstream(name)}
-        candidates |= {target for _, target in rewiring.added}
+        candidates = doubted | {target for name in gained for target in graph.successors(name)}
         seeds = {
             name
             for name in candidates - below
-            if any(source in personal or source in below for source in graph.upstream(name))
+            if any(source in personal or source in below for source in graph.predecessors(name))
         }
-        spread = seeds | reachable(seeds, lambda name: (one for one in graph.downstream(name) if one not in below))
+        seeds |= {
+            target
+            for source, target in rewiring.added
+            if target not in below and (source in personal or source in below)
+        }
+        spread = seeds | reachable(seeds, lambda name: (one for one in graph.successors(name) if one not in below))
         below |= spread
         self.dirty.touched |= doubted ^ spread
 

@@ -10,7 +10,7 @@ from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.rules.erasure.standing import deadline_of
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.state.records import NO_JOB, Sighting, Status
-from lineagewatch.state.timeline import Tick, span
+from lineagewatch.state.timeline import BEGINNING, Tick, span
 
 OpenedBy = Literal["facet", "erasure_job", "erasure_dataset", "source_emptied", "operator"]
 
@@ -87,7 +87,9 @@ class Request(Struct, frozen=True):
     @property
     def last_word(self) -> Tick:
         """Return the end of its last erasure run or probe."""
-        return max([*(erasing.ticks[1] for erasing in self.erasings), *(probe.ticks[1] for probe in self.probes)])
+        return max(
+            [*(erasing.ticks[1] for erasing in self.erasings), *(probe.ticks[1] for probe in self.probes), BEGINNING]
+        )
 
     @property
     def opened_at(self) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.explain.producers import producer_of
 from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
+from lineagewatch.rules.erasure.explain.surroundings import Surroundings
+from lineagewatch.rules.erasure.openings import Openings
 from lineagewatch.rules.erasure.openings.index import Openings
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
@@ -17,6 +19,7 @@ class Tracker:
 
     def __init__(self, histories: Histories) -> None:
         self.histories = histories
+        self.surroundings = Surroundings(histories)
         self._openings = Openings(histories)
         self._requests: dict[str, Request] = {}
         self._reassemble(self._openings.find_all())

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from lineagewatch.rules.erasure.explain.old_versions import Lapse, lapse_of
 from lineagewatch.rules.erasure.model import OPEN_STATES
 from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.intervals import BEST, WORST, union
-from lineagewatch.rules.erasure.solver.modes import VIEWS
+from lineagewatch.rules.erasure.solver.intervals import BEST, NEVER, WORST, union
+from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.sources import missed_sources
 from lineagewatch.rules.profiles import Profile
@@ -90,10 +90,10 @@ def _state(propagation: Propagation, name: str, profile: Profile, certain: bool)
 
 def _old_versions_gone(propagation: Propagation, histories: Histories, name: str, copies: Copies) -> int | None:
     went = stored_until = propagation.holds[WORST][name][-1]
-    if any(history.mode in VIEWS for history in histories.into(name)):  # A view has no versions of its own.
+    if any(histories.into(name).of(VIEW_KINDS)):  # A view has no versions of its own.
         solver = propagation.solver(name, WORST)
         stored = union([solver.stored((), BEGINNING), solver.found()])
-        if not stored or (name in propagation.erased and not solver.storing):
+        if not stored or (name in propagation.erased and solver.last_puts(went)[0] == NEVER):
             return time_of(went)
         stored_until = Tick(stored[-1])
     if (lapse := lapse_of(histories, name, stored_until)) is None:

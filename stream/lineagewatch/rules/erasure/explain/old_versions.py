@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.modes import Mode
+from lineagewatch.rules.erasure.solver.modes import Mode, completed_in
 from lineagewatch.state.timeline import FOREVER, Tick, time_of
 
 
@@ -36,8 +36,7 @@ def _claimed(histories: Histories, dataset: str, removed: Tick) -> Iterator[Laps
         if purge.before >= removed_at:
             yield Lapse(purge.time, "purge")
     # A dropped lake table takes its files along. A warehouse keeps a dropped table for its time travel.
-    for history in histories.into(dataset) if profile.table_format else ():
-        if history.mode is Mode.DROP and history.completed:
-            end, _ = history.timeline.first_to_end(bisect_left(history.timeline.reach, removed), removed)
-            if end < FOREVER:
-                yield Lapse(time_of(end), "inspection" if history.observed else "drop")
+    for history in histories.into(dataset).of(completed_in(Mode.DROP), removed) if profile.table_format else ():
+        end, _ = history.timeline.first_to_end(bisect_left(history.timeline.reach, removed), removed)
+        if end < FOREVER:
+            yield Lapse(time_of(end), "inspection" if history.observed else "drop")

@@ -1,12 +1,15 @@
 """The way by which the data got into each copy."""
 
 from collections import deque
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
-from lineagewatch.common.graphs import components, reachable
+from lineagewatch.common.graphs import reachable
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.state.wiring import JUNCTION_PREFIX
 
 _MAX_PATH = 64
 
@@ -18,58 +21,81 @@ class DataPath(NamedTuple):
     omitted: int  # after the first
 
 
-def paths_of(propagation: Propagation, histories: Histories, last_sources: dict[str, str]) -> dict[str, DataPath]:
-    """Return a path for each dataset that the data reached.
+class DataPaths:
+    """A copy hangs from where its data last came, unless that would go round in a circle.
 
-    A copy hangs from where its data last came, unless that would go round in a circle. It stays a copy when it is
-    erased in place or attested. The roots are the erased datasets that none of the others feeds.
+    It stays a copy when it is erased in place or attested. The roots are the erased datasets that none of the others
+    feeds; in a cycle, the one that was erased first.
     """
-    request, reached = propagation.request, propagation.holds[WORST]
-    folders = {
-        name: folder
-        for erasing in request.erasings
-        for folder in (erasing.datasets if erasing.files else ())
-        if folder not in erasing.files
-        for name in histories.graph.files_in(folder).intersection(erasing.files)
-    }
-    files: dict[str, list[str]] = {}
-    for name, folder in folders.items():
-        files.setdefault(folder, []).append(name)
 
-    def onward(source: str) -> list[str]:
-        return sorted({name for name in histories.onward(source) if name in reached}.union(files.get(source, ())))
+    def __init__(
+        self, propagation: Propagation, histories: Histories, last_source: Callable[[str], str | None]
+    ) -> None:
+        request = propagation.request
+        self._histories = histories
+        self._holds = propagation.holds[WORST]
+        self._last_source = last_source
+        self._folders = {
+            name: folder
+            for erasing in request.erasings
+            for folder in (set(erasing.datasets).difference(erasing.files) if erasing.files else ())
+            for name in histories.graph.files_in(folder).intersection(erasing.files)
+        }
+        named = (name for erasing in request.erasings for name in erasing.datasets if name not in erasing.files)
+        self.roots = self._roots(list(dict.fromkeys([*named, *request.starts])))
+        self._paths = {root: DataPath([root], 0) for root in self.roots}
 
-    # In a cycle, the dataset that was erased first is the root.
-    named = dict.fromkeys(name for erasing in request.erasings for name in erasing.datasets if name in request.named)
-    starts = list({**named, **dict.fromkeys(request.starts)})
-    rank = {name: place for place, members in enumerate(reversed(components(starts, onward))) for name in members}
-    paths: dict[str, DataPath] = {}
-    queue: deque[str] = deque()
-    others: deque[tuple[str, str]] = deque()
+    def _feeders(self, name: str) -> list[str]:
+        sources = self._histories.graph.predecessors(name)
+        found = {source for source in sources if self._holds[source] and self._histories.passes(source, name)}
+        return sorted(found | {self._folders[name]} if name in self._folders else found)
 
-    def place(name: str, source: str | None) -> None:
-        if name not in paths:
-            paths[name] = _extended(paths[source], name) if source else DataPath([name], 0)
-            queue.append(name)
+    def _roots(self, starts: list[str]) -> list[str]:
+        if len(starts) == 1:
+            return starts
+        above = {name: reachable([name], self._feeders).intersection(starts) - {name} for name in starts}
+        roots: list[str] = []
+        for name in starts:
+            if all(name in above[other] for other in above[name]) and above[name].isdisjoint(roots):
+                roots.append(name)
+        return roots
 
-    below: set[str] = set()
-    for root in sorted(starts, key=rank.__getitem__):
-        if root not in below:
-            place(root, None)
-            below.update(reachable([root], lambda name: (target for target in onward(name) if target not in below)))
-    while queue or others:
-        if not queue:
-            place(*others.popleft())
-            continue
-        source = queue.popleft()
-        for name in onward(source):
-            others.append((name, source))
-            if last_sources.get(name) == source:
-                place(name, source)
-    return paths
+    def to(self, dataset: str) -> DataPath:
+        if not self._holds[dataset]:  # A source that the erasure should have covered.
+            return DataPath([dataset], 0)
+        way = self._by_last_sources(dataset) or self._shortest(dataset)
+        for source, name in pairwise(way):
+            self._paths[name] = _extended(self._paths[source], name)
+        return self._paths[dataset]
+
+    def _by_last_sources(self, dataset: str) -> list[str] | None:
+        """Return the way from a dataset whose path is known, unless the last sources lead to none."""
+        way, name = {dataset: None}, dataset
+        while name not in self._paths:
+            if (source := self._last_source(name) or self._folders.get(name)) is None or source in way:
+                return None
+            way[name := source] = None
+        return list(reversed(way))
+
+    def _shortest(self, dataset: str) -> list[str]:
+        towards: dict[str, str | None] = {dataset: None}
+        queue = deque([dataset])
+        while queue and queue[0] not in self._paths:
+            name = queue.popleft()
+            for source in self._feeders(name):
+                if source not in towards:
+                    towards[source] = name
+                    queue.append(source)
+        way = [queue[0] if queue else dataset]
+        self._paths.setdefault(way[0], DataPath(way.copy(), 0))
+        while following := towards[way[-1]]:
+            way.append(following)
+        return way
 
 
 def _extended(path: DataPath, name: str) -> DataPath:
+    if name.startswith(JUNCTION_PREFIX):
+        return path
     if len(path.names) < _MAX_PATH:
         return DataPath([*path.names, name], path.omitted)
     return DataPath([path.names[0], *path.names[2:], name], path.omitted + 1)

@@ -1,6 +1,7 @@
 """How a dataset is made today, which decides what can be done about it."""
 
 import re
+from itertools import product
 from typing import Literal
 
 from msgspec import Struct
@@ -8,12 +9,16 @@ from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.names import split_name
+from lineagewatch.rules.erasure.solver.dataset_writes import DatasetWrites
 from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.modes import DROPS, Mode, write_mode
+from lineagewatch.rules.erasure.solver.intervals import BEST
+from lineagewatch.rules.erasure.solver.modes import ALL_KINDS, DROPS, REPLACING, Mode, completed_in, write_mode
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.records import Status
 
 _DATED = re.compile(r"(?<!\d)(?:20\d\d[-_/]?(?:0[1-9]|1[0-2])[-_/]?(?:0[1-9]|[12]\d|3[01])|1\d{9}(?:\d{3})?(?!\d))")
+
+_EFFECTIVE = completed_in(*Mode) | {(Mode.STREAM, False)}
 
 # Why running the job again would not write the dataset anew.
 OneOff = Literal["created_once", "test", "dated", "moved_on"]
@@ -42,32 +47,32 @@ class Producer(Struct, frozen=True, gc=False):
 
 
 def producer_of(histories: Histories, dataset: str) -> Producer:
-    every = histories.into(dataset)
-    doubt = _doubt(histories, every)
-    filling = [
-        history
-        for history in every
-        if history.edge.job
-        and not history.edge.drops
-        and history.edge.marks.isdisjoint((marks.ALTER, marks.ERASURE))
-        and (history.inputs or not histories.is_erasure_job(history.edge.job))
-    ]
+    writes = histories.into(dataset)
+    doubt = _doubt(histories, writes)
+
+    def fills(history: WriteHistory) -> bool:
+        edge = history.edge
+        erases = marks.ERASURE in edge.marks or (not history.inputs and histories.is_erasure_job(edge.job))
+        return bool(edge.job) and not (edge.drops or erases or marks.ALTER in edge.marks)
+
     # A DELETE or UPDATE says nothing of how the table is filled.
-    filling = [history for history in filling if not _only_edits(history)] or filling
-    if not filling:
+    searches = product((lambda history: fills(history) and not _only_edits(history), fills), (_EFFECTIVE, ALL_KINDS))
+    if not (latest := next(filter(None, (writes.latest(kinds, wanted) for wanted, kinds in searches)), None)):
         return Producer(doubt=doubt)
-    last = max(filling, key=lambda history: (history.completed or history.mode is Mode.STREAM, *_recency(history)))
+    last = max(latest, key=_tie_breaker)
+    if last.mode is Mode.JUNCTION:
+        return Producer(inputs=last.inputs)
     twins = tuple(limit.source for limit in last.edge.limits if limit.kind == "perhaps")
     return Producer(last.edge.job, last.mode, last.inputs, last.completed, _one_off(histories, last), twins, doubt)
 
 
-def _recency(history: WriteHistory) -> tuple[object, ...]:
+def _tie_breaker(history: WriteHistory) -> tuple[object, ...]:
     edge = history.edge
-    return history.timeline.reach[-1], edge.job, history.mode, history.inputs, sorted(edge.marks), edge.limits
+    return edge.job, history.mode, history.inputs, sorted(edge.marks), edge.limits, history.completed, history.reloads
 
 
 def _only_edits(history: WriteHistory) -> bool:
-    return marks.KEEPS_ROWS in history.edge.marks and set(history.edge.inputs) <= {history.edge.dataset}
+    return marks.KEEPS_ROWS in history.edge.marks and set(history.edge.sources) <= {history.edge.dataset}
 
 
 def _one_off(histories: Histories, history: WriteHistory) -> OneOff | None:
@@ -79,25 +84,28 @@ def _one_off(histories: Histories, history: WriteHistory) -> OneOff | None:
     if _DATED.search(split_name(edge.dataset)[1]):
         return "dated"
     if history.completed and len(graph.shapes_of(edge.job)) > 1:
-        last = next((run for run in graph.store.runs_of(edge.job) if run.status is Status.COMPLETED), None)
-        outputs = {output.dataset for output in graph.wiring(last.shape).feeds} if last else set()
-        if outputs and edge.dataset not in outputs:
+        last = next(
+            (
+                run
+                for run in graph.store.runs_of(edge.job)
+                if run.status is Status.COMPLETED and graph.store.shapes[run.shape].writes
+            ),
+            None,
+        )
+        if last and graph.edge(last.shape, edge.dataset) is None:
             return "moved_on"
     return None
 
 
-def _doubt(histories: Histories, every: list[WriteHistory]) -> Doubt | None:
-    removing = [
-        history
-        for history in every
-        if history.completed
-        and (history.reloads or history.mode not in (Mode.APPEND, Mode.STREAM))
-        and not history.merges
-        and marks.ERASURE not in history.edge.marks
-    ]
-    if not removing:
+def _doubt(histories: Histories, writes: DatasetWrites) -> Doubt | None:
+    def may_remove(history: WriteHistory) -> bool:
+        appends = history.mode is Mode.APPEND and not history.reloads
+        return not (appends or history.merges or marks.ERASURE in history.edge.marks)
+
+    kinds = REPLACING[BEST] | completed_in(Mode.APPEND) if writes.looking_back else REPLACING[BEST]
+    if not (removing := writes.latest(kinds, may_remove)):
         return None
-    last = max(removing, key=_recency)
+    last = max(removing, key=_tie_breaker)
     profile = histories.profiles[last.edge.dataset]
     asserted = profile.settings.model_copy(update={"writes": "replace", "drop_deletes": True})
     settled = write_mode(last.edge, replace(profile, settings=asserted), histories.is_erasure_job(last.edge.job))

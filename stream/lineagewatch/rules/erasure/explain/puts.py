@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
 from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.intervals import NEVER, Intervals, intersection, last_held
+from lineagewatch.rules.erasure.solver.holdings import Holdings
+from lineagewatch.rules.erasure.solver.intervals import NEVER, intersection, last_held
 from lineagewatch.rules.erasure.solver.run_search import RunSearch
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.records import Sighting
@@ -22,19 +23,16 @@ class Put:
     from_old_state: bool  # its input no longer held the data when it was read
 
 
-def last_put(histories: Histories, solver: DatasetSolver, holds: dict[str, Intervals]) -> Put | None:
+def last_put(histories: Histories, solver: DatasetSolver, dataset: str, holds: Holdings) -> Put | None:
     """Return the last put. Ties go by name, so that the order of events cannot show."""
-    candidates = []
-    for history, search in solver.storing:
-        tick, index = search.last_put(Tick(FOREVER - 1))
-        if tick != NEVER:
-            candidates.append((tick, False, history, index))
+    last, runs = solver.last_puts(Tick(min(holds[dataset][-1], FOREVER - 1)))
+    candidates = [(last, False, history, index) for history, index in runs]
     for history, held in solver.following:
         if shown := intersection(solver.defined(history), held):
             tick = Tick(shown[-1] - 1)
             _, index = RunSearch(history.timeline, (history.timeline.starts[0], FOREVER)).last_put(tick)
             candidates.append((tick, True, history, max(index, 0)))  # A view may be older than its first definition.
-    last = max((tick for tick, *_ in candidates), default=None)
+    last = max((tick for tick, *_ in candidates), default=NEVER)
     puts = []
     for tick, through_view, history, index in candidates:
         if tick == last:

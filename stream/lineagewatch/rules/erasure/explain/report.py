@@ -3,12 +3,11 @@
 from datetime import datetime
 from typing import cast
 
-from lineagewatch.common.graphs import reachable
 from lineagewatch.common.near_names import near
 from lineagewatch.common.times import to_datetime
 from lineagewatch.rules.erasure.explain.advice import jobs_to_rerun, published_step, wording_of
 from lineagewatch.rules.erasure.explain.copies import Copies, copies_of
-from lineagewatch.rules.erasure.explain.paths import DataPath, paths_of
+from lineagewatch.rules.erasure.explain.paths import DataPath, DataPaths
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.explain.sentences import in_words
@@ -29,7 +28,6 @@ from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.inspected import commits_without_run
 from lineagewatch.rules.erasure.solver.intervals import WORST
-from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.standing import status_of
 from lineagewatch.rules.erasure.wording import Wording
@@ -61,17 +59,14 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
     copies = copies_of(propagation, histories, now)
     explainer = Explainer(propagation, histories, copies)
     verdicts = explainer.verdicts()
-    paths = paths_of(propagation, histories, explainer.sources)
-    paths.update((name, DataPath([name], 0)) for name in copies.missed)
+    paths = DataPaths(propagation, histories, explainer.source_of)
     status = status_of(request.withdrawal is not None, copies.incomplete())
     steps = rule.tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
-    publisher = _Publisher(histories, propagation, copies, steps, explainer.sources)
-    roots = [name for name in request.named if len(paths[name].names) == 1]
-    upstream = reachable(roots, histories.graph.upstream).difference(propagation.holds[WORST], copies.missed)
-    profiles = histories.profiles
+    publisher = _Publisher(histories, propagation, copies, steps)
+    surroundings, worst = rule.tracker.surroundings, propagation.holds[WORST]
     return ErasureReport(
         **{**dict(summary(rule, request)), "status": status},
-        datasets=[publisher.verdict(verdict, paths[verdict.dataset]) for verdict in verdicts],
+        datasets=[publisher.verdict(verdict, paths.to(verdict.dataset)) for verdict in verdicts],
         steps=[publisher.step(step) for step in steps],
         rerun=jobs_to_rerun(steps),
         operator_notes=[
@@ -85,9 +80,9 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
             )
             for command in request.commands
         ],
-        first_seen_after_opening=_first_seen_after_opening(rule, propagation),
-        sources_not_erased=sorted(
-            name for name in upstream if not profiles[name].passes_nothing_on and profiles[name].gets_verdicts
+        first_seen_after_opening=surroundings.first_seen_after(request.erased, request.opened_at, worst),
+        sources_not_erased=surroundings.sources_not_erased(
+            tuple(name for name in paths.roots if name in request.named), worst
         ),
         personal_without_upstream=without_upstream[:MOST_WITHOUT_UPSTREAM],
         personal_without_upstream_omitted=len(without_upstream[MOST_WITHOUT_UPSTREAM:]),
@@ -106,12 +101,10 @@ class _Publisher:
         propagation: Propagation,
         copies: Copies,
         steps: tuple[Step, ...],
-        sources: dict[str, str],
     ) -> None:
         self._histories = histories
         self._propagation = propagation
         self._copies = copies
-        self._sources = sources
         self.wordings: dict[str, Wording] = {}
         self._steps: dict[str, Step] = {}
         for step in steps:
@@ -142,7 +135,7 @@ class _Publisher:
             path=path.names,
             path_omitted=path.omitted,
             clears_at=_moment(self._copies.clears_at.get(name)) if verdict.state in OPEN_STATES else None,
-            settled_by=self._settled_by(name, grounds.reason) if verdict.state == "unverified" else None,
+            settled_by=self._settled_by(name, grounds.reason, path) if verdict.state == "unverified" else None,
             observed=grounds.observed,
             inspected_at=_moment(log.looks[-1].time) if log.looks else None,
             probed_at=_moment(probes[-1].end) if probes else None,
@@ -151,15 +144,15 @@ class _Publisher:
             aliases=[alias for alias in histories.graph.aliases.names(name) if alias != name],
         )
 
-    def _settled_by(self, name: str, reason: str) -> str | None:
-        if (wording := self._settling(name, reason)) is None:
+    def _settled_by(self, name: str, reason: str, path: DataPath) -> str | None:
+        if (wording := self._settling(name, reason, path)) is None:
             return None
         text = in_words(wording)
         self.wordings[text] = wording
         return text
 
-    def _settling(self, name: str, reason: str) -> Wording | None:
-        source, step = self._sources.get(name), self._steps.get(name)
+    def _settling(self, name: str, reason: str, path: DataPath) -> Wording | None:
+        source, step = path.names[-2] if len(path.names) > 1 else None, self._steps.get(name)
         if source and self._copies.holders.get(source) == "unverified" and (not step or step.task == "rerun"):
             return Wording(("settle_source",), {"source": source})
         if step is None:
@@ -170,21 +163,3 @@ class _Publisher:
         if reason == "unknown_dataset" and (nearest := near(name, self._histories.graph.datasets() - {name})):
             return wording.followed_by("nearest_names", nearest=", ".join(nearest))
         return wording
-
-
-def _first_seen_after_opening(rule: ErasureRule, propagation: Propagation) -> list[str]:
-    histories, request = rule.tracker.histories, propagation.request
-    passing = reachable(request.erased, histories.onward)
-    found = []
-    for name in passing.difference(propagation.holds[WORST]):
-        profile, seen = histories.profiles[name], histories.graph.first_seen(name)
-        if not profile.gets_verdicts or profile.passes_nothing_on or seen is None or seen.time < request.opened_at:
-            continue
-        firsts = [
-            (history.timeline.starts[0], history.completed and history.mode in (Mode.REPLACE, Mode.VIEW, Mode.DROP))
-            for history in histories.into(name)
-        ]
-        _, replaced = min(firsts, default=(0, False))
-        if not replaced:
-            found.append(name)
-    return sorted(found)

@@ -10,7 +10,7 @@ from lineagewatch.rules.erasure.requests import ErasureRun, ProbeResult
 from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import BEST, WORST
-from lineagewatch.rules.erasure.solver.modes import DROPS, Mode
+from lineagewatch.rules.erasure.solver.modes import DROPS, Mode, completed_in
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.rules.profiles import Origin
@@ -41,28 +41,35 @@ class Explainer:
         self._histories = histories
         self._copies = copies
         self._opening = propagation.request.opening
-        #: For each dataset that `verdicts` has looked at, the one that its data last came from.
-        self.sources: dict[str, str] = {}
+        self._sources: dict[str, str | None] = {}
+
+    def source_of(self, name: str) -> str | None:
+        """Return the dataset or junction that the data last came from."""
+        if name not in self._sources:
+            self._last_put(name)
+        return self._sources[name]
+
+    def _last_put(self, name: str) -> tuple[DatasetSolver, Put | None]:
+        reading = BEST if self._copies.holders.get(name) == "stale" else WORST
+        solver = self._propagation.solver(name, reading)
+        put = last_put(self._histories, solver, name, self._propagation.holds[reading])
+        self._sources[name] = put.source if put else None
+        return solver, put
 
     def verdicts(self) -> list[Verdict]:
         """Return the verdicts by name. A copy that was gone for good before the opening has none."""
         propagation, copies, found = self._propagation, self._copies, []
         for name, held in sorted(propagation.holds[WORST].items()):
             state = copies.holders.get(name, "cleared")
-            reading = BEST if state == "stale" else WORST
-            solver = propagation.solver(name, reading)
-            put = last_put(self._histories, solver, propagation.holds[reading])
-            if put and put.source:
-                self.sources[name] = put.source
+            if state == TEMPORARY or (state == "cleared" and not self._histories.profiles[name].gets_verdicts):
+                continue
+            solver, put = self._last_put(name)
             if name in copies.missed:
                 continue
-            if state == "cleared":
-                if self._histories.profiles[name].gets_verdicts and (
-                    verdict := self._gone(name, held[-1], solver, put)
-                ):
-                    found.append(verdict)
-            elif state != TEMPORARY:
+            if state != "cleared":
                 found.append(Verdict(name, state, self._held(name, state, solver, put), None))
+            elif verdict := self._gone(name, held[-1], solver, put):
+                found.append(verdict)
         opening = propagation.request.erasings[0].opening_evidence
         for name, state in copies.missed.items():
             reason = "legal_hold" if state == "exempt" else "required_source_not_erased"
@@ -145,15 +152,14 @@ class Explainer:
 
     def _last_write(self, reason: str, name: str, after: Tick, modes: tuple[Mode, ...]) -> Grounds | None:
         """Return the last completed write in one of these modes as grounds, if it ended after the tick."""
-        histories = [history for history in self._histories.into(name) if history.completed and history.mode in modes]
-        last = max((history.timeline.reach[-1] for history in histories), default=after)
+        histories = self._histories.into(name).latest(completed_in(*modes))
         return max(
             (
                 Grounds(
                     reason, self._histories.sighting(history, history.timeline.last_to_end()), observed=history.observed
                 )
                 for history in histories
-                if history.timeline.reach[-1] == last > after
+                if history.timeline.reach[-1] > after
             ),
             default=None,
         )
@@ -181,7 +187,7 @@ class Explainer:
 
     def _unverified(self, name: str, put: Put) -> Grounds:
         erased, history = self._propagation.erased.get(name), put.history
-        if erased and not erased.reload_sources.isdisjoint(history.inputs):
+        if erased and not erased.reload_sources.isdisjoint(history.edge.inputs):
             return Grounds("reloaded_from_source", put.evidence)
         if doubted := self._doubted_removal(name, put.tick):
             return doubted

@@ -35,6 +35,8 @@ class _Entry:
     last_change: Tick = BEGINNING
     lasting: tuple[set[str], set[str]] = field(default_factory=lambda: (set(), set()))
     reloads: list[tuple[str, str]] = field(default_factory=list)
+    candidates: dict[str, set[str]] = field(default_factory=dict)  # by erased dataset: see Reloads
+    opening: Tick = BEGINNING
 
 
 class AffectedErasures:
@@ -53,6 +55,9 @@ class AffectedErasures:
         self._last_change: dict[str, Tick] = {}
         self._lasting: tuple[dict[str, int], dict[str, int]] = ({}, {})  # by reading: holds it for good
         self._reloads: dict[str, dict[str, int]] = {}  # by erased dataset and source
+        self._candidates: dict[str, dict[str, int]] = {}  # likewise, for all that were considered as sources
+        self._erasing: dict[str, int] = {}
+        self._last_opening: dict[str, Tick] = {}  # by erased dataset
 
     def watchers(self, dataset: str) -> int:
         """Return the erasures whose data reached the dataset, or whose result rests on it."""
@@ -75,6 +80,7 @@ class AffectedErasures:
             entry.reloads = [
                 (source, name) for name, one in propagation.erased.items() for source in one.reload_sources
             ]
+            entry.candidates, entry.opening = propagation.reload_candidates, propagation.request.opening
             self._flip_reloads(entry, mask)
         else:
             entry = self._entries[bit]
@@ -109,6 +115,28 @@ class AffectedErasures:
     def _flip_reloads(self, entry: _Entry, mask: int) -> None:
         for source, name in entry.reloads:
             _flip(self._reloads.setdefault(name, {}), source, mask)
+        for name, sources in entry.candidates.items():
+            _flip(self._erasing, name, mask)
+            self._last_opening[name] = max(entry.opening, self._last_opening.get(name, BEGINNING))
+            for source in sources:
+                _flip(self._candidates.setdefault(name, {}), source, mask)
+
+    def is_erased(self, dataset: str) -> bool:
+        return dataset in self._erasing
+
+    def with_other_reload_sources(self, edge: OutputEdge, only_adds: bool) -> int:
+        """Return the erasures of the output for which a write may have made an input a source, or no longer one."""
+        if not (erasing := self._erasing.get(edge.dataset)):
+            return 0
+        found, known, writes = 0, self._candidates.get(edge.dataset, {}), self._histories.into(edge.dataset)
+        for source in set(edge.inputs) - {edge.dataset}:
+            first, last = writes.read_between(source)
+            unsure = erasing & ~known.get(source, 0) if only_adds else erasing
+            if not only_adds or first < self._last_opening[edge.dataset]:
+                for bit in bits(unsure):
+                    if (first < self._entries[bit].opening <= last) != bool(known.get(source, 0) >> bit & 1):
+                        found |= 1 << bit
+        return found
 
     def _unlist(self, bit: int, entry: _Entry) -> None:
         del self._by_last_change[bisect_left(self._by_last_change, (entry.last_change, bit))]
@@ -120,7 +148,7 @@ class AffectedErasures:
         """
         dataset, lasting = edge.dataset, self._lasting[WORST]
         if edge.limits or RESTORED in edge.marks:  # What it reads is not simply what its inputs hold now.
-            return reduce(or_, map(self.watchers, (dataset, *edge.inputs)))
+            return reduce(or_, map(self.watchers, (dataset, *edge.sources)))
         if not edge.inputs and (watchers := self.watchers(dataset)):
             mode = self._histories.mode(edge)
             if self._histories.reloads(edge, mode):  # It brings back whatever was ever there, in the worst reading.
@@ -129,20 +157,20 @@ class AffectedErasures:
 
     def _in_the_present(self, edge: OutputEdge, since: Tick, completed: bool | None) -> int:
         dataset, lasting, reloads = edge.dataset, self._lasting[WORST], self._reloads.get(edge.dataset)
-        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(edge.inputs)
+        near_data = reloads or dataset in lasting or not lasting.keys().isdisjoint(edge.sources)
         if not near_data and not self.changed_since(since):
             return 0
         known = self._last_change
         present, changing = lasting.get(dataset, 0), known.get(dataset, NEVER) >= since
         carried_at_worst = carried_at_best = reloaded = 0
-        for name in edge.inputs:
+        for name in edge.sources:
             changing = changing or known.get(name, NEVER) >= since
             if lasting.get(name) and self._histories.passes(name, dataset):
                 carried_at_worst |= lasting[name]
                 carried_at_best |= self._lasting[BEST].get(name, 0)
-            if reloads:
-                reloaded |= reloads.get(name, 0)
-        affected = self._changing_since(since, (dataset, *edge.inputs)) if changing else 0
+        if reloads:
+            reloaded = reduce(or_, (reloads.get(name, 0) for name in edge.inputs), 0)
+        affected = self._changing_since(since, (dataset, *edge.sources)) if changing else 0
         if completed is None or not (present or carried_at_worst or reloaded):
             return affected | present | carried_at_worst | reloaded
         carried = (carried_at_worst, carried_at_best)
@@ -170,7 +198,7 @@ class AffectedErasures:
     def swapping(self, instant: RunRecord) -> int:
         """Return the erasures for which an instant run may close or break a swap, however far it is from their data."""
         tick, _ = span(instant.start, instant.end)
-        inputs = {name for edge in self._histories.graph.wiring(instant.shape).feeds for name in edge.inputs}
+        inputs = {name for edge in self._histories.graph.wiring(instant.shape).edges for name in edge.sources}
         above = self._histories.instantly_above(inputs, tick)
         return self._changing_since(tick, above) if above else 0
 

@@ -8,7 +8,7 @@ from lineagewatch.rules.erasure.incremental.affected import AffectedErasures
 from lineagewatch.rules.erasure.incremental.caches import CachedHistories
 from lineagewatch.rules.erasure.incremental.writes import WriteChange
 from lineagewatch.state.changes import Changes
-from lineagewatch.state.timeline import BEGINNING, first_tick, last_tick
+from lineagewatch.state.timeline import BEGINNING, first_tick, last_tick, time_of
 
 
 class Consequences(NamedTuple):
@@ -40,7 +40,7 @@ class Observations:
         for emitted, versions in changes.versions.items():
             histories.known_versions.pop(name := resolve(emitted), None)
             if self._affected.watchers(name):
-                restart |= self._reading_old_versions(name, versions)
+                restart |= self._reading_old_versions(name, min(versions.values()))
         return Consequences(datasets, restart, rejudge)
 
     def _corrects_runs(self, dataset: str, fact: DatasetFact) -> bool:
@@ -57,16 +57,15 @@ class Observations:
     def _around(self, dataset: str) -> int:
         """Return the erasures whose data reached the dataset, or could from an input."""
         mask = self._affected.watchers(dataset)
-        for source in self._graph.upstream(dataset):
+        for source in self._graph.predecessors(dataset):
             mask |= self._affected.watchers(source)
         return mask
 
-    def _reading_old_versions(self, dataset: str, reported: set[str]) -> int:
-        """Return the erasures whose data left the dataset after the oldest version that these reports bear on."""
+    def _reading_old_versions(self, dataset: str, since: int) -> int:
+        """Return the erasures whose data left the dataset after the oldest version that was read since then."""
         versions = self._histories.versions(dataset)
         if len(versions) < 2 and not self._histories.profiles[dataset].table_format:
             return 0
-        since = min(version.first_seen for version in versions if version.name in reported)
         read_since = [version for version in versions if version.last_read is not None and version.last_read >= since]
         if not read_since:
             return 0
@@ -76,15 +75,22 @@ class Observations:
         oldest = BEGINNING if undated else first_tick(min(version.first_seen for version in read_since))
         return self._affected.moved_since(oldest, dataset)
 
+    def may_own_a_commit(self, write: WriteChange) -> bool:
+        """Tell whether the run is older than its table's last inspection, so that it may change what that means."""
+        looks = self._histories.table_log(write.edge.dataset).looks if self._graph.store.observations else []
+        return bool(looks) and write.since <= last_tick(looks[-1].time)
+
     def disturbed_by(self, write: WriteChange) -> int:
         """Return the erasures for which a write does more than its event says."""
         edge, histories = write.edge, self._histories
-        looks = histories.table_log(edge.dataset).looks if self._graph.store.observations else ()
-        if looks and write.since <= last_tick(looks[-1].time):
-            return self._around(edge.dataset)  # It may own a commit that had no run.
+        if self.may_own_a_commit(write):
+            return self._around(edge.dataset)
+        mask = 0
+        for source in filter(self._affected.watchers, edge.inputs) if edge.reads_versions else ():
+            mask |= self._reading_old_versions(source, time_of(write.since))
         # A drop ends old versions, and starts their numbers anew.
         if edge.drops or marks.CREATES_ONCE in edge.marks:
             watchers = self._affected.watchers(edge.dataset)
             if watchers and (histories.profiles[edge.dataset].table_format or histories.versions(edge.dataset)):
-                return watchers
-        return 0
+                return mask | watchers
+        return mask

@@ -1,24 +1,45 @@
 """A propagation that shares its work with other erasures, and can take in new runs without starting over."""
 
 from heapq import heappop, heappush
+from typing import NamedTuple
 
-from lineagewatch.rules.erasure.incremental.caches import VisitOrders
+from lineagewatch.rules.erasure.incremental.caches import CachedHistories
+from lineagewatch.rules.erasure.incremental.orders import VisitOrders
 from lineagewatch.rules.erasure.incremental.sharing import Sharing, Slot
 from lineagewatch.rules.erasure.requests import Request
-from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.holdings import Holdings
 from lineagewatch.rules.erasure.solver.intervals import BEST, READINGS, WORST, Intervals, Reading, first_difference
-from lineagewatch.rules.erasure.solver.propagation import Propagation
+from lineagewatch.rules.erasure.solver.propagation import BothReadings, Propagation
 from lineagewatch.state.timeline import BEGINNING, Tick
+
+# Comparing more inputs than this costs more than sharing saves.
+_MAX_SHARED_INPUTS = 16
+
+
+class KnownPast(NamedTuple):
+    """Where the data was before a request's opening, which is the same for all requests on the same datasets."""
+
+    holds: BothReadings
+    lasting: set[str]  # the datasets that still matter at the opening
 
 
 class LivePropagation(Propagation):
-    def __init__(self, request: Request, histories: Histories, orders: VisitOrders, shared: Sharing) -> None:
+    _histories: CachedHistories
+
+    def __init__(
+        self,
+        request: Request,
+        histories: CachedHistories,
+        orders: VisitOrders,
+        shared: Sharing,
+        past: KnownPast | None = None,
+    ) -> None:
         self._orders = orders
         self._shared = shared
-        self._versioned = [
-            name for name in request.starts if histories.versions(name) or histories.table_log(name).looks
-        ]
+        self._past = past
         super().__init__(request, histories)
+        if past:
+            self.consulted |= past.lasting
 
     def revise(self, written: dict[str, Tick]) -> set[str]:
         """Take in new runs, given for each dataset the first tick that they touch. Return the datasets that changed.
@@ -28,25 +49,32 @@ class LivePropagation(Propagation):
         return {name for reading in READINGS for name in self._settle(reading, written)}
 
     def _follow(self) -> None:
-        slot = self._slot()
-        if slot and (known := self._shared.propagations.get(slot)):
-            self.holds = ({**known[WORST], **self.holds[WORST]}, {**known[BEST], **self.holds[BEST]})
+        slot, since = self._slot(), self.request.opening if self._past else BEGINNING
+        known = self._shared.propagations.get(slot) if slot else None
+        if known and known[WORST].since <= since:
+            own, self.holds = self.holds, (known[WORST].copy(), known[BEST].copy())
+            for reading in READINGS:
+                self.holds[reading].update(own[reading])
             return
-        self.holds = ({}, {})
-        self.revise(dict.fromkeys(self.request.starts, BEGINNING))
+        if self._past:
+            self.holds = (Holdings(self._past.holds[WORST], since), Holdings(self._past.holds[BEST], since))
+            self.revise(dict.fromkeys(self._past.lasting.union(self.request.starts), since))
+        else:
+            self.holds = (Holdings(), Holdings())
+            self.revise(dict.fromkeys(self.request.starts, since))
         if slot:
             self._shared.make_room(len(self.holds[WORST]))
-            self._shared.propagations[slot] = (dict(self.holds[WORST]), dict(self.holds[BEST]))
+            self._shared.propagations[slot] = (self.holds[WORST].copy(), self.holds[BEST].copy())
 
     def _follow_reloads(self, reloaded: list[str]) -> None:
         self._settle(WORST, dict.fromkeys(reloaded, self.request.opening))
 
     def _slot(self) -> Slot | None:
         """Solve the erased dataset alone, if it is a single one that no copy feeds, and return what it shares."""
-        if self.request.awaits_erasure:
+        if len(self.request.erased) != 1 or self.request.probes:
             return None
-        (dataset, *others), order = self.request.erased, self._orders[self.request.starts]
-        if others or self.request.probes or self._versioned or len(order.cycles.get(order.rank[dataset], ())) > 1:
+        (dataset,) = self.request.erased
+        if len(self._orders[self.request.starts].cycles.get(dataset, ())) > 1:
             return None
         for reading in READINGS:
             self._settle_cycle(reading, {dataset}, BEGINNING)
@@ -56,42 +84,50 @@ class LivePropagation(Propagation):
     def _settle(self, reading: Reading, written: dict[str, Tick]) -> list[str]:
         """Solve the written datasets again, and go downstream as far as that makes a difference."""
         order, holds = self._orders[self.request.starts], self.holds[reading]
-        downstream = self._histories.graph.downstream
+        # One that no edge leads to any more has nothing, and neither has what only it feeds.
+        changed = [name for name in written if name not in order.rank and name in holds]
         pending = {name: since for name, since in written.items() if name in order.rank}
+        for name in changed:
+            if holds.pop(name, None):
+                for target in self._histories.graph.successors(name):
+                    if target in order.rank:
+                        pending[target] = BEGINNING
+                    else:
+                        changed.append(target)
         queue = sorted((order.rank[name], name) for name in pending)
-        changed = []
         while queue:
-            rank, first = heappop(queue)
+            _, first = heappop(queue)
             if first not in pending:
                 continue
-            members = order.cycles.get(rank) or (first,)
+            members = order.cycles.get(first) or (first,)
             since = min([pending.pop(name) for name in members if name in pending])
             if any(name in self.scope for name in members):
-                since = BEGINNING  # What counts as part of the erasure depends on how a run goes on.
-            former = [holds.get(name, ()) for name in members]
-            if rank in order.cycles:
+                since = holds.since  # What counts as part of the erasure depends on how a run goes on.
+            former = [holds[name] for name in members]
+            if first in order.cycles:
                 self._settle_cycle(reading, set(members), since)
             else:
                 self._solve(reading, first, since, alone=True)
             for name, old in zip(members, former, strict=True):
-                if (new := holds.get(name, ())) == old:
+                if (new := holds[name]) == old:
                     continue
                 changed.append(name)
-                moment = first_difference(old, new)
-                for target in downstream(name):
+                moment = first_difference(old, new, since)
+                for target in self._histories.readers_between(name, moment, max(old[-1:] + new[-1:])):
                     if target in pending:
                         pending[target] = min(pending[target], moment)
-                    elif order.rank[target] != rank:
+                    elif order.rank[target] != order.rank[name]:
                         pending[target] = moment
                         heappush(queue, (order.rank[target], target))
         return changed
 
     def _solve(self, reading: Reading, dataset: str, since: Tick, alone: bool) -> Intervals:
-        # An old version is dated by when the erasure began there, which differs from one request to the next.
-        upstream = self._histories.graph.upstream(dataset)
-        if not alone or dataset in self.scope or any(name in upstream for name in self._versioned):
+        sources = self._histories.graph.predecessors(dataset)
+        if not alone or dataset in self.scope or len(sources) > _MAX_SHARED_INPUTS:
             return super()._solve(reading, dataset, since, alone)
-        key = (dataset, reading, tuple(map(self.holds[reading].get, upstream)))
+        if self._histories.into(dataset).looking_back:  # What an old version held depends on the request's own runs.
+            return super()._solve(reading, dataset, since, alone)
+        key = (dataset, reading, tuple(map(self.holds[reading].__getitem__, sources)))
         if (answer := self._shared.answers.get(key)) is None:
             self._shared.make_room(1)
             answer = self._shared.answers[key] = super()._solve(reading, dataset, since, alone)

@@ -10,7 +10,8 @@ from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import Tick
 
 _MAX_ENTRIES = 400_000
-_CONTINUOUS = (Mode.STREAM, *VIEWS)
+_MAX_READERS = 200
+_CONTINUOUS = (Mode.STREAM, Mode.JUNCTION, *VIEWS)
 
 Slot = tuple[str, tuple[int, ...]]
 
@@ -22,7 +23,7 @@ class Sharing:
         self.answers: dict[tuple[str, Reading, tuple[Intervals | None, ...]], Intervals] = {}
         #: Whole propagations, which nobody may change.
         self.propagations: dict[Slot, BothReadings] = {}
-        self._readers: dict[str, list[WriteHistory]] = {}
+        self._readers: dict[str, list[WriteHistory] | None] = {}
         self._entries = 0
 
     def clear(self) -> None:
@@ -36,20 +37,24 @@ class Sharing:
             self.clear()
         self._entries += entries
 
-    def slot(self, erased: str, until: Tick) -> Slot:
+    def slot(self, erased: str, until: Tick) -> Slot | None:
         """Return a key that two erasures of one dataset share if no reader started between their ends, `until`.
 
         A batch run carries the data exactly if it started before that tick, so their copies are the same.
         """
-        if (readers := self._readers.get(erased)) is None:
-            copies = (name for name in self._histories.graph.downstream(erased) if name != erased)
-            readers = self._readers[erased] = [
-                history for name in copies for history in self._histories.into(name) if erased in history.inputs
-            ]
-        places = [
-            until
-            if history.mode in _CONTINUOUS or history.as_of is not None
-            else bisect_left(history.timeline.starts, until)
-            for history in readers
-        ]
-        return erased, tuple(places)
+        if erased not in self._readers:
+            self._readers[erased] = self._readers_of(erased)
+        if (readers := self._readers[erased]) is None:
+            return None
+        return erased, tuple(
+            until if one.mode in _CONTINUOUS else bisect_left(one.timeline.starts, until) for one in readers
+        )
+
+    def _readers_of(self, erased: str) -> list[WriteHistory] | None:
+        """Return the histories that read the dataset, unless they are too many to compare, or one looks back."""
+        graph = self._histories.graph
+        if len(graph.shapes_with(erased)) > _MAX_READERS:
+            return None
+        copies = (name for name in graph.successors(erased) if name != erased)
+        readers = [history for name in copies for history in self._histories.into(name) if erased in history.inputs]
+        return None if any(history.looks_back for history in readers) else readers

@@ -1,71 +1,73 @@
 """When one dataset holds the data of one erasure, given when its inputs do."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from lineagewatch.rules.erasure.requests import ProbeResult
 from lineagewatch.rules.erasure.solver.history import Histories
-from lineagewatch.rules.erasure.solver.intervals import WORST, Intervals, Reading, intersection, union
-from lineagewatch.rules.erasure.solver.modes import DROPS, Mode, effect
+from lineagewatch.rules.erasure.solver.holdings import Holdings
+from lineagewatch.rules.erasure.solver.intervals import NEVER, WORST, Intervals, Reading, intersection, union
+from lineagewatch.rules.erasure.solver.modes import DROPS, FOLLOWING, REPLACING, STORING, Mode, completed_in, effect
 from lineagewatch.rules.erasure.solver.reads import Reads
 from lineagewatch.rules.erasure.solver.reloads import reloading_from_source
-from lineagewatch.rules.erasure.solver.run_search import HistoriesByTime, RunSearch
+from lineagewatch.rules.erasure.solver.run_search import RunSearch
 from lineagewatch.rules.erasure.solver.scope import InPlace, RequestScope, runs_of_erasure
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, later_by, past_instant
+
+_DROPPING = completed_in(*DROPS)
 
 
 class DatasetSolver:
     """Solves one reading of the writes into one dataset."""
 
     def __init__(
-        self, histories: Histories, dataset: str, reading: Reading, holds: Mapping[str, Intervals], scope: RequestScope
+        self, histories: Histories, dataset: str, reading: Reading, holds: Holdings, scope: RequestScope
     ) -> None:
         self._histories = histories
         self._dataset = dataset
         self._reading = reading
         self._scope = scope
         self._erased = scope.erased.get(dataset)
-        self._in_place = [(*removal.ticks, removal) for removal in scope.removals(dataset, reading)]
+        self._in_place = [(*one.ticks, one) for one in scope.removals(dataset, reading)] if dataset in scope else []
         self._expires = histories.profiles[dataset].settings.expires
-        self.reads = Reads(histories, scope, reading, holds)
-        self.storing: list[tuple[WriteHistory, RunSearch]] = []
-        self.following: list[tuple[WriteHistory, Intervals]] = []
-        self._replacing: list[WriteHistory] = []
-        clearing, reloading = [], []
-        for history in histories.into(dataset):
-            stores, replaces, follows = effect(history.mode, history.completed, reading)
-            search = self._search(history, stores)
-            if follows:
-                self.following.append((history, _through_view(self.reads.of(history, but=dataset))))
-            if search.held:
-                self.storing.append((history, search))
-            elif stores and history.reloads and reading is WORST:
-                reloading.append((history, search))
-            if replaces:
-                self._replacing.append(history)
-                # A run that reads its own output carries whatever there was to remove.
-                if not (stores and history.merges):
-                    clearing.append((history, search))
-        self._storing, self._clearing = HistoriesByTime(self.storing), HistoriesByTime(clearing)
+        self._writes = writes = histories.into(dataset)
+        self._searches: dict[WriteHistory, RunSearch] = {}
+        self.reads = Reads(histories, scope, reading, holds, may_swap=writes.with_instants > 0)
+        self.following = [
+            (view, _through_view(self.reads.of(view, but=dataset))) for view in writes.of(FOLLOWING[reading])
+        ]
+        self._last_carrying_start = self._inputs_hold_until(holds) if writes.are_many else FOREVER
         # Whatever the dataset once held, the place that it is reloaded from may have too.
-        if reloading and (first := self._first_held()) < FOREVER:
-            for _, search in reloading:
-                search.held = (first, FOREVER)
-            self.storing += reloading
-            self._storing = HistoriesByTime(self.storing)
+        self._reloadable: Intervals = ()
+        if writes.looking_back and reading is WORST and (first := self._first_held()) < FOREVER:
+            self._reloadable, self._searches = (first, FOREVER), {}
 
-    def _search(self, history: WriteHistory, stores: bool) -> RunSearch:
+    def _inputs_hold_until(self, holds: Holdings) -> Tick:
+        """Return a tick after which no run that starts can carry the data."""
+        if self._writes.looking_back:
+            return FOREVER
+        holding = self._histories.graph.predecessors(self._dataset) & holds.keys()
+        ends = [holds[name][-1] for name in holding if holds[name]]
+        if self._erased:
+            ends += (self._writes.read_between(source)[1] for source in self._erased.reload_sources)
+        return max([holds.since, *ends])
+
+    def _search(self, history: WriteHistory) -> RunSearch:
+        if search := self._searches.get(history):
+            return search
+        stores = effect(history.mode, history.completed, self._reading).stores
+        held = () if not stores else self._reloadable if history.reloads else self.reads.of(history)
         # A stream that reads its own output never stops carrying, just like a batch run.
-        streams = history.mode is Mode.STREAM and not history.merges
-        search = RunSearch(history.timeline, self.reads.of(history) if stores else (), streams)
+        search = RunSearch(history.timeline, held, streaming=history.mode is Mode.STREAM and not history.merges)
         if self._erased:
             reloaded: Intervals = ()
-            if stores and self._reading is WORST and not self._erased.reload_sources.isdisjoint(history.inputs):
+            if stores and self._reading is WORST and not self._erased.reload_sources.isdisjoint(history.edge.inputs):
                 reloaded = reloading_from_source(history, self._scope.opening)
-                search.held = union([search.held, reloaded])
+                search.held = union([held, reloaded])
             elsewhere = union([self.reads.of(history, but=self._dataset), reloaded])
             search.skipped = runs_of_erasure(history, self._erased.erasings, elsewhere)
+        self._searches[history] = search
         return search
 
     def _first_held(self) -> Tick:
@@ -101,7 +103,7 @@ class DatasetSolver:
         return union([*periods, ()])
 
     def _next_drop(self, tick: Tick) -> Tick:
-        drops = (history.timeline for history in self._replacing if history.mode in DROPS)
+        drops = (history.timeline for history in self._writes.of(REPLACING[self._reading] & _DROPPING, tick))
         return min((one.first_to_end(bisect_left(one.reach, tick), tick)[0] for one in drops), default=FOREVER)
 
     def stored(self, known: Intervals, since: Tick) -> Intervals:
@@ -123,72 +125,86 @@ class DatasetSolver:
             return BEGINNING
         return min([self._next_drop(self._scope.opening), *(end for _, end, _ in self._in_place)])
 
+    def _clearing(self, since: Tick, until: Callable[[], Tick]) -> Iterator[tuple[WriteHistory, RunSearch]]:
+        """Yield the histories that can remove the data. A run that reads its own output carries what was there."""
+        for history in self._writes.forwards(REPLACING[self._reading], since, until):
+            if not (history.merges and effect(history.mode, history.completed, self._reading).stores):
+                yield history, self._search(history)
+
     def _next_removal(self, tick: Tick) -> Tick:
         """Return the end of the first run, from `tick` on, that removes the data while none goes in."""
         first = FOREVER
         for start, end, _ in self._in_place:
-            if tick <= end < first and self._next_put(start) > end:
+            if tick <= end < first and self._next_put(start, end) > end:
                 first = end
-        for history, search in self._clearing.still_running(tick):
-            if history.timeline.starts[0] > first:
-                break
+        clearing = self._clearing(tick, lambda: first)
+        for _, search in clearing:
             for start, end, _ in search.clean_runs(tick):
                 if start > first:
                     break
-                if end < first and self._next_put(start) > end:
+                if end < first and self._next_put(start, end) > end:
                     first = end
         return first
 
     def removals_at(self, tick: Tick) -> Iterator[InPlace | tuple[WriteHistory, int]]:
         """Yield everything that ends at this tick and could have removed the data."""
-        yield from (erasing for _, end, erasing in self._in_place if end == tick)
-        for history, search in self._clearing.still_running(tick):
+        yield from (removal for _, end, removal in self._in_place if end == tick)
+        for history, search in self._clearing(tick, lambda: tick):
             for start, end, index in search.clean_runs(tick):
                 if start > tick:
                     break
                 if end == tick:
                     yield history, index
 
-    def defined(self, view: WriteHistory) -> Intervals:
-        """Return when the dataset is a view with this history's inputs: until another write replaces it."""
-        starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
-        others = [history for history in self._replacing if history is not view]
-        periods, index = [(BEGINNING, starts[0])] if self._histories.is_older_view(view) else [], 0
-        while index < len(starts):
-            end, start = min((_replacement(other, ends[index]) for other in others), default=(FOREVER, FOREVER))
-            periods.append((starts[index], end))
-            index = max(index + 1, bisect_left(reach, start))
-        return union([*periods, ()])
-
-    def _next_put(self, tick: Tick) -> Tick:
-        first = FOREVER
-        for history, search in self._storing.still_running(tick):
-            if history.timeline.starts[0] >= first or (first := min(first, search.next_put(tick))) == tick:
+    def _next_put(self, tick: Tick, until: Tick = FOREVER) -> Tick:
+        """Return the first tick from `tick` on at which the data goes in. Beyond `until`, any later tick will do."""
+        first, until = FOREVER, min(until, self._last_carrying_start)
+        storing = self._writes.forwards(STORING[self._reading], tick, lambda: min(first, until))
+        for history in storing:
+            search = self._search(history)
+            if search.held and (first := min(first, search.next_put(tick))) == tick:
                 break
         return first
+
+    def last_puts(self, tick: Tick) -> tuple[Tick, list[tuple[WriteHistory, int]]]:
+        """Return the last tick up to `tick` at which the data went in, or NEVER, and the runs that put it in then."""
+        last = NEVER
+        runs: list[tuple[WriteHistory, int]] = []
+        storing = self._writes.backwards(STORING[self._reading], min(tick, self._last_carrying_start), lambda: last)
+        for history in storing:
+            search = self._search(history)
+            put, index = search.last_put(tick) if search.held else (NEVER, -1)
+            if put > last:
+                last, runs = put, []
+            if put == last != NEVER:
+                runs.append((history, index))
+        return last, runs
 
     def _expiry(self, tick: Tick, removal: Tick) -> Tick:
         """Return when the data that is there at `tick` has gone, by its age or by the removal."""
         if self._expires is None:
             return removal
         while tick < removal:
-            last = max((search.last_put(tick)[0] for _, search in self.storing), default=tick)
+            last, runs = self.last_puts(tick)
             if _expired(last, self._expires) <= tick:
                 return tick
-            tick = _expired(max(last, self._flowing_until(tick)), self._expires)
+            if last == tick:  # An endless stream takes one step.
+                last = max(self._search(history).put_ends(index, tick) for history, index in runs)
+            tick = _expired(last, self._expires)
         return min(removal, FOREVER)
 
-    def _flowing_until(self, tick: Tick) -> Tick:
-        """Return the end of a put that is under way at `tick`, so that an endless stream takes one step."""
-        until = BEGINNING
-        for _, search in self.storing:
-            last, index = search.last_put(tick)
-            if last == tick:
-                end = search.timeline.ends[index]
-                if search.streaming:
-                    end = min(end, Tick(search.held[bisect_right(search.held, tick)] - 1))
-                until = max(until, end)
-        return until
+    def defined(self, view: WriteHistory) -> Intervals:
+        """Return when the dataset is a view with this history's inputs: until another write replaces it."""
+        starts, ends, reach = view.timeline.starts, view.timeline.ends, view.timeline.reach
+        if view.mode is Mode.JUNCTION:
+            return Tick(starts[0] - 1), FOREVER
+        others = [history for history in self._writes.of(REPLACING[self._reading]) if history is not view]
+        periods, index = [(BEGINNING, starts[0])] if self._histories.is_older_view(view) else [], 0
+        while index < len(starts):
+            end, start = min((_replacement(other, ends[index]) for other in others), default=(FOREVER, FOREVER))
+            periods.append((starts[index], end))
+            index = max(index + 1, bisect_left(reach, start))
+        return union([*periods, ()])
 
 
 def _expired(put: Tick, lifetime: int) -> Tick:

@@ -8,15 +8,16 @@ from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.erasure.solver.dataset_writes import DatasetWrites
 from lineagewatch.rules.erasure.solver.inspected import held_against
-from lineagewatch.rules.erasure.solver.modes import VIEWS, Mode, reloads_from_outside, write_mode
+from lineagewatch.rules.erasure.solver.modes import ALL_KINDS, VIEW_KINDS, Mode, reloads_from_outside, write_mode
 from lineagewatch.rules.erasure.solver.table_log import TableLog
 from lineagewatch.rules.erasure.solver.versions import DatedVersion, date_versions
 from lineagewatch.rules.erasure.solver.write_history import NO_SHAPE, WriteHistory
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import NO_JOB, RunRecord, Sighting, Status
-from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, Timeline, first_tick, time_of
+from lineagewatch.state.timeline import FOREVER, Tick, Timeline, first_tick, time_of
 from lineagewatch.state.wiring import OutputEdge
 
 _NO_SETTINGS = DatasetSettings()
@@ -30,21 +31,23 @@ class Histories:
         self.profiles = profiles
         self.policy = policy
 
-    def into(self, dataset: str) -> list[WriteHistory]:
+    def into(self, dataset: str) -> DatasetWrites:
         """Return all writes into the dataset: as the events have them, corrected by what inspections saw."""
-        reported = self.reported(dataset)
-        log = self.table_log(dataset)
-        return held_against(log, reported, self.profiles[dataset], self.erases) if log.looks else reported
+        found = self.reported(dataset)
+        if self.graph.store.observations and (log := self.table_log(dataset)).looks:
+            found = held_against(log, found, self.profiles[dataset], self.erases)
+        return DatasetWrites(found)
 
     def reported(self, dataset: str) -> list[WriteHistory]:
-        found = []
-        for edge in self.graph.feeds_into(dataset):
-            mode, inputs = self.mode(edge), self.passing(edge)
-            reloads = self.reloads(edge, mode)
-            for status, recorded in self.graph.timelines(edge.shape):
-                spans = self._spans(edge, status, recorded)
-                found.append(WriteHistory(edge, status, mode, inputs, recorded, spans, reloads))
-        return found
+        return [history for edge in self.graph.feeds_into(dataset) for history in self.of_edge(edge)]
+
+    def of_edge(self, edge: OutputEdge) -> list[WriteHistory]:
+        mode, inputs = self.mode(edge), self.passing(edge)
+        reloads = self.reloads(edge, mode)
+        return [
+            WriteHistory(edge, status, mode, inputs, recorded, self._spans(edge, status, recorded), reloads)
+            for status, recorded in self.graph.timelines(edge.shape)
+        ]
 
     def table_log(self, dataset: str) -> TableLog:
         return TableLog(dataset, self.graph.observations(dataset))
@@ -68,12 +71,13 @@ class Histories:
 
     def older_views(self, dataset: str) -> frozenset[tuple[OutputEdge, Status]]:
         """Return the dataset's first writes, if they define a view and the dataset was in use before them."""
-        histories, seen = self.into(dataset), self.graph.first_seen(dataset)
-        first = min((history.recorded.starts[0] for history in histories), default=BEGINNING)
+        writes = self.into(dataset)
+        if not (views := list(writes.of(VIEW_KINDS))):
+            return frozenset()
+        first, seen = min(history.recorded.starts[0] for history in writes), self.graph.first_seen(dataset)
         if seen is None or seen.time >= time_of(first):
             return frozenset()
-        views = (history for history in histories if history.mode in VIEWS and history.recorded.starts[0] == first)
-        return frozenset((history.edge, history.status) for history in views)
+        return frozenset((view.edge, view.status) for view in views if view.recorded.starts[0] == first)
 
     def swaps(self, dataset: str, source: str, tick: Tick) -> bool:
         """Tell whether instant runs at this tick copy from the source to the dataset, and from there back to it."""
@@ -88,7 +92,8 @@ class Histories:
         return reachable(datasets, lambda name: self._instant_inputs(name, tick))
 
     def _instant_inputs(self, dataset: str, tick: Tick) -> list[str]:
-        return [one for history in self.into(dataset) if history.recorded.has(tick, tick) for one in history.inputs]
+        running = self.into(dataset).of(ALL_KINDS, tick, tick)
+        return [source for history in running if history.recorded.has(tick, tick) for source in history.inputs]
 
     def mode(self, edge: OutputEdge) -> Mode:
         return write_mode(edge, self.profiles[edge.dataset], self.is_erasure_job(edge.job))
@@ -98,15 +103,15 @@ class Histories:
         return self.mode(edge) is not write_mode(edge, replace(profile, settings=_NO_SETTINGS))
 
     def passing(self, edge: OutputEdge) -> tuple[str, ...]:
-        return tuple(name for name in edge.inputs if self.passes(name, edge.dataset))
+        return tuple(name for name in edge.sources if self.passes(name, edge.dataset))
+
+    def onward(self, dataset: str) -> Iterable[str]:
+        """Return the datasets and junctions that this one can pass erased data to."""
+        return (target for target in self.graph.successors(dataset) if self.passes(dataset, target))
 
     def passes(self, source: str, target: str) -> bool:
         """Tell whether erased data can get from an input to an output. A dataset always keeps its own."""
         return source == target or not self.profiles[source].passes_nothing_on
-
-    def onward(self, dataset: str) -> Iterable[str]:
-        """Return the datasets that this one can pass erased data to."""
-        return (target for target in self.graph.downstream(dataset) if self.passes(dataset, target))
 
     def run(self, history: WriteHistory, index: int) -> RunRecord:
         start, end = history.recorded.starts[index], history.recorded.ends[index]
@@ -122,8 +127,8 @@ class Histories:
     def _spans(self, edge: OutputEdge, status: Status, recorded: Timeline) -> Timeline:
         if edge.streaming and status is Status.UNFINISHED:
             return self._until_next_run(edge.job, recorded)
-        feeds = self.graph.wiring(edge.shape).feeds
-        if len(feeds) > 1 and not {other.dataset for other in feeds if other is not edge}.isdisjoint(edge.inputs):
+        others = self.graph.wiring(edge.shape).read_outputs if recorded.instants else frozenset()
+        if others and (edge.via or not (others - {edge.dataset}).isdisjoint(edge.inputs)):
             # An instant run that also empties its input must have read it first.
             spans = zip(recorded.starts, recorded.ends, strict=True)
             return Timeline((Tick(start - 1) if start == end else start, end) for start, end in spans)

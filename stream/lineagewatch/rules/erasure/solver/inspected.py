@@ -122,7 +122,8 @@ def _replaces(history: WriteHistory, commits: list[Commit]) -> bool:
     kinds = [commit.kind for commit in commits]
     if history.mode is Mode.APPEND and len(kinds) > 1:
         return False  # One of them may be another writer's.
-    return "replaced" in kinds or ("refilled" in kinds and claims_overwrite(history.edge))
+    # A filtered overwrite can rewrite all files in one commit, and add its rows in the next.
+    return "replaced" in kinds or (kinds == ["refilled"] and claims_overwrite(history.edge))
 
 
 def _unreported(log: TableLog, unclaimed: list[Commit], profile: Profile) -> Iterator[WriteHistory]:

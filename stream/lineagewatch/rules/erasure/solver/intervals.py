@@ -6,11 +6,13 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import reduce
 
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick
 
 Intervals = tuple[Tick, ...]
 NEVER = Tick(BEGINNING - 1)
+_LONG = 16
 
 
 class Reading(IntEnum):
@@ -41,9 +43,11 @@ def before(holds: Intervals, tick: Tick) -> Intervals:
     return (*kept, tick) if len(kept) & 1 else kept
 
 
-def first_difference(one: Intervals, other: Intervals) -> Tick:
-    """Return the first tick at which the two differ. They must differ."""
-    index = 0
+def first_difference(one: Intervals, other: Intervals, since: Tick) -> Tick:
+    """Return the first tick at which the two differ. They are expected to agree before `since`."""
+    index = bisect_left(one, since)
+    if one[:index] != other[:index] or bisect_left(other, since) != index:
+        index = 0
     while index < len(one) and index < len(other) and one[index] == other[index]:
         index += 1
     return min(one[index : index + 1] + other[index : index + 1])
@@ -52,6 +56,9 @@ def first_difference(one: Intervals, other: Intervals) -> Tick:
 def union(several: Sequence[Intervals]) -> Intervals:
     if len(several) < 2:
         return several[0] if several else ()
+    *others, longest = sorted(several, key=len)
+    if len(longest) > _LONG and sum(map(len, others)) < _LONG:
+        return reduce(_with_period, (pair for one in others for pair in zip(one[::2], one[1::2], strict=True)), longest)
     merged: list[Tick] = []
     for start, end in sorted(pair for one in set(several) for pair in zip(one[::2], one[1::2], strict=True)):
         if merged and start <= merged[-1]:
@@ -59,6 +66,12 @@ def union(several: Sequence[Intervals]) -> Intervals:
         else:
             merged += (start, end)
     return tuple(merged)
+
+
+def _with_period(holds: Intervals, period: tuple[Tick, Tick]) -> Intervals:
+    start, end = period
+    first, last = bisect_left(holds, start), bisect_right(holds, end)
+    return holds[:first] + (() if first & 1 else (start,)) + (() if last & 1 else (end,)) + holds[last:]
 
 
 def intersection(one: Intervals, other: Intervals) -> Intervals:

@@ -2,13 +2,14 @@
 
 from enum import StrEnum
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from lineagewatch.events import marks
-from lineagewatch.rules.erasure.solver.intervals import WORST, Reading
+from lineagewatch.rules.erasure.solver.intervals import READINGS, WORST, Reading
 from lineagewatch.rules.profiles import Profile
 from lineagewatch.state.dataset_events import RESTORED
-from lineagewatch.state.wiring import OutputEdge
+from lineagewatch.state.wiring import JUNCTION, OutputEdge
 
 
 class Mode(StrEnum):
@@ -19,6 +20,7 @@ class Mode(StrEnum):
     VIEW = "view"
     UNKNOWN = "unknown"
     PERHAPS_VIEW = "perhaps_view"  # The write did not say, and somebody else calls the dataset a view.
+    JUNCTION = "junction"  # It shows what the inputs of a wide run hold: see `state.wiring`.
     PERHAPS_DROP = "perhaps_drop"  # The table is gone, and its files may not be.
 
 
@@ -52,7 +54,9 @@ def write_mode(edge: OutputEdge, profile: Profile, deletes_rows: bool = False) -
 
 def _stated_mode(edge: OutputEdge, profile: Profile) -> Mode:
     found, asserted = edge.marks, profile.settings.writes
-    if not edge.whole:
+    if JUNCTION in found:
+        return Mode.JUNCTION
+    if not edge.whole or profile.folded:
         return Mode.STREAM if edge.streaming else Mode.APPEND
     if marks.RENAME in found or RESTORED in found:
         return Mode.DROP if edge.drops else Mode.REPLACE
@@ -108,6 +112,8 @@ def effect(mode: Mode, completed: bool, reading: Reading) -> Effect:
             return Effect(stores=happened, replaces=completed, follows=False)
         case Mode.DROP:
             return Effect(stores=False, replaces=completed, follows=False)
+        case Mode.JUNCTION:
+            return Effect(stores=False, replaces=False, follows=True)
         case Mode.PERHAPS_DROP:
             return Effect(stores=False, replaces=completed and not worst, follows=False)
         case Mode.VIEW:
@@ -116,3 +122,17 @@ def effect(mode: Mode, completed: bool, reading: Reading) -> Effect:
             return Effect(stores=happened, replaces=completed and not worst, follows=False)
         case Mode.PERHAPS_VIEW:
             return Effect(stores=worst, replaces=completed and not worst, follows=happened)
+
+
+# A mode, and whether the run completed.
+WriteKind = tuple[Mode, bool]
+ALL_KINDS: frozenset[WriteKind] = frozenset(product(Mode, (True, False)))
+VIEW_KINDS: frozenset[WriteKind] = frozenset(product(VIEWS, (True, False)))
+STORING, REPLACING, FOLLOWING = (
+    {reading: frozenset(kind for kind in ALL_KINDS if getattr(effect(*kind, reading), does)) for reading in READINGS}
+    for does in Effect._fields
+)
+
+
+def completed_in(*modes: Mode) -> frozenset[WriteKind]:
+    return frozenset((mode, True) for mode in modes)

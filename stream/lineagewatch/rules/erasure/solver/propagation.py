@@ -5,13 +5,14 @@ from heapq import heappop, heappush
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
 from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.holdings import Holdings
 from lineagewatch.rules.erasure.solver.intervals import READINGS, WORST, Intervals, Reading, before, first_difference
 from lineagewatch.rules.erasure.solver.order import visit_order
 from lineagewatch.rules.erasure.solver.reloads import Reloads
 from lineagewatch.rules.erasure.solver.scope import RequestScope
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, later_by
 
-BothReadings = tuple[dict[str, Intervals], dict[str, Intervals]]
+BothReadings = tuple[Holdings, Holdings]
 
 
 class Propagation:
@@ -23,14 +24,13 @@ class Propagation:
     def __init__(self, request: Request, histories: Histories) -> None:
         self.request = request
         self._histories = histories
-        #: By reading, then by dataset. A dataset that never held the data is absent.
-        self.holds: BothReadings = ({}, {})
+        self.holds: BothReadings = (Holdings(), Holdings())
         self.scope = RequestScope(request)
         self.erased = self.scope.erased
         self._follow()
         # Which sources can reload an erased dataset depends on where the data was before the opening.
         reloads = Reloads(histories, request, self.holds[WORST])
-        self.consulted = reloads.consulted
+        self.consulted, self.reload_candidates = reloads.consulted, reloads.candidates
         for name, sources in reloads.sources.items():
             self.erased[name].reload_sources = sources
         if reloaded := [name for name, sources in reloads.sources.items() if sources]:
@@ -49,17 +49,17 @@ class Propagation:
     def _solve_all(self, reading: Reading) -> None:
         """Solve each dataset once its inputs are solved."""
         self.holds[reading].clear()
-        order = visit_order(self.request.starts, self._histories.graph.downstream)
-        for name, rank in order.rank.items():
-            if rank not in order.cycles:
+        order = visit_order(self.request.starts, self._histories.graph.successors)
+        for name in order.rank:
+            if name not in order.cycles:
                 self._solve(reading, name, BEGINNING, alone=True)
-            elif name == order.cycles[rank][0]:
-                self._settle_cycle(reading, set(order.cycles[rank]), BEGINNING)
+            elif name == order.cycles[name][0]:
+                self._settle_cycle(reading, set(order.cycles[name]), BEGINNING)
 
     def _solve(self, reading: Reading, dataset: str, since: Tick, alone: bool) -> Intervals:
         """Solve one dataset from that tick on. It is `alone` unless it is in a cycle with others."""
         holds = self.holds[reading]
-        return self._keep(reading, dataset, self.solver(dataset, reading).holds(holds.get(dataset, ()), since))
+        return self._keep(reading, dataset, self.solver(dataset, reading).holds(holds[dataset], since))
 
     def _keep(self, reading: Reading, dataset: str, answer: Intervals) -> Intervals:
         if answer:
@@ -71,8 +71,8 @@ class Propagation:
     def _settle_cycle(self, reading: Reading, members: set[str], since: Tick) -> None:
         """Solve the members of a cycle from empty upwards, so that they cannot keep each other stale."""
         holds = self.holds[reading]
-        for name in members & holds.keys():
-            holds[name] = before(holds[name], since)
+        for name in members:
+            self._keep(reading, name, before(holds[name], since))
         pending = dict.fromkeys(members, since)
         queue = sorted((since, name) for name in members)
         horizon = self._horizon(reading, members)
@@ -81,13 +81,13 @@ class Propagation:
             if pending.get(name) != tick:
                 continue
             del pending[name]
-            old = holds.get(name, ())
+            old = holds[name]
             new = self._solve(reading, name, tick, alone=len(members) == 1)
             if new and horizon < new[-1] < FOREVER:
                 new = holds[name] = (*new[:-1], FOREVER)
             if new != old:
-                moment = first_difference(old, new)
-                for target in self._histories.graph.downstream(name):
+                moment = first_difference(old, new, tick)
+                for target in self._histories.graph.successors(name):
                     if target in members and moment < pending.get(target, moment + 1):
                         pending[target] = moment
                         heappush(queue, (moment, target))
@@ -100,7 +100,7 @@ class Propagation:
         ticks = [self.request.last_word]
         for history in (history for name in members for history in self._histories.into(name)):
             ticks += (history.recorded.reach[-1], *history.timeline.ends[-2:], history.timeline.reach[-1])
-            ticks += (tick for name in set(history.inputs) - members for tick in self.holds[reading].get(name, ())[-2:])
+            ticks += (tick for name in set(history.inputs) - members for tick in self.holds[reading][name][-2:])
         return later_by(
             max(tick for tick in ticks if tick < FOREVER), sum((lifetime or 0) + 1 for lifetime in lifetimes)
         )

@@ -1,15 +1,16 @@
 """When the runs of a history find the data in their inputs, in the present state of those or in an older one."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from lineagewatch.common.times import SECOND
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.requests import ErasureRun
 from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.holdings import Holdings
 from lineagewatch.rules.erasure.solver.intervals import WORST, Intervals, Reading, before, union
-from lineagewatch.rules.erasure.solver.modes import DROPS, effect
+from lineagewatch.rules.erasure.solver.modes import DROPS, REPLACING
 from lineagewatch.rules.erasure.solver.scope import RequestScope
 from lineagewatch.rules.erasure.solver.versions import DatedVersion
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
@@ -28,19 +29,21 @@ class _Removal(NamedTuple):
 class Reads:
     """Answers for one reading of one request, by what the inputs are known to hold so far."""
 
-    def __init__(self, histories: Histories, scope: RequestScope, reading: Reading, holds: Mapping[str, Intervals]):
+    def __init__(
+        self, histories: Histories, scope: RequestScope, reading: Reading, holds: Holdings, may_swap: bool
+    ) -> None:
         self._histories = histories
         self._scope = scope
         self._reading = reading
         self._holds = holds
+        self._may_swap = may_swap
 
     def of(self, history: WriteHistory, but: str = "") -> Intervals:
         """Return when a run of the history would get the data from any input but that one."""
-        holds = self._holds
-        return union([self.from_source(history, name) for name in history.inputs if name in holds and name != but])
+        return union([held for name in history.inputs if name != but and (held := self.from_source(history, name))])
 
     def from_source(self, history: WriteHistory, source: str) -> Intervals:
-        held = self._holds.get(source, ())
+        held = self._holds[source]
         if not held:
             return ()
         if history.as_of is not None:
@@ -48,8 +51,9 @@ class Reads:
             return (start, FOREVER) if self._held_as_of(source, history.as_of, start) else ()
         if self._reading is WORST and RESTORED in history.edge.marks:
             return held[0], FOREVER  # The log no longer says which version it took.
-        held = self._after_swaps(history.edge.dataset, source, held)
-        if old := list(self._old_version_reads(history, source)):
+        if self._may_swap:
+            held = self._after_swaps(history.edge.dataset, source, held)
+        if history.edge.reads_versions and (old := list(self._old_version_reads(history, source))):
             held = union([held, *old])
         for limit in history.edge.limits:
             if limit.source != source:
@@ -80,11 +84,10 @@ class Reads:
             start, stop = removal.ticks
             if stop == end:
                 found.append(_Removal(start, isinstance(removal, ErasureRun) and later_by(start, _ANNOUNCEMENT) < end))
-        for history in self._histories.into(source):
-            if effect(history.mode, history.completed, self._reading).replaces:
-                stop, start = history.timeline.first_to_end(bisect_left(history.timeline.reach, end), end)
-                if stop == end:
-                    found.append(_Removal(start, wrote=True))
+        for history in self._histories.into(source).of(REPLACING[self._reading], end, end):
+            stop, start = history.timeline.first_to_end(bisect_left(history.timeline.reach, end), end)
+            if stop == end:
+                found.append(_Removal(start, wrote=True))
         return max(found, default=_Removal(end, wrote=False))
 
     def _old_version_reads(self, history: WriteHistory, source: str) -> Iterator[Intervals]:

@@ -1,11 +1,12 @@
 """Which sources can undo an erasure with their next load."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.erasure.solver.holdings import Holdings
 from lineagewatch.rules.erasure.solver.intervals import Intervals
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
@@ -16,19 +17,33 @@ from lineagewatch.state.timeline import FOREVER, Tick
 class Reloads:
     """Finds the sources of each erased dataset. It looks only before the opening, so later runs change nothing."""
 
-    def __init__(self, histories: Histories, request: Request, worst: Mapping[str, Intervals]) -> None:
+    def __init__(self, histories: Histories, request: Request, worst: Holdings) -> None:
         self._histories = histories
         self._request = request
         self._worst = worst
         #: The datasets whose earlier writes or profiles the answer rests on.
         self.consulted = set(request.erased)
-        above = {name: reachable([name], self._tracked_feeders) for name in request.erased}
-        self.sources = {
-            name: frozenset(filter(self._has_own_origin, self._feeders(name)))
-            for name in request.erased
-            # Two erased datasets that feed each other do not excuse one another.
-            if not any(other in above[name] and name not in above[other] for other in request.erased)
+        #: For each erased dataset, the inputs that fed it before the opening and have been read for it since.
+        self.candidates = {
+            name: histories.into(name).sources_across(request.opening) - {name} for name in request.erased
         }
+        self.consulted.update(*self.candidates.values())
+        self.sources = {
+            name: frozenset(filter(self._has_own_origin, candidates))
+            for name, candidates in self.candidates.items()
+            if candidates and not self._is_copy(name)
+        }
+
+    def _is_copy(self, dataset: str) -> bool:
+        """Tell whether another erased dataset feeds it. Two that feed each other do not excuse one another."""
+        if len(self._request.erased) == 1:
+            return False
+        above = reachable([dataset], self._tracked_feeders).intersection(self._request.erased)
+        return any(dataset not in reachable([other], self._tracked_feeders) for other in above)
+
+    def _tracked(self, dataset: str) -> bool:
+        holds = self._worst[dataset]
+        return bool(holds and holds[0] <= self._request.opening)
 
     def _feeders(self, dataset: str, erasing_too: bool = True) -> set[str]:
         feeders = {
@@ -40,10 +55,6 @@ class Reloads:
         }
         self.consulted |= feeders
         return feeders - {dataset}
-
-    def _tracked(self, dataset: str) -> bool:
-        holds = self._worst.get(dataset)
-        return bool(holds and holds[0] <= self._request.opening)
 
     def _tracked_feeders(self, dataset: str) -> Iterable[str]:
         return filter(self._tracked, self._feeders(dataset, erasing_too=False))

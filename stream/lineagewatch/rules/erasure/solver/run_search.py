@@ -3,10 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 
 from lineagewatch.rules.erasure.solver.intervals import NEVER, Intervals, first_held, last_held
-from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import FOREVER, Tick, Timeline
 
 
@@ -55,6 +53,11 @@ class RunSearch:
             index -= 1
         return best, found
 
+    def put_ends(self, index: int, tick: Tick) -> Tick:
+        """Return the last tick of the put that the run at that place has under way at `tick`."""
+        end = self.timeline.ends[index]
+        return min(end, Tick(self.held[bisect_right(self.held, tick)] - 1)) if self.streaming else end
+
     def clean_runs(self, tick: Tick) -> Iterator[tuple[Tick, Tick, int]]:
         """Yield start, end and place of the runs that carried nothing and ended at `tick` or later, by start."""
         starts, ends, held = self.timeline.starts, self.timeline.ends, self.held
@@ -68,17 +71,3 @@ class RunSearch:
             if end >= tick and (boundary == len(held) or end < held[boundary]) and index not in self.skipped:
                 yield start, end, index
             index += 1
-
-
-class HistoriesByTime:
-    """Finds the histories that matter at a tick. A table that is loaded from a new file each day has one for each."""
-
-    def __init__(self, histories: list[tuple[WriteHistory, RunSearch]]) -> None:
-        self._histories = (
-            sorted(histories, key=lambda one: one[0].timeline.starts[0]) if len(histories) > 1 else histories
-        )
-        self._reach = list(accumulate((history.timeline.reach[-1] for history, _ in self._histories), max))
-
-    def still_running(self, tick: Tick) -> Iterator[tuple[WriteHistory, RunSearch]]:
-        """Yield the histories by first start, leaving out many of those that had ended for good before the tick."""
-        return map(self._histories.__getitem__, range(bisect_left(self._reach, tick), len(self._histories)))

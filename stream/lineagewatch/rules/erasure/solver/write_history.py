@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lineagewatch.rules.erasure.solver.modes import Mode
+from lineagewatch.state.dataset_events import RESTORED
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import Tick, Timeline
 from lineagewatch.state.wiring import OutputEdge
@@ -28,6 +29,12 @@ class WriteHistory:
     @property
     def completed(self) -> bool:
         return self.observed or self.status is Status.COMPLETED
+
+    @property
+    def looks_back(self) -> bool:
+        """Tell whether a run may get the data at a time when none of its inputs holds it."""
+        edge = self.edge
+        return self.reloads or edge.reads_versions or bool(edge.limits) or RESTORED in edge.marks
 
     @property
     def merges(self) -> bool:

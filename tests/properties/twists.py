@@ -1,0 +1,135 @@
+"""Adds to a random history what real emitters and tables add: doubted claims, retries, folders, versions, looks."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from lineagewatch.events.facts import Commit, DatasetFact, Inspection, Mention, Probe, RowCount
+from tests.properties.chaos import HOURS, NAMES
+from tests.support.events import at, identity, micros
+
+PATHS = ["s3://lake/x", "s3://lake/x/1", "s3://lake/x/2", "s3://lake/y"]
+SPARK = {"processingType": "BATCH", "integration": "SPARK"}
+STATEMENTS = [
+    "MERGE INTO t USING s ON 1 WHEN MATCHED THEN DELETE",
+    "INSERT OVERWRITE t SELECT * FROM s VERSION AS OF 1",
+]
+
+
+def twisted(random, events):
+    """Return the events with some of the twists, and the names that datasets now have."""
+    names = {name: f"wh/{name}" for name in NAMES}
+    if random.random() < 0.3:
+        names.update(zip(random.sample(NAMES, len(PATHS)), PATHS, strict=True))
+    spark = {f"j{number}" for number in range(8) if random.random() < 0.2}
+    rates = {twist: random.choice([0, 0, 0.1, 0.4]) for twist in TWISTS}
+    result = []
+    for event in events:
+        event = {
+            **event,
+            **{key: [moved(one, names) for one in event[key]] for key in ("inputs", "outputs") if key in event},
+        }
+        if "run" in event:
+            event["job"] = {**event["job"], "facets": dict(event["job"]["facets"])}
+            if event["job"]["name"] in spark:
+                event["job"]["facets"]["jobType"] = SPARK
+            for twist, rate in rates.items():
+                if random.random() < rate:
+                    result += twist(random, event) or ()
+        result.append(event)
+    return result, list(names.values())
+
+
+def moved(dataset, names):
+    return {**dataset, **identity(names[dataset["name"]], "wh"), "facets": dict(dataset["facets"])}
+
+
+def with_versions(random, event):
+    for dataset in event["inputs"] + event["outputs"]:
+        dataset["facets"]["version"] = {"datasetVersion": str(random.randrange(4))}
+
+
+def on_delta(random, event):
+    for dataset in event["outputs"] if random.random() < 0.3 else ():
+        dataset["facets"]["storage"] = {"storageLayer": "delta"}
+
+
+def with_sql(random, event):
+    if random.random() < 0.3:
+        event["job"]["facets"]["sql"] = {"query": random.choice(STATEMENTS)}
+
+
+def retried(random, event):
+    return [{**event, "eventTime": at(random.randrange(HOURS))}] if random.random() < 0.3 else []
+
+
+def unnamed(random, event):
+    if random.random() < 0.3:
+        event["job"]["name"] = "unknown"
+
+
+def in_a_table(random, event):
+    for dataset in event["outputs"]:
+        if dataset["namespace"] == "s3://lake" and random.random() < 0.3:
+            link = {**identity(random.choice(["hive://h/t", "hive://h/u"]), "wh"), "type": "TABLE"}
+            dataset["facets"]["symlinks"] = {"identifiers": [link]}
+
+
+TWISTS = (with_versions, on_delta, with_sql, retried, unnamed, in_a_table)
+
+
+def observations(random, names):
+    found = []
+    for _ in range(random.choice([0, 0, 2, 6])):
+        hour, name = random.randrange(1, HOURS), random.choice(names)
+        seen = random.choice(
+            [
+                {"purged_before": micros(hour - random.randrange(3))},
+                {
+                    "probe": Probe(
+                        micros(hour - 0.5), (RowCount(random.choice(["R1", "R2", "S1"]), random.randrange(2)),)
+                    )
+                },
+                {"inspection": inspection(random, hour, names)},
+                {"inspection": inspection(random, hour, names)},
+            ]
+        )
+        found.append(DatasetFact(time=micros(hour), dataset=Mention(name), **seen))
+    return found
+
+
+def inspection(random, hour, names):
+    def earlier():
+        return micros(random.randrange(4 * hour) / 4)
+
+    if (form := random.choice(["delta", "delta", "iceberg", "folder", "absent"])) == "folder":
+        return Inspection(form, oldest_file=(oldest := earlier()), newest_file=max(oldest, earlier()))
+    commits = []
+    for time in sorted(earlier() for _ in range(0 if form == "absent" else random.randrange(6))):
+        kind = random.choice(["replaced", "refilled", "added", "rewrote", "restored", "cloned"])
+        as_of = random.choice([None, min(earlier(), time - 1)])
+        commits.append(Commit(time, kind, as_of=as_of, source=random.choice(names) if kind == "cloned" else ""))
+    since, retained = (random.choice([None, earlier()]) for _ in range(2))
+    return Inspection(form, tuple(commits), since=since, oldest_retained=retained)
+
+
+def twisted_policy(random, policy, names):
+    settings = [{"history": "3h"}, {"drop_deletes": True}, {"unreported_inputs": "clean"}]
+    datasets = {name: random.choice(settings) for name in names if random.random() < 0.1}
+    aliases = dict([random.sample(names, 2)]) if random.random() < 0.1 else {}
+    return {**policy, "datasets": {**datasets, **policy["datasets"]}, "aliases": aliases}
+
+
+@contextmanager
+def low_thresholds(random):
+    """Have small histories take the ways that only large ones do."""
+    lowered = {
+        "rules.erasure.solver.dataset_writes.FEW": 0,
+        "rules.erasure.incremental.caches._FEW_READERS": 0,
+        "rules.erasure.incremental.pasts.MIN_REQUESTS": 1,
+        "state.wiring.MAX_DIRECT_EDGES": 1,
+    }
+    with ExitStack() as stack:
+        for name, value in lowered.items():
+            if random.random() < 0.5:
+                stack.enter_context(patch(f"lineagewatch.{name}", value))
+        yield
