@@ -1,15 +1,15 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [tables]      (default: all; Linux only)"""
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [tables] [churn]    (default: all; Linux only)"""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ops.bench import backlog, files, latency, scaling, tables
+from ops.bench import backlog, churn, files, latency, scaling, tables
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = ("files", "scaling", "backlog", "latency", "tables")
+_PARTS = ("files", "scaling", "backlog", "latency", "tables", "churn")
 
 
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
@@ -17,6 +17,8 @@ def _results(parts: list[str], folder: Path) -> Iterator[Result]:
         yield from files.measure(folder)
     if "scaling" in parts:
         yield from scaling.measure()
+    if "churn" in parts:
+        yield from churn.measure()
     if "tables" in parts:
         yield from tables.measure(folder)
     if on_kafka := [

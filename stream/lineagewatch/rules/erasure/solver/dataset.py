@@ -15,6 +15,7 @@ from lineagewatch.rules.erasure.solver.scope import InPlace, RequestScope, runs_
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, later_by, past_instant
 
+_MAX_COMPARED = 200
 _DROPPING = completed_in(*DROPS)
 
 
@@ -45,13 +46,15 @@ class DatasetSolver:
 
     def _inputs_hold_until(self, holds: Holdings) -> Tick:
         """Return a tick after which no run that starts can carry the data."""
-        if self._writes.looking_back:
+        sources = self._histories.graph.predecessors(self._dataset)
+        if self._writes.looking_back or min(len(sources), len(holds)) > _MAX_COMPARED:
             return FOREVER
-        holding = self._histories.graph.predecessors(self._dataset) & holds.keys()
-        ends = [holds[name][-1] for name in holding if holds[name]]
+        ends = [holds[name][-1] for name in sources & holds.keys()]
+        if not sources.isdisjoint(holds.earlier.keys()):
+            ends.append(holds.since)
         if self._erased:
             ends += (self._writes.read_between(source)[1] for source in self._erased.reload_sources)
-        return max([holds.since, *ends])
+        return max(ends, default=NEVER)
 
     def _search(self, history: WriteHistory) -> RunSearch:
         if search := self._searches.get(history):
