@@ -174,3 +174,9 @@ def test_services_connectors_and_flink_without_a_type_are_streams():
     assert streams("https://github.com/debezium/debezium/tree/v3.2.0/debezium-openlineage")
     assert streams(flink)
     assert not streams(flink, integration="FLINK", jobType={"processingType": "BATCH"})
+
+
+def test_a_tables_metadata_is_no_second_table():
+    reads = [table("t", link="lake.t.all_manifests"), dataset("s3://wh/lake.db/u/_delta_log")]
+    (read,) = fact_of(event_of(reads=reads, jobType={"integration": "SPARK"})).inputs
+    assert ([link.name for link in read.links], read.reads_past) == (["hive://meta/lake.t"], False)

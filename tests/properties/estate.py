@@ -16,10 +16,16 @@ class Table:
 
 
 class Estate:
-    """A `tidy` estate states every write mode, and no run of it fails or overlaps another."""
+    """A `tidy` estate states every write mode, and no run of it fails or overlaps another.
+
+    An untidy one also has what real emitters do: overwrites that are partial or fail, reloads from outside, reads of
+    old versions, retries under one run id, and files that are read through their folder.
+    """
 
     def __init__(self, random, tidy):
         self.random, self.tidy = random, tidy
+        self.files = {}
+        self.versions = {}  # by table: the rows of each version that it has had
         self.tables = {"src": Table("src", "source", [], {*PEOPLE, "somebody else"})}
         for number in range(random.randint(2, 8)):
             inputs = random.sample(list(self.tables), min(len(self.tables), random.choice([1, 1, 2])))
@@ -48,6 +54,10 @@ class Estate:
             steps.append((self.request, person))
             for _ in range(random.randrange(14)):
                 action = random.choices([self.build, self.delete, self.drop, self.restore, self.swap], [30, 3, 2, 1, 1])
+                if not self.tidy and random.random() < 0.35:
+                    action = [
+                        random.choice([self.overwrite_part, self.reload, self.travel, self.retry, self.via_folder])
+                    ]
                 steps.append((action[0], random.choice(copies)))
             if random.random() < 0.6:
                 steps += [(self.build, table) for table in copies]
@@ -59,6 +69,7 @@ class Estate:
             for table in self.tables.values():  # in order of dependence, so once is enough
                 if table.kind == "stream" and table.name in self.live:
                     table.rows |= self.read(table.inputs)
+                self.versions.setdefault(table.name, []).append(self.rows(table.name))
         return self
 
     def schedule(self, job, reads, writes, read, write, **options):
@@ -84,6 +95,60 @@ class Estate:
             table.rows = seen if replaces and completed else table.rows | seen
 
         self.schedule(job, inputs, [dataset(table.name, **mode)], lambda: self.read(inputs), write)
+
+    def overwrite_part(self, table):
+        """Spark says OVERWRITE and COMPLETE for a whole table, for one partition, and for a write that failed."""
+        if table.kind in ("view", "stream"):
+            return
+        outcome = self.random.choice(["whole", "part", "failed"])
+
+        def write(seen, completed):
+            if outcome != "failed":
+                table.rows = seen if outcome == "whole" and completed else table.rows | seen
+
+        spark, writes = {"integration": "SPARK"}, [dataset(table.name, "OVERWRITE")]
+        self.schedule(
+            f"spark-{table.name}", table.inputs, writes, lambda: self.read(table.inputs), write, jobType=spark
+        )
+
+    def ever_in(self, name):
+        return set().union(*self.versions.get(name, ()), self.rows(name))
+
+    def overwrite_from(self, job, reads, table, read, **options):
+        def write(seen, completed):
+            table.rows = seen if completed else table.rows | seen
+
+        if table.kind not in ("view", "stream"):
+            self.schedule(job, reads, [dataset(table.name, "OVERWRITE")], read, write, **options)
+
+    def reload(self, table):
+        """A seed or a dump that no event names brings back what the table once had."""
+        table = self.random.choice([table, self.tables["src"]])
+        self.overwrite_from("seed", [], table, lambda: self.ever_in(table.name))
+
+    def travel(self, table):
+        source = self.random.choice(table.inputs)
+        sql = {"query": f"INSERT OVERWRITE {table.name} SELECT * FROM {source} VERSION AS OF 1"}
+        self.overwrite_from("travel", [source], table, lambda: self.ever_in(source), sql=sql)
+
+    def retry(self, table):
+        """The scheduler gives each attempt the same run id, and waits for one to end before the next."""
+        if table.kind == "replace":
+            self.overwrite_from("retry", table.inputs, table, lambda: self.read(table.inputs), id=table.name)
+            self.clock += 3
+
+    def via_folder(self, table):
+        """One job leaves a file in a folder, and another rebuilds the table from the whole folder."""
+        name, source = f"s3://drop/{table.name}/{self.random.randrange(2)}.csv", self.random.choice(table.inputs)
+        file = self.files.setdefault(name, Table(name, "replace", [source]))
+        self.overwrite_from("dump", [source], file, lambda: self.rows(source))
+        self.clock += self.random.choice([0.3, 4])
+        inside = f"s3://drop/{table.name}/"
+
+        def read():
+            return set().union(*(one.rows for one in self.files.values() if one.name.startswith(inside)))
+
+        self.overwrite_from("pick-up", [inside], table, read)
 
     def start(self, table):
         self.actions.append((self.clock + 0.001, len(self.actions), lambda: self.live.add(table.name)))

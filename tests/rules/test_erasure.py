@@ -4,28 +4,10 @@ import pytest
 
 from lineagewatch.common.times import format_time, from_datetime
 from lineagewatch.events.facts import ErasureCommand
+from tests.rules.support import COPIED, ERASED, report, settings, states, verdict
 from tests.support.events import append, at, dataset, dataset_event, erase, identity, judged, micros, rebuild, run
 
-ERASED = erase("R1", 10, "src")
-COPIED = [*rebuild("a", 1, "src"), *ERASED]
 STREAMING = {"jobType": {"processingType": "STREAMING"}}
-
-
-def report(events, policy=None, request="R1", **options):
-    with judged(events, policy, **options) as engine:
-        return engine.erasure(request)
-
-
-def verdict(events, name="a", policy=None, **options):
-    return next(one for one in report(events, policy, **options).datasets if one.dataset == f"wh/{name}")
-
-
-def states(events, policy=None, **options):
-    return {one.dataset.removeprefix("wh/"): one.state for one in report(events, policy, **options).datasets}
-
-
-def settings(name, **values):
-    return {"datasets": {f"wh/{name}": values}}
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,14 @@
 
 from functools import lru_cache
 
+from msgspec import Raw, json
 from msgspec.structs import replace
 
-from lineagewatch.events.edits import renamed
-from lineagewatch.events.facts import DatasetFact, ErasureCommand, Fact, JobFact, Mention, Parent
+from lineagewatch.events.edits import renamed, renamed_rows
+from lineagewatch.events.facts import Blob, DatasetFact, ErasureCommand, Fact, JobFact, Mention, Parent
 from lineagewatch.events.names import canonical_pattern
 from lineagewatch.policy.model import FoldSettings
 from lineagewatch.policy.patterns import Patterns
-
-
-def folded_datasets(settings: FoldSettings) -> list[str]:
-    """Return the names under which the folded datasets are shown."""
-    return [canonical_pattern(pattern) for pattern in settings.datasets]
 
 
 class Folding:
@@ -21,13 +17,17 @@ class Folding:
 
     def __init__(self, settings: FoldSettings) -> None:
         self.settings = settings
-        self._datasets = folded_datasets(settings)
+        self.is_on = bool(settings.jobs or settings.datasets)
+        #: The names under which the folded datasets are shown.
+        self.datasets = [canonical_pattern(pattern) for pattern in settings.datasets]
         self._dataset_patterns = Patterns(settings.datasets, of_datasets=True)
         self._job_patterns = Patterns(settings.jobs, of_datasets=False)
         self._dataset = lru_cache(maxsize=65_536)(self._fold_dataset)
 
     def __call__(self, fact: Fact) -> Fact:
         match fact:
+            case Blob() if self.datasets and (rows := renamed_rows(fact, self._dataset)):
+                return replace(fact, rows=Raw(json.encode(rows)))
             case JobFact():
                 return replace(
                     fact,
@@ -51,11 +51,11 @@ class Folding:
 
     def _fold_dataset(self, name: str) -> tuple[str, bool]:
         """Return the dataset that a name belongs to, and whether the name is only a member of it."""
-        matches = () if name in self._datasets else self._dataset_patterns.matching([name])
-        return (self._datasets[matches[0]], True) if matches else (name, False)
+        matches = () if name in self.datasets else self._dataset_patterns.matching([name])
+        return (self.datasets[matches[0]], True) if matches else (name, False)
 
     def _mention(self, said: Mention, written: bool) -> Mention:
-        if not self._datasets:
+        if not self.datasets:
             return said
         _, is_member = self._dataset(said.name)
         said = renamed(said, self._dataset, written=written)

@@ -16,6 +16,7 @@ from lineagewatch.state.store import Store
 def engine_over_files(paths: Sequence[Path], policy: Policy, now: int | None = None) -> Iterator[Engine]:
     """Evaluated at `now`, which also leaves out later events; else at the wall clock, with all of them."""
     with TemporaryDirectory(prefix="lineagewatch-") as folder, Store(Path(folder), durable=False) as store:
+        store.fold_by(policy.fold)
         load_files(store, paths, until=now)
         engine = Engine(store, policy)
         engine.evaluate(wall_clock() if now is None else now)

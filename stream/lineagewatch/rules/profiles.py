@@ -7,7 +7,6 @@ from msgspec import Struct
 from lineagewatch.common.times import DAY
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_not_personal, says_personal
-from lineagewatch.policy.folding import folded_datasets
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.state.graph import Graph
@@ -82,7 +81,7 @@ class Profiles:
     def __init__(self, graph: Graph, policy: PolicyIndex) -> None:
         self._graph = graph
         self._policy = policy
-        self._folded = frozenset(folded_datasets(policy.policy.fold))
+        self._folded = frozenset(graph.store.folding.datasets)
         self._known: dict[str, Profile] = {}
 
     def __getitem__(self, dataset: str) -> Profile:

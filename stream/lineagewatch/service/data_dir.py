@@ -52,7 +52,7 @@ class DataDir:
 
         A crash leaves the outdated store, none or the new one. Each of them leads to the same state.
         """
-        log.info("rebuilding the store from the facts topic, since the evidence was corrected")
+        log.info("rebuilding the store from the facts topic")
         new, old = self.scratch / "corrected", self.scratch / "outdated"
         with Store(new) as store:
             fold(store, corrections)

@@ -136,6 +136,7 @@ class MonitorLoop:
             while not self._stopping.is_set():
                 if self._damage:
                     raise self._damage
+                self._follow_folding(store)
                 # 1. Take in what there is. Before the first catch-up the store alone does, which is much faster.
                 arrived = self._take_in(store, reader, active)
                 if store.totals.outdated:
@@ -153,6 +154,8 @@ class MonitorLoop:
                     active, arrived = ActiveAlerts(Engine(store, self._policy.policy)), None
                 if active is not None:
                     self._policy.reload()
+                    if self._policy.policy.fold != store.folding.settings:
+                        continue
                     now = self._clock.now() if reached else active.engine.now
                     self._judging.judge(active, self._policy.policy, now, may_leave_some=self.active is not None)
                     if self._stopping.is_set():
@@ -192,12 +195,22 @@ class MonitorLoop:
             log.error("could not take in facts", extra={"first_offset": start, "last_offset": batch.offset - 1})
             raise
         if store.totals.outdated:
-            self.active = None
-            self._publisher.withdraw()
-            self._set_progress(LoopProgress("rebuilding the store after a correction"))
+            self._stand_down("rebuilding the store after a correction")
         for notice in changes.notices:
             if isinstance(notice, Gap):
                 log.error("a gap in the evidence", extra={"gap": notice.description})
+
+    def _follow_folding(self, store: Store) -> None:
+        if self._policy.policy.fold != store.folding.settings:
+            with self._engine_lock.stream():
+                store.fold_by(self._policy.policy.fold)
+            if store.totals.outdated:
+                self._stand_down("rebuilding the store, since the policy folds other names")
+
+    def _stand_down(self, why: str) -> None:
+        self.active = None
+        self._publisher.withdraw()
+        self._set_progress(LoopProgress(why))
 
     def _claim(self, store: Store) -> None:
         if offsets := self._poller.latest:  # The store may be ahead of the last poll, which is no loss.

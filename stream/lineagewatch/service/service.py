@@ -18,6 +18,7 @@ from lineagewatch.kafka.clients import PATIENCE
 from lineagewatch.kafka.facts_log import FactsReader
 from lineagewatch.kafka.ledger import Ledger
 from lineagewatch.kafka.offsets import OffsetPoller
+from lineagewatch.policy.model import FoldSettings
 from lineagewatch.queries.monitor import ServiceStatus, StoreCheckpoint
 from lineagewatch.rules.engine import Engine
 from lineagewatch.service.data_dir import DataDir
@@ -142,11 +143,12 @@ class Service:
                 if as_of is None:
                     engine.store.database.checkpoint(path)
             if as_of is not None:
-                self._replay(path, as_of, end, corrections)
+                self._replay(path, as_of, end, corrections, policy.fold)
             yield StoreCheckpoint(path, policy, now if as_of is None else as_of)
 
-    def _replay(self, path: Path, as_of: int, end: int, corrections: list[Correction]) -> None:
+    def _replay(self, path: Path, as_of: int, end: int, corrections: list[Correction], folds: FoldSettings) -> None:
         with Store(path, durable=False) as store, closing(FactsReader(self._kafka, self._clock, 0, Ledger())) as reader:
+            store.fold_by(folds)
             fold(store, corrections)
             while store.offset < end:
                 if self.threads.stopping.is_set() or (batch := reader.read(PATIENCE)) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from typing import cast
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -60,10 +61,13 @@ class _Batch:
         self.runs = RunBatch(store, self.entries, self.changes)
 
     def add(self, fact: Fact) -> None:
-        if (self.store.corrections.filters or self.store.totals.outdated) and isinstance(fact, JobFact | DatasetFact):
-            if self._keeps_out(fact):
+        store, emitted = self.store, fact
+        if store.folding.is_on:
+            fact = store.folding(fact)
+        if (store.corrections.filters or store.totals.outdated) and isinstance(fact, JobFact | DatasetFact):
+            if self._keeps_out(fact, cast(JobFact | DatasetFact, emitted)):
                 return
-            fact = self.store.corrections.unlinked(fact)
+            fact = store.corrections.unlinked(fact)
         if type(fact) is Blob:
             if fact.id not in self.store.known_blobs:
                 self._add_blob(fact)
@@ -84,9 +88,10 @@ class _Batch:
         elif isinstance(fact, Correction) and fact.id not in self.store.corrections.on_record:
             self._add_correction(fact)
 
-    def _keeps_out(self, fact: JobFact | DatasetFact) -> bool:
-        """Tell whether the event is void, and count it if so. An outdated store takes no more events at all."""
-        totals, voids = self.store.totals, self.store.corrections.voids_of(fact)
+    def _keeps_out(self, fact: JobFact | DatasetFact, emitted: JobFact | DatasetFact) -> bool:
+        """Tell whether the event is void, folded or not, and count it if so. An outdated store takes no events."""
+        totals, corrections = self.store.totals, self.store.corrections
+        voids = {*corrections.voids_of(fact), *corrections.voids_of(emitted)}
         for void in voids:
             totals.voided[void] = totals.voided.get(void, 0) + (self.until is None or fact.time <= self.until)
         return bool(voids) or totals.outdated

@@ -21,6 +21,8 @@ from lineagewatch.events.facts import (
     Rejection,
     TicketUpdate,
 )
+from lineagewatch.policy.folding import Folding
+from lineagewatch.policy.model import FoldSettings
 from lineagewatch.state import keys
 from lineagewatch.state.attempts import attempts_of
 from lineagewatch.state.database import CorruptStore, Database, StoreError
@@ -98,6 +100,7 @@ class Store:
             )
         #: The next offset to read from the facts topic.
         self.offset: int = self.meta("offset") or 0
+        self.folding = Folding(FoldSettings.model_validate(self.meta("fold")))
         self.totals = msgspec.convert(self.meta("totals") or {}, Totals)
         self.datasets: dict[str, DatasetRecord] = {
             name.decode(): record for name, record in self._read(keys.DATASET, DatasetRecord)
@@ -114,6 +117,16 @@ class Store:
         self.observations: dict[str, list[DatasetFact]] = {}
         for _, fact in self._read(keys.OBSERVATION, DatasetFact):
             self.observations.setdefault(fact.dataset.name, []).append(fact)
+
+    def fold_by(self, settings: FoldSettings) -> None:
+        """Have names folded by these globs. A store that has events under others is outdated from then on."""
+        if settings == self.folding.settings:
+            return
+        if self.offset or self.totals.accepted:
+            self.totals.outdated = True
+        else:
+            self.set_meta("fold", settings.model_dump())
+            self.folding = Folding(settings)
 
     def _read(self, prefix: bytes, kind: Any) -> Iterator[tuple[bytes, Any]]:
         decode = msgpack.Decoder(kind).decode

@@ -14,9 +14,14 @@ from lineagewatch.events.names import dataset_name
 from lineagewatch.events.sql.words import TableName
 
 _MAIN = "branch_main"
+# Maintenance reads these. They describe the table, and are no second one at its location.
+_METADATA_TABLES = (
+    "(?:all_)?(?:manifests|entries|(?:data_|delete_)?files)|history|snapshots|refs|partitions|metadata_log_entries"
+)
 # `db.table.branch_audit` is another state of `db.table`. Glue's names have slashes for the dots.
 _REF = re.compile(
-    r"(?P<whole>.+[./](?P<table>[^./]+))[./](?P<suffix>(?:branch|tag|snapshot_id|at_timestamp)_[^./]+|changes)"
+    r"(?P<whole>.+[./](?P<table>[^./]+))[./]"
+    rf"(?P<suffix>(?:branch|tag|snapshot_id|at_timestamp)_[^./]+|changes|(?P<metadata>{_METADATA_TABLES}))"
 )
 
 
@@ -103,7 +108,7 @@ def _without_refs(mention: Mention) -> tuple[Mention, bool]:
     for link in mention.links:
         if link.kind == "TABLE" and (ref := _REF.fullmatch(link.name)) and _is_ref(ref, mention):
             link = Symlink(name=ref["whole"], kind=link.kind)
-            refs.add(ref["suffix"])
+            refs.add(_MAIN if ref["metadata"] else ref["suffix"])
         links.add(link)
     if not refs:
         return mention, False

@@ -53,9 +53,14 @@ class Spark(Emitter):
         return replace(
             fact,
             starts=False,  # It repeats START within one run, also after a COMPLETE.
-            inputs=tuple(_with_format(iceberg.input_without_ref(read)) for read in fact.inputs),
-            outputs=tuple(_output(output, shown) for output in fact.outputs),
+            inputs=tuple(_with_format(iceberg.input_without_ref(read)) for read in fact.inputs if _has_rows(read)),
+            outputs=tuple(_output(output, shown) for output in fact.outputs if _has_rows(output)),
         )
+
+
+def _has_rows(mention: Mention) -> bool:
+    """Tell a dataset from Delta's own log, which a streaming read reports as read and written."""
+    return not mention.name.endswith("/_delta_log")
 
 
 @lru_cache(maxsize=4096)

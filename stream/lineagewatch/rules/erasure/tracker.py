@@ -6,7 +6,6 @@ from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.explain.producers import producer_of
 from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
 from lineagewatch.rules.erasure.explain.surroundings import Surroundings
-from lineagewatch.rules.erasure.openings import Openings
 from lineagewatch.rules.erasure.openings.index import Openings
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.solver.history import Histories

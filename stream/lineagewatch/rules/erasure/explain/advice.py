@@ -127,8 +127,11 @@ def _policy_lines(step: Step) -> list[str]:
 
 def _commands(step: Step, request_id: str, most_names: int) -> dict[str, str]:
     names = step.datasets[:most_names] or ("DATASET",)
+    announce = ["lineagewatch-emit", "erasure", request_id, *names]
+    if any("*" in name for name in names):  # An event cannot name a folded dataset: its glob would mean a folder.
+        announce = ["lineagewatch", "erasure", "attest", request_id, *names, "--reason", "REASON"]
     return {
-        "announce": join(["lineagewatch-emit", "erasure", request_id, *names]),
+        "announce": join(announce),
         "inspect": join(["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:most_names])]),
         "purged": join(["lineagewatch-emit", "purged", *names, "--before", "TIME"]),
         "verify": join(["lineagewatch-emit", "verify", "REQUESTS.csv", f"{names[0]}=KEY_COLUMN"]),

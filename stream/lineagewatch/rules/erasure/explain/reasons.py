@@ -14,6 +14,8 @@ EXPLANATIONS = {
     "declared_only": "a job declares this flow, and no run has shown it",
     "reloaded_from_source": "loaded again from a source that was not erased",
     "built_from_unverified_input": "built from an input that may hold the data",
+    "partly_erased": "erased in only one of the datasets that the policy folds into it",
+    "no_new_version": "an overwrite completed without making a new version, as a failed one does",
     "drop_not_proven": "dropped, but its files may have stayed",
     "reloaded_from_unreported_input": "loaded anew from a place that no event names",
     "read_old_version": "built from an older state of its input",

@@ -135,6 +135,8 @@ class Explainer:
         if put is None or (erased and not self._came_back(name, solver)):
             if state == "unverified" and (doubted := self._doubted_removal(name, Tick(self._opening - 1))):
                 return doubted
+            if state == "unverified" and erasing.doubted:
+                return Grounds("partly_erased", erasing.closing_evidence, erasing.origin)
             reason = "declaration_withdrawn" if erasing.opened_by == "operator" else "not_erased"
             return Grounds(reason, erasing.closing_evidence, erasing.origin)
         if RESTORED in put.history.edge.marks:
@@ -185,12 +187,21 @@ class Explainer:
         dropped = self._last_write("drop_not_proven", name, after, (Mode.PERHAPS_DROP,))
         return max(filter(None, (unknown, dropped)), key=lambda grounds: grounds.evidence, default=None)
 
+    def _overwrite_without_version(self, name: str, after: Tick) -> Grounds | None:
+        for history in self._histories.into(name).latest(completed_in(Mode.REPLACE)):
+            index = history.timeline.last_to_end()
+            if history.timeline.ends[index] > after and self._histories.made_no_version(history, index):
+                return Grounds("no_new_version", self._histories.sighting(history, index))
+        return None
+
     def _unverified(self, name: str, put: Put) -> Grounds:
         erased, history = self._propagation.erased.get(name), put.history
         if erased and not erased.reload_sources.isdisjoint(history.edge.inputs):
             return Grounds("reloaded_from_source", put.evidence)
         if doubted := self._doubted_removal(name, put.tick):
             return doubted
+        if failed := self._overwrite_without_version(name, put.tick):
+            return failed
         if history.reloads:
             return Grounds("reloaded_from_unreported_input", put.evidence)
         if history.status is Status.DECLARED:

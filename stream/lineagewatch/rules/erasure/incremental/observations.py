@@ -40,7 +40,8 @@ class Observations:
         for emitted, versions in changes.versions.items():
             histories.known_versions.pop(name := resolve(emitted), None)
             if self._affected.watchers(name):
-                restart |= self._reading_old_versions(name, min(versions.values()))
+                since = min(versions.values())
+                restart |= self._reading_old_versions(name, since) | self._affected.moved_since(first_tick(since), name)
         return Consequences(datasets, restart, rejudge)
 
     def _corrects_runs(self, dataset: str, fact: DatasetFact) -> bool:

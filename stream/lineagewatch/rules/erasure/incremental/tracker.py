@@ -144,7 +144,7 @@ class LiveTracker(Tracker):
             since = BEGINNING if name in update.rewiring.renamed else self._first_possible(name)
             note([name, *graph.successors(name)] if name in update.reclassified else [name], since)
         for name, reports in update.changes.versions.items():
-            note(graph.successors(graph.resolve(name)), first_tick(min(reports.values())))
+            note([graph.resolve(name), *graph.successors(graph.resolve(name))], first_tick(min(reports.values())))
         self._restart(self._pasts.notice(changed))
         # A run that looks back can bring data from a dataset that had ceased to matter.
         for edge in {write.edge.dataset: write.edge for write in writes if self._looks_back(write.edge)}.values():

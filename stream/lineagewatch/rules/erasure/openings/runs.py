@@ -56,8 +56,15 @@ def erasure_run(
         opens=any(not histories.profiles[name].settings.ignore for name in erased),
         requested_at=tuple(sorted(times)),
         shape=run.shape,
+        doubted=any(_names_a_member(histories, run, name) for name in erased),
     )
     return with_files(histories.graph, erasing)
+
+
+def _names_a_member(histories: Histories, run: RunRecord, dataset: str) -> bool:
+    """Tell whether the run erased in only one of the datasets that the policy folds into this."""
+    edge = histories.graph.edge(run.shape, dataset)
+    return bool(edge and marks.PARTIAL in edge.marks and histories.profiles[dataset].folded)
 
 
 def with_files(graph: Graph, erasing: ErasureRun) -> ErasureRun:

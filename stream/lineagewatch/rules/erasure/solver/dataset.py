@@ -134,6 +134,9 @@ class DatasetSolver:
             if not (history.merges and effect(history.mode, history.completed, self._reading).stores):
                 yield history, self._search(history)
 
+    def _wrote(self, history: WriteHistory, index: int) -> bool:
+        return self._reading is not WORST or not self._histories.made_no_version(history, index)
+
     def _next_removal(self, tick: Tick) -> Tick:
         """Return the end of the first run, from `tick` on, that removes the data while none goes in."""
         first = FOREVER
@@ -141,11 +144,11 @@ class DatasetSolver:
             if tick <= end < first and self._next_put(start, end) > end:
                 first = end
         clearing = self._clearing(tick, lambda: first)
-        for _, search in clearing:
-            for start, end, _ in search.clean_runs(tick):
+        for history, search in clearing:
+            for start, end, index in search.clean_runs(tick):
                 if start > first:
                     break
-                if end < first and self._next_put(start, end) > end:
+                if end < first and self._next_put(start, end) > end and self._wrote(history, index):
                     first = end
         return first
 
@@ -156,7 +159,7 @@ class DatasetSolver:
             for start, end, index in search.clean_runs(tick):
                 if start > tick:
                     break
-                if end == tick:
+                if end == tick and self._wrote(history, index):
                     yield history, index
 
     def _next_put(self, tick: Tick, until: Tick = FOREVER) -> Tick:

@@ -117,6 +117,24 @@ class Histories:
         start, end = history.recorded.starts[index], history.recorded.ends[index]
         return next(self.graph.store.runs_at(history.edge.shape, history.status, start, end))
 
+    def made_no_version(self, history: WriteHistory, index: int) -> bool:
+        """Tell whether a doubted overwrite reported only versions from before it. Spark sends COMPLETE if one fails."""
+        edge = history.edge
+        if (
+            marks.DOUBTED not in edge.marks
+            or history.observed
+            or edge.drops
+            or not self.profiles[edge.dataset].table_format
+        ):
+            return False
+        run, store = self.run(history, index), self.graph.store
+        reported = [
+            store.versions(note.dataset)[note.value]
+            for note in run.dataset_notes
+            if note.kind == "output_version" and self.graph.resolve(note.dataset) == edge.dataset
+        ]
+        return bool(reported) and all(version.first_seen < run.start for version in reported)
+
     def sighting(self, history: WriteHistory, index: int) -> Sighting:
         """Return a run of the history as evidence."""
         if history.edge.shape == NO_SHAPE:
