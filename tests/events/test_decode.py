@@ -93,12 +93,20 @@ def test_a_rejection_names_the_field(change, field):
         (b"\xff\xfe\x00", "not JSON"),
         (b"[" * 100_000, "nested more than 500"),
         (b" " * (MAX_EVENT_BYTES + 1), "the limit is 33,554,432"),
+        (b"[" + b"[]," * 2_000_000 + b"[]]", "2,000,002 objects and lists"),
     ],
-    ids=["empty", "null", "binary", "deep", "large"],
+    ids=["empty", "null", "binary", "deep", "large", "crowded"],
 )
 def test_what_is_no_event_is_refused_in_words(raw, words):
     with pytest.raises(Rejected, match=words):
         fact_of(raw)
+
+
+def test_the_limit_on_datasets_counts_a_tables_partitions_once(monkeypatch):
+    monkeypatch.setattr("lineagewatch.events.decode.MAX_DATASETS", 10)
+    assert len(fact_of(run("j", 1, [f"s3://lake/clicks/day={day}" for day in range(11)])[0]).inputs) == 1
+    with pytest.raises(Rejected, match="11 datasets, and the limit is 10"):
+        fact_of(run("j", 1, [f"t{number}" for number in range(11)])[0])
 
 
 def test_nesting_up_to_the_limit_is_accepted_also_where_the_event_needs_repair():

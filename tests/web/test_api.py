@@ -108,12 +108,13 @@ def test_a_bad_question_gets_one_sentence(shop_site, path, status, detail):
         (gzip.compress(EVENT), "gzip", 201, [EVENT]),
         (gzip.compress(EVENT)[:-9], "gzip", 400, []),
         (gzip.compress(b" " * (MAX_EVENT_BYTES + 1), 1), "gzip", 413, []),
+        (gzip.compress(b" " * 2**20, 1) * 33, "gzip", 413, []),
         (EVENT, "br", 415, []),
         (b"", "identity", 400, []),
         (b"[]", "identity", 400, []),
         (b'{"job": {}}', "identity", 422, [b'{"job": {}}']),
     ],
-    ids=["plain", "gzip", "cut gzip", "too large", "brotli", "empty", "no object", "unusable"],
+    ids=["plain", "gzip", "cut gzip", "too large", "too large in members", "brotli", "empty", "no object", "unusable"],
 )
 def test_what_is_posted_reaches_the_monitor_or_is_refused(shop_site, body, encoding, status, kept):
     shop_site.monitor.submitted.clear()
@@ -125,3 +126,13 @@ def test_an_event_that_kafka_did_not_take_is_no_success(shop_site, monkeypatch):
     monkeypatch.setattr(shop_site.monitor, "loading", True)
     response = shop_site.post("/api/v1/lineage", content=EVENT, headers=JSON)
     assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
+
+
+def test_large_posts_are_put_off_while_too_many_wait_and_small_ones_are_not(shop_site, monkeypatch):
+    large = EVENT + b" " * 200_000
+    with monkeypatch.context() as patch:
+        patch.setattr("lineagewatch.web.api.intake._MOST_BYTES_WAITING", 0)
+        assert shop_site.post("/api/v1/lineage", content=large, headers=JSON).status_code == 503
+        assert shop_site.post("/api/v1/lineage", content=EVENT, headers=JSON).status_code == 201
+    monkeypatch.setattr("lineagewatch.web.api.intake._MOST_BYTES_WAITING", len(large))
+    assert shop_site.post("/api/v1/lineage", content=large, headers=JSON).status_code == 201

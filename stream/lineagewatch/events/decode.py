@@ -10,6 +10,7 @@ from lineagewatch.events.emitters.airflow import dropped_input
 from lineagewatch.events.emitters.databricks import with_mounts_resolved
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.envelope import (
+    MAX_DATASETS,
     NO_DATASET_FACETS,
     NO_JOB_FACETS,
     NO_RUN_FACETS,
@@ -69,6 +70,9 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
     if len(fact.inputs) > _FEW_DATASETS or len(fact.outputs) > _FEW_DATASETS:
         # Ten thousand partitions of one table are one input.
         fact = replace(fact, inputs=tuple(dict.fromkeys(fact.inputs)), outputs=tuple(dict.fromkeys(fact.outputs)))
+        if (count := len(fact.inputs) + len(fact.outputs)) > MAX_DATASETS:
+            side = "inputs" if len(fact.inputs) > len(fact.outputs) else "outputs"
+            raise Rejected(f"the event names {count:,} datasets, and the limit is {MAX_DATASETS:,}", side)
     if skipped or reader.implausible:
         fact = replace(fact, skipped=tuple(sorted(set(skipped))), implausible=reader.implausible)
     return fact, reader.blobs

@@ -10,6 +10,9 @@ from msgspec import Raw, Struct
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 500
+# Each of these takes far more memory than the few bytes that spell it.
+MAX_OBJECTS_AND_LISTS = 2_000_000
+MAX_DATASETS = 50_000
 MAX_NAME_LENGTH = 4096
 
 _ABSENT = Raw()
@@ -112,6 +115,8 @@ def check_limits(raw: bytes) -> None:
         raise Rejected(f"the event has {len(raw):,} bytes, and the limit is {MAX_EVENT_BYTES:,}")
     if raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
         brackets = _STRING.sub(b"", raw).translate(None, _NOT_BRACKETS)
+        if (count := len(brackets) // 2) > MAX_OBJECTS_AND_LISTS:
+            raise Rejected(f"the event has {count:,} objects and lists, and the limit is {MAX_OBJECTS_AND_LISTS:,}")
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_NESTING for depth in depths):
             raise Rejected(f"the JSON is nested more than {MAX_NESTING} levels deep")

@@ -1,4 +1,4 @@
-"""Lets only a few pages and queries be worked on at once.
+"""Has pages and queries worked on one at a time.
 
 They share one interpreter lock with the stream. Thirty at once finish no sooner, and leave it a thirtieth of the time.
 """
@@ -7,9 +7,8 @@ import asyncio
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_AT_ONCE = 2
 # One that takes longer may be waiting for Kafka, and must not keep the others out.
-_SECONDS_A_TURN = 5
+_SECONDS_A_TURN = 2
 # Probes must never queue, and exports take turns of their own.
 _ALWAYS_ADMITTED = ("/healthz", "/readyz", "/metrics", "/api/v1/status", "/api/v1/exports/")
 
@@ -19,7 +18,7 @@ class Admission:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._turns = asyncio.Semaphore(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] != "GET" or scope["path"].startswith(_ALWAYS_ADMITTED):

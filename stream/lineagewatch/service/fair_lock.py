@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
+from time import monotonic, sleep
 
 from lineagewatch.common.errors import Unavailable
 
 _READER_PATIENCE = 60
+# An event needs several turns to become an alert. After a long read, readers stay out while the stream takes them.
+_LONG_READ, _REST = 0.05, 0.15
 
 
 class FairLock:
@@ -19,6 +22,7 @@ class FairLock:
         self._first_reader = Lock()
         self._next = Lock()
         self._held = Lock()
+        self._rest_until = 0.0
 
     @contextmanager
     def stream(self) -> Iterator[None]:
@@ -33,15 +37,20 @@ class FairLock:
     def reader(self) -> Iterator[None]:
         _acquire(self._first_reader)
         try:
+            if (rest := self._rest_until - monotonic()) > 0:
+                sleep(rest)
             _acquire(self._next)
             try:
                 _acquire(self._held)
             finally:
                 self._next.release()
+            began = monotonic()
             try:
                 yield
             finally:
                 self._held.release()
+                if (seconds := monotonic() - began) > _LONG_READ:
+                    self._rest_until = monotonic() + min(seconds, _REST)
         finally:
             self._first_reader.release()
 

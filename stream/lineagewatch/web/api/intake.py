@@ -24,6 +24,7 @@ _senders = ThreadPoolExecutor(32, "intake")
 # A large event is in memory several times over while it is checked and sent, so only two are at once.
 _large_senders = ThreadPoolExecutor(2, "intake of large events")
 _LARGE_BYTES = 2**20
+_BEST_GZIP_RATIO = 1032
 _SMALL_BODY_BYTES = 128 * 1024
 _MOST_BYTES_WAITING = 4 * MAX_EVENT_BYTES
 
@@ -72,6 +73,10 @@ async def _receive(request: Request, body: bytearray) -> None:
 
 def _expanded_size(body: bytearray) -> int:
     """Measure a gzipped body without holding what it expands to."""
+    # The last four bytes state the size. They spare the work unless they lie, or the body was cut.
+    stated = int.from_bytes(body[-4:], "little")
+    if MAX_EVENT_BYTES < stated <= _BEST_GZIP_RATIO * len(body):
+        raise HTTPException(413, f"the gzip trailer says {stated:,} bytes, and the limit is {MAX_EVENT_BYTES:,}")
     size, stream = 0, GzipFile(fileobj=BytesIO(body))
     try:
         while chunk := stream.read(256 * 1024):
