@@ -124,6 +124,7 @@ class Estate:
     def reload(self, table):
         """A seed or a dump that no event names brings back what the table once had."""
         table = self.random.choice([table, self.tables["src"]])
+        self.clock += 3  # A load within an erasure's own run is taken to be that erasure.
         self.overwrite_from("seed", [], table, lambda: self.ever_in(table.name))
 
     def travel(self, table):

@@ -39,6 +39,7 @@ class PlainDataset:
         for run in self.runs:  # Whether a run is part of the erasure shows only at its end, so the walk is asked.
             run.wrapped = self.erased and run.index in walk.solver(name, reading)._search(run.flow).skipped
         self.ever_held = bool(self.erased)
+        self.opening = walk.request.opening
         self.swaps = engine.erasure_rule.tracker.histories.swaps
         self.expires = engine.profiles[name].settings.expires
         self.stored = self.pinned = bool(self.erased)
@@ -54,8 +55,8 @@ class PlainDataset:
         fed = fed or (run.flow.reloads and self.reading == WORST and self.ever_held)
         if self.erased and self.reading == WORST and self.erased.reload_sources.intersection(run.flow.edge.inputs):
             late = run.flow.mode is Mode.STREAM or run.flow.status is Status.DECLARED
-            starts = [start for start in run.flow.timeline.starts if start >= self.erased.opening]
-            fed = fed or tick >= (min(starts, default=FOREVER) if late else self.erased.opening)
+            starts = [start for start in run.flow.timeline.starts if start >= self.opening]
+            fed = fed or tick >= (min(starts, default=FOREVER) if late else self.opening)
         return fed or (run.carrying and (run.flow.mode is not Mode.STREAM or self.merges(run)))
 
     def inputs(self, run):
@@ -66,7 +67,7 @@ class PlainDataset:
         """What goes at this tick, unless something goes in."""
         spans = [one.ticks for one in self.erasings if one.status is Status.COMPLETED]
         ending = [run for run in self.runs if run.replaces and run.end == tick]
-        dropped = self.erased and tick >= self.erased.opening and any(run.flow.mode is Mode.DROP for run in ending)
+        dropped = self.erased and tick >= self.opening and any(run.flow.mode is Mode.DROP for run in ending)
         self.pinned = self.pinned and not dropped and not any(end == tick for _, end in spans)
         spans += [(run.start, run.end) for run in ending if not run.own and not self.merges(run)]
         expired = self.expires is not None and tick >= later_by(self.last_put, self.expires)

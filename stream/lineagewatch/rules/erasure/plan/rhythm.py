@@ -7,6 +7,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from lineagewatch.common.times import DAY, HOUR, MINUTE
+from lineagewatch.rules.erasure.solver.dataset_writes import DatasetWrites
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import Mode
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
@@ -32,7 +33,7 @@ class Rhythm(NamedTuple):
             start += self.every * (1 if number < _EXACT_RUNS else max(DAY // self.every, 1))
 
 
-def rhythms_of(histories: Histories, writes: list[WriteHistory], last_event: int) -> dict[WriteHistory, Rhythm]:
+def rhythms_of(histories: Histories, writes: DatasetWrites, last_event: int) -> dict[WriteHistory, Rhythm]:
     """Return the rhythm of each job and write mode that recurs, under the way in which it last wrote."""
     alike: dict[tuple[str, Mode], list[WriteHistory]] = {}
     for history in writes:
@@ -76,16 +77,18 @@ class ProjectedHistories(Histories):
         super().__init__(known.graph, known.profiles, known.policy)
         self._known = known
         self._last_event, self._now, self._until = last_event, now, until
-        self._projected: dict[str, list[WriteHistory]] = {}
+        self._projected: dict[str, DatasetWrites] = {}
         self._real_runs: dict[WriteHistory, int] = {}
         #: By dataset that was asked about: the jobs that recur, each with its longest period.
         self.periods: dict[str, dict[str, int]] = {}
 
-    def into(self, dataset: str) -> list[WriteHistory]:
+    def into(self, dataset: str) -> DatasetWrites:
         if dataset not in self._projected:
             writes = self._known.into(dataset)
             rhythms = rhythms_of(self._known, writes, self._last_event)
-            self._projected[dataset] = [self._extended(history, rhythms.get(history)) for history in writes]
+            self._projected[dataset] = DatasetWrites(
+                self._extended(history, rhythms.get(history)) for history in writes
+            )
             by_period = sorted((rhythm.every, history.edge.job) for history, rhythm in rhythms.items())
             self.periods[dataset] = {job: every for every, job in by_period}
         return self._projected[dataset]
