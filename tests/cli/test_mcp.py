@@ -8,6 +8,7 @@ from lineagewatch.mcp import server
 from tests.queries import shop
 from tests.queries.support import source_of
 from tests.support.programs import LINEAGEWATCH, corpus
+from tests.web import test_observed
 from tests.web.support import site
 
 
@@ -80,3 +81,15 @@ def test_cli_api_and_mcp_agree_on_another_projects_events(command):
             "cordata://fraud/fraud_curated.transactions_scored",
             "file://localhost/exports/fraud_cases.csv",
         ]
+
+
+def test_an_erasure_comes_with_what_was_observed_and_what_settles_the_rest():
+    with site(test_observed.events(), test_observed.POLICY) as client:
+        _, (result,) = call(["--url", client.url], ("get_erasure_status", {"id": "R1"}))
+    erasure = result.structured_content
+    verdicts = {verdict["dataset"]: verdict for verdict in erasure["datasets"]}
+    assert (verdicts["wh/counted"]["observed"], verdicts["wh/counted"]["rows_found"]) == (True, 2)
+    assert verdicts["wh/kept"]["clears_at"].startswith("2026-03-09")
+    assert "writes: replace" in verdicts["wh/scores"]["settled_by"]
+    assert erasure["steps"][-1]["owner"] == "team-risk"
+    assert (erasure["runs_without_datasets"]["total"], erasure["basis"]["scope"]["implausible"]) == (1, 1)

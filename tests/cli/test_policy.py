@@ -57,8 +57,8 @@ def test_open_erasures_and_personal_data_come_first():
     people = dataset("people", tags={"subject_type": "customer"})
     events = [*UNTAGGED, *rebuild("a", 0, people), *run("x", 0, [people], ["z"]), *erase("R", 1, "people")]
     draft = drafted([*events, *run("x", 2, [people], ["z"])])
-    assert [name for name, _ in asked(draft, "datasets")][:3] == ["wh/z", "wh/a", "wh/raw"]
-    assert "An erasure waits for its write mode." in draft
+    assert [name for name, _ in asked(draft, "datasets")] == ["wh/*", "wh/z", "wh/clean", "wh/calendar"]
+    assert "An erasure waits for it." in draft
 
 
 def test_what_is_said_or_ignored_is_left_out():
@@ -124,7 +124,7 @@ def test_check_names_the_lines_that_will_not_do_what_they_say(command, tmp_path)
     assert re.findall(r", (line .*)", out) == [
         "line 2: 'wh/claen' matches no dataset seen so far; did you mean 'wh/clean'?",
         "line 3: the tag 'subject-type' classifies nothing; did you mean 'subject_type'?",
-        "line 4: WHOSE_DATA is a placeholder; give the value",
+        "line 4: WHOSE_DATA is a placeholder, and says nothing; give whose data it holds, such as customer, or none",
         "line 7: 'contarct' is no legal basis of Art. 6(1); did you mean 'contract'?",
         "line 8: '[red]nothing/*' matches no job seen so far",
         "line 12: 'etl/forget' matches no job seen so far",

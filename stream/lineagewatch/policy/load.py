@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
 from lineagewatch.policy.model import Policy
+from lineagewatch.policy.placeholders import placeholders_in
 
 KeyPath = tuple[int | str, ...]
 
@@ -85,6 +86,11 @@ def lines_of(text: str, places: list[KeyPath]) -> list[int]:
     """Return the line of each of these keys, in a policy that has loaded."""
     root = _compose(text)
     return [line_of(root, place) for place in places]
+
+
+def placeholders_of(text: str) -> list[tuple[KeyPath, str]]:
+    """Return the place of each placeholder in a policy that has loaded, which loading drops, and the placeholder."""
+    return list(placeholders_in(yaml.load(text, _Loader)))
 
 
 def line_of(node: yaml.Node | None, place: KeyPath) -> int:

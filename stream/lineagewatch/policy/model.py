@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 
 from lineagewatch.common.times import DAY, HOUR, MINUTE, parse_duration
 from lineagewatch.events.facets.base import text
+from lineagewatch.policy.placeholders import without_placeholders
 
 
 def _duration(value: object) -> int:
@@ -176,6 +177,11 @@ class Policy(Disclosure):
     domains: Texts = ()
     activities: tuple[ActivitySettings, ...] = ()
     vocabulary: str = ""  # Unused: it lets a qedro.yaml load as it is.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _placeholders_are_absent(cls, value: Any) -> Any:
+        return without_placeholders(value)
 
     def digest(self) -> str:
         """The same for policies that differ only in comments and layout."""

@@ -1,10 +1,12 @@
 """`lineagewatch policy`."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
 from lineagewatch.cli.asking import asking
 from lineagewatch.cli.options import FromOption, PolicyOption, UrlOption, new_app, terminal
@@ -12,9 +14,12 @@ from lineagewatch.cli.printing import remark, warn_of_holes
 from lineagewatch.common.errors import UserError
 from lineagewatch.policy.load import parse_policy, read_policy_text
 from lineagewatch.queries.policy.draft import DraftQuestion
-from lineagewatch.queries.policy.review import NamesQuestion, review
+from lineagewatch.queries.policy.look_alikes import LookAlike
+from lineagewatch.queries.policy.review import NamesQuestion, review, suggested_aliases
 
 app = new_app("Draft a policy file, or check one.")
+
+_PAIRS_SHOWN = 20
 
 
 @app.command()
@@ -26,7 +31,7 @@ def init(
         Path | None, typer.Option("--out", metavar="FILE", help="A new file, in place of standard output.")
     ] = None,
 ) -> None:
-    """Draft a policy from the lineage seen so far, most consequential entries first. It guesses no values.
+    """Draft a policy from the lineage seen so far, the globs that cover most first. It asserts nothing.
 
     What is already asserted is left out: by the monitor's own policy or, with --from, by --policy.
     """
@@ -59,7 +64,9 @@ def check(
         str | None, typer.Option("--url", envvar="LINEAGEWATCH_URL", metavar="URL", help="A running monitor.")
     ] = None,
 ) -> None:
-    """Name a policy's mistakes by line and, with --from or --url, its patterns that match nothing.
+    """Name a policy's mistakes by line and, with --from or --url, its patterns and aliases that match nothing.
+
+    It also suggests aliases for names that look alike, which changes no exit code.
 
     Exits 0 if all is well, 1 if it loads but something looks wrong, and 2 if it does not load.
     """
@@ -75,6 +82,8 @@ def check(
     remarks, console = review(text, loaded, known), terminal()
     for doubt in remarks:
         console.print(f"{path}, line {doubt.line}: {doubt.problem}", style="yellow", soft_wrap=True)
+    if known:
+        _suggest(console, suggested_aliases(loaded, known))
     patterns = (
         f"Patterns were tried on {len(known.datasets):,} dataset names and {len(known.jobs):,} jobs."
         if known
@@ -82,3 +91,16 @@ def check(
     )
     console.print(f"{path} loads. Remarks: {len(remarks):,}. {patterns}", soft_wrap=True)
     raise typer.Exit(1 if remarks else 0)
+
+
+def _suggest(console: Console, pairs: list[LookAlike]) -> None:
+    if not pairs:
+        return
+    lines = ["These look alike. Join a pair only if it is one store: else an erasure in one would clear the other."]
+    lines.append("aliases:")
+    for pair in pairs[:_PAIRS_SHOWN]:
+        source, target = (json.dumps(name, ensure_ascii=False) for name in (pair.source, pair.target))
+        lines.append(f"  {source}: {target}  # {pair.why}")
+    if more := len(pairs[_PAIRS_SHOWN:]):
+        lines.append(f"  # and {more:,} more")
+    console.print("\n".join(lines), soft_wrap=True)

@@ -1,22 +1,28 @@
-"""A policy to fill in. As drafted it loads and asserts nothing: every value is left to a person."""
+"""A policy to fill in. As drafted it loads and asserts nothing: every setting is left to a person."""
 
+import json
 from collections.abc import Iterator
 
 from pydantic import Field
 
-from lineagewatch.policy.patterns import policy_key
-from lineagewatch.queries.policy.gaps import DatasetGap, Gaps, JobGap, find_gaps
+from lineagewatch.queries.policy.entries import DraftEntry, SectionNames, entries_of
+from lineagewatch.queries.policy.folds import Fold, suggest_folds
+from lineagewatch.queries.policy.gaps import Gaps, PolicyGap, find_gaps
+from lineagewatch.queries.policy.offers import TAGS
 from lineagewatch.queries.policy.reach import Reach
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.purpose.stated import LEGAL_BASES
 
 _LONGEST_PLAIN_KEY = 1000  # YAML allows 1,024 characters, unless the key follows a `?`.
+_EXAMPLES = 10
+_LONGEST_EXAMPLES = 300  # characters
 
 _HEAD = """\
-# A Lineagewatch policy, drafted from the lineage seen so far. The most consequential entries come first.
-# It asserts nothing yet: remove the # before a setting, and give it a value. A key may be a glob, such as
-# "warehouse/crm.*", and for each setting the first match wins. What a policy in use already says is left out.
+# A Lineagewatch policy, drafted from the lineage seen so far. What a policy in use already says is left out.
+# It asserts nothing yet: remove the # before a setting that is true, and give it a value.
+# The globs that cover most come first, and then single entries, the most consequential first. A glob also covers names
+# that are yet to come. For each setting the first match wins, so put an exception ABOVE its glob.
 # Check your edits with `lineagewatch policy check FILE`.
 
 controller:
@@ -27,12 +33,19 @@ erasure:
   # The jobs that delete a person's rows, unless they send the lineagewatch_erasure facet.
   # jobs: []
 """
+_ABOUT_FOLDS = """\
+# Names that differ only in a date, an id or a number. All that match a glob here become one job or dataset.
+# That is untrue if they do different work, or hold different data. A write to one member then replaces nothing.
+fold:"""
 _ABOUT_DATASETS = """\
-# Unclassified datasets: {unclassified:,}. Datasets with an unknown write mode: {unknown:,}.
+# Unclassified datasets: {unclassified:,}. Datasets whose events could not show an erasure: {doubted:,}.
 #   tags     subject_type says whose data it holds, such as customer, or none if it is not personal.
-#   writes   replace if EVERY write replaces the whole dataset, view if it stores nothing, else append.
-#            A wrong replace or view makes erasures read as cleared. If in doubt, leave it out.
 #   ignore   true for scratch data that needs no classification.
+# The rest make erasures read as cleared, rightly or not. If in doubt, run `lineagewatch-emit inspect` instead.
+#   writes              replace if EVERY write replaces the whole dataset, view if it stores nothing, else append.
+#   history             how long old versions keep removed rows, such as 7d.
+#   drop_deletes        true if a DROP deletes the files.
+#   unreported_inputs   clean if people are erased in the place from which it is reloaded, which no event names.
 datasets:"""
 _ABOUT_JOBS = """\
 # Jobs without a purpose or a legal basis: {count:,}. Only those that touch personal data need them.
@@ -53,21 +66,79 @@ class DraftQuestion(Question[Draft]):
         return Draft(basis=freshness, draft=_draft(gaps))
 
 
-def _one_line(text: str) -> str:
-    """Escape what is not printable. YAML knows several line breaks, and a name must not end a comment or key."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(character if character.isprintable() else f"\\U{ord(character):08x}" for character in text)
-    )
+def _draft(gaps: Gaps) -> str:
+    below = Reach(gaps.downstream)
+    dataset_folds = suggest_folds(gaps.dataset_names, gaps.dataset_names, of_datasets=True)
+    job_folds = suggest_folds(gaps.one_off_jobs, gaps.job_names, of_datasets=False)
+    unclassified = sum(TAGS in gap.offers for gap in gaps.datasets)
+    doubted = sum(gap.offers != [TAGS] for gap in gaps.datasets)
+    lines = [
+        _HEAD,
+        *_folds({"jobs": job_folds, "datasets": dataset_folds}),
+        _ABOUT_DATASETS.format(unclassified=unclassified, doubted=doubted),
+        *_section(gaps.datasets, SectionNames(gaps.dataset_names, gaps.needless_datasets, dataset_folds), below),
+        "",
+        _ABOUT_JOBS.format(count=len(gaps.jobs), bases=", ".join(LEGAL_BASES)),
+        *_section(
+            gaps.jobs, SectionNames({job: (job,) for job in gaps.job_names}, gaps.needless_jobs, job_folds), below
+        ),
+    ]
+    return "\n".join(lines) + "\n"
 
 
-def _entry(name: str, notes: list[str | None], settings: list[str]) -> Iterator[str]:
-    key = _one_line(policy_key(name))
+def _folds(sections: dict[str, list[Fold]]) -> Iterator[str]:
+    if not any(sections.values()):
+        return
+    yield _ABOUT_FOLDS
+    for section, folds in sections.items():
+        if folds:
+            yield f"  {section}:"
+        for fold in folds:
+            note = f"{len(fold.names):,} names, from {fold.names[0]} to {fold.names[-1]}."
+            if fold.also_matches:
+                note += f" It also matches {_listed(fold.also_matches)}: narrow it first."
+            yield f"  # {_one_line(note)}"
+            yield f"    # - {_quoted(fold.glob)}"
     yield ""
-    yield "  # " + _one_line(" ".join(filter(None, notes)))
+
+
+def _section(gaps: list[PolicyGap], names: SectionNames, below: Reach) -> Iterator[str]:
+    reach = {gap.name: below.count(gap.datasets) for gap in gaps}
+    ranked = sorted(
+        gaps, key=lambda gap: (not gap.blocks_erasure, not gap.personal, -reach[gap.name], -len(gap.datasets), gap.name)
+    )
+    for entry in entries_of(ranked, names):
+        if entry.is_glob:
+            yield from _entry(entry, _about_glob(entry))
+        else:
+            (gap,) = entry.gaps.values()
+            yield from _entry(entry, [*gap.notes, _downstream(reach[gap.name], below.exact)])
+
+
+def _about_glob(entry: DraftEntry) -> list[str]:
+    stem = entry.pattern.partition("*")[0]
+    notes = [f"Covers {len(entry.gaps):,}: {_listed([name.removeprefix(stem) for name in sorted(entry.gaps)])}."]
+    if waited_for := sum(gap.blocks_erasure for gap in entry.gaps.values()):
+        notes.append(f"An erasure waits for {waited_for:,} of them.")
+    if personal := sum(gap.personal for gap in entry.gaps.values()):
+        notes.append(f"Personal data reaches {personal:,} of them.")
+    return notes
+
+
+def _entry(entry: DraftEntry, notes: list[str]) -> Iterator[str]:
+    key = _quoted(entry.pattern)
+    yield ""
+    yield "  # " + _one_line(" ".join(notes))
     yield from [f"  {key}:"] if len(key.encode()) <= _LONGEST_PLAIN_KEY else [f"  ? {key}", "  :"]
-    yield from (f"    # {setting}" for setting in settings)
+    for offer in entry.offers:
+        yield f"    # {offer.line}  # Untrue if {offer.untrue_if}." if offer.untrue_if else f"    # {offer.line}"
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(names[:_EXAMPLES])
+    if len(shown) > _LONGEST_EXAMPLES:
+        return f"{names[0]} and {len(names) - 1:,} more" if names[1:] else shown
+    return f"{shown} and {len(names) - _EXAMPLES:,} more" if names[_EXAMPLES:] else shown
 
 
 def _downstream(reach: int, exact: bool) -> str:
@@ -76,60 +147,14 @@ def _downstream(reach: int, exact: bool) -> str:
     return f"{amount} {noun} downstream." if reach else "Nothing downstream."
 
 
-def _dataset(gap: DatasetGap, downstream: str) -> Iterator[str]:
-    writers = ", ".join(gap.silent_writers[:2]) + (" and others" if len(gap.silent_writers) > 2 else "")
-    notes = [
-        "An erasure waits for its write mode." if gap.blocks_erasure else None,
-        "Personal." if gap.personal else "Personal data lies upstream." if gap.below_personal else None,
-        downstream,
-        writers and f"Written by {writers}.",
-        gap.owner and f"Owner: {gap.owner}.",
-    ]
-    settings = []
-    if gap.unclassified:
-        settings.append("tags: {subject_type: }")
-    if writers:
-        settings.append("writes:")
-    return _entry(gap.name, notes, settings)
+def _quoted(pattern: str) -> str:
+    return _one_line(json.dumps(pattern, ensure_ascii=False))
 
 
-def _job(gap: JobGap, downstream: str) -> Iterator[str]:
-    notes = [
-        "It used to send a purpose. Put that back in the job: the policy cannot stand in." if gap.dropped else None,
-        gap.personal_dataset and f"Touches personal data ({gap.personal_dataset}).",
-        downstream,
-        gap.owner and f"Owner: {gap.owner}.",
-    ]
-    settings = []
-    if gap.lacks_purpose:
-        settings.append("purpose:")
-    if gap.lacks_basis:
-        settings.append("legal_basis:")
-    return _entry(gap.name, notes, [] if gap.dropped else settings)
-
-
-def _draft(gaps: Gaps) -> str:
-    below = Reach(gaps.downstream)
-    dataset_reach = {gap.name: below.count([gap.name]) for gap in gaps.datasets}
-    job_reach = {gap.name: below.count(gap.datasets) for gap in gaps.jobs}
-    datasets = sorted(
-        gaps.datasets,
-        key=lambda gap: (
-            not gap.blocks_erasure,
-            not (gap.personal or gap.below_personal),
-            -dataset_reach[gap.name],
-            gap.name,
-        ),
+def _one_line(text: str) -> str:
+    """Escape what is not printable. YAML knows several line breaks, and a name must not end a comment or key."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(character if character.isprintable() else f"\\U{ord(character):08x}" for character in text)
     )
-    jobs = sorted(
-        gaps.jobs, key=lambda gap: (not gap.personal_dataset, -job_reach[gap.name], -len(gap.datasets), gap.name)
-    )
-    unclassified = sum(gap.unclassified for gap in datasets)
-    unknown = sum(bool(gap.silent_writers) for gap in datasets)
-    lines = [_HEAD, _ABOUT_DATASETS.format(unclassified=unclassified, unknown=unknown)]
-    for dataset in datasets:
-        lines += _dataset(dataset, _downstream(dataset_reach[dataset.name], below.exact))
-    lines += ("", _ABOUT_JOBS.format(count=len(jobs), bases=", ".join(LEGAL_BASES)))
-    for job in jobs:
-        lines += _job(job, _downstream(job_reach[job.name], below.exact))
-    return "\n".join(lines) + "\n"

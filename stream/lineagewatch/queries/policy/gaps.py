@@ -2,45 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
+from lineagewatch.queries.policy import offers
+from lineagewatch.queries.policy.offers import Offer
 from lineagewatch.rules.engine import Engine, Subject
 from lineagewatch.rules.erasure.rule import Unpropagated
-from lineagewatch.rules.erasure.solver.modes import Mode, write_mode
+from lineagewatch.rules.erasure.solver.modes import Mode, claims_overwrite, reloads_from_outside, write_mode
 from lineagewatch.rules.purpose.rule import PurposeGap
 from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
 
-
-@dataclass(frozen=True)
-class DatasetGap:
-    name: str
-    unclassified: bool
-    silent_writers: list[str]  # the jobs that do not say how they write it
-    blocks_erasure: bool  # an erasure is unverified for want of its write mode
-    personal: bool
-    below_personal: bool
-    owner: str | None
+# A job that is named after its run may still be retried.
+_MOST_RUNS_OF_A_ONE_OFF = 3
 
 
 @dataclass(frozen=True)
-class JobGap:
+class PolicyGap:
+    """A dataset or job, and the settings that it lacks."""
+
     name: str
-    lacks_purpose: bool
-    lacks_basis: bool
-    dropped: bool
-    personal_dataset: str | None
-    datasets: set[str]
-    owner: str | None
+    offers: list[Offer]
+    datasets: frozenset[str]  # the dataset itself, or those that the job touches
+    personal: bool  # personal data lies in it or upstream, or the job touches some
+    notes: list[str]
+    blocks_erasure: bool = False
+    folded: bool = False  # its name is a glob already
 
 
 @dataclass(frozen=True)
 class Gaps:
     """Holds the gaps as a copy that shares nothing with the engine, so ranking them does not hold up the stream."""
 
-    datasets: list[DatasetGap]
-    jobs: list[JobGap]
+    datasets: list[PolicyGap]
+    jobs: list[PolicyGap]
     downstream: Mapping[str, tuple[str, ...]]
+    dataset_names: Mapping[str, tuple[str, ...]]  # all names of every dataset
+    job_names: list[str]
+    one_off_jobs: list[str]
+    needless_datasets: set[str]  # temporary ones, and dbt's helpers
+    needless_jobs: set[str]  # they touch no dataset
 
 
 def find_gaps(engine: Engine) -> Gaps:
@@ -48,7 +50,7 @@ def find_gaps(engine: Engine) -> Gaps:
 
     Unlike the alerts, it allows no grace, and lists a job before its data is known to be personal.
     """
-    graph = engine.graph
+    graph, jobs = engine.graph, list(engine.store.jobs)
     names = graph.datasets()
     below_personal = reachable((name for name in names if engine.profiles[name].personal), graph.downstream)
     blocking = {
@@ -56,50 +58,90 @@ def find_gaps(engine: Engine) -> Gaps:
         for finding in engine.findings.values()
         if isinstance(finding, Unpropagated)
         for step in finding.steps
-        for name, setting in step.settings
-        if "writes" in setting
+        for name in (step.datasets if step.task == "purge" else dict(step.settings))
     }
     return Gaps(
-        [gap for name in names if (gap := _dataset_gap(engine, name, name in below_personal, name in blocking))],
-        [lack for job in engine.store.jobs if (lack := _job_gap(engine, job))],
-        {name: tuple(graph.downstream(name)) for name in names},
+        datasets=[
+            gap for name in names if (gap := _dataset_gap(engine, name, name in below_personal, name in blocking))
+        ],
+        jobs=[lack for job in jobs if (lack := _job_gap(engine, job))],
+        downstream={name: tuple(graph.downstream(name)) for name in names},
+        dataset_names={name: graph.aliases.names(name) for name in names},
+        job_names=jobs,
+        needless_datasets={
+            name for name in names if engine.profiles[name].temporary or engine.profiles[name].dbt_helper
+        },
+        needless_jobs={job for job in jobs if not any(graph.wiring(shape).datasets for shape in graph.shapes_of(job))},
+        one_off_jobs=[job for job in jobs if not any(islice(engine.store.runs_of(job), _MOST_RUNS_OF_A_ONE_OFF, None))],
     )
 
 
-def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure: bool) -> DatasetGap | None:
+def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure: bool) -> PolicyGap | None:
     profile = engine.profiles[name]
-    if profile.temporary or profile.dbt_helper:
+    # Even an empty entry would vouch for a name that only an erasure gave, and that may be mistyped.
+    if profile.temporary or profile.dbt_helper or not profile.named:
         return None
-    unclassified = not profile.classified_by and not profile.settings.ignore
-    writers = {
-        feed.job
-        for feed in engine.graph.feeds_into(name)
-        if write_mode(feed, profile) in (Mode.UNKNOWN, Mode.PERHAPS_VIEW)
-        and feed.job
-        and marks.ERASURE not in feed.marks
-        and not engine.policy_index.erasure_jobs.matching([feed.job])
-    }
-    if profile.settings.writes or profile.passes_nothing_on:
-        writers.clear()
-    if not (unclassified or writers) or engine.profiles.is_dropped(name):
+    lacking, writers = ([], []) if profile.passes_nothing_on else _doubts(engine, name)
+    if not profile.classified_by and not profile.settings.ignore:
+        lacking.append(offers.TAGS)
+    if engine.profiles.is_dropped(name) and not blocks_erasure:
+        lacking = [offer for offer in lacking if offer == offers.DROP_DELETES]
+    if not lacking:
         return None
-    owner, _ = engine.profiles.owner(name) or (None, None)
-    return DatasetGap(name, unclassified, sorted(writers), blocks_erasure, profile.personal, below_personal, owner)
+    notes = ["An erasure waits for it."] if blocks_erasure else []
+    if profile.personal or below_personal:
+        notes.append("Personal." if profile.personal else "Personal data lies upstream.")
+    if writers:
+        notes.append(f"Written by {', '.join(writers[:2])}{' and others' if writers[2:] else ''}.")
+    if owner := engine.profiles.owner(name):
+        notes.append(f"Owner: {owner.name}.")
+    return PolicyGap(
+        name, lacking, frozenset([name]), profile.personal or below_personal, notes, blocks_erasure, profile.folded
+    )
 
 
-def _job_gap(engine: Engine, job: str) -> JobGap | None:
+def _doubts(engine: Engine, name: str) -> tuple[list[Offer], list[str]]:
+    """Return the settings for want of which an erasure would be unverified here, and the jobs that leave the doubt."""
+    profile = engine.profiles[name]
+    doubts: dict[Offer, set[str]] = {}
+    for feed in engine.graph.feeds_into(name):
+        if not feed.job or marks.ERASURE in feed.marks or engine.policy_index.erasure_jobs.matching([feed.job]):
+            continue
+        mode = write_mode(feed, profile)
+        if mode in (Mode.UNKNOWN, Mode.PERHAPS_VIEW) and not profile.settings.writes:
+            doubts.setdefault(offers.REPLACE if claims_overwrite(feed) else offers.WRITE_MODE, set()).add(feed.job)
+        if mode is Mode.PERHAPS_DROP and profile.settings.drop_deletes is None and not profile.shares_location:
+            doubts.setdefault(offers.DROP_DELETES, set()).add(feed.job)
+        if reloads_from_outside(feed, mode, profile):
+            doubts.setdefault(offers.CLEAN_INPUTS, set()).add(feed.job)
+    writers = sorted({job for jobs in doubts.values() for job in jobs})
+    if offers.REPLACE in doubts:
+        doubts.pop(offers.WRITE_MODE, None)  # Both are the same key.
+    if profile.keeps_old_versions and profile.history is None:
+        return [*doubts, offers.HISTORY], writers
+    return list(doubts), writers
+
+
+def _job_gap(engine: Engine, job: str) -> PolicyGap | None:
     settings = engine.policy_index.job(job)
     run, _ = judged_run(engine.store, job, engine.now, engine.policy.grace)
     if settings.ignore or (run := run or next(iter(engine.store.runs_of(job)), None)) is None:
         return None
     finding = engine.findings.get(Subject("dropped_purpose", job))
-    dropped = isinstance(finding, PurposeGap) and finding.reason == "dropped"
+    datasets = frozenset(engine.graph.wiring(run.shape).datasets)
     purpose, basis = stated_purpose(engine.store, run)
-    lacks_purpose = not (purpose or settings.purpose)
-    lacks_basis = not (valid_basis(basis) or valid_basis(settings.legal_basis))
-    datasets = engine.graph.wiring(run.shape).datasets
-    if not dropped and not (datasets and (lacks_purpose or lacks_basis)):
-        return None
-    personal = min((name for name in datasets if engine.profiles[name].personal), default=None)
-    owner, _ = engine.profiles.job_owner(job) or (None, None)
-    return JobGap(job, lacks_purpose, lacks_basis, dropped, personal, datasets, owner)
+    lacking, notes = [], []
+    if isinstance(finding, PurposeGap) and finding.reason == "dropped":
+        notes.append("It used to send a purpose. Put that back in the job: the policy cannot stand in.")
+    else:
+        if not (purpose or settings.purpose):
+            lacking.append(offers.PURPOSE)
+        if not (valid_basis(basis) or valid_basis(settings.legal_basis)):
+            lacking.append(offers.LEGAL_BASIS)
+        if not (datasets and lacking):
+            return None
+    if personal := min((name for name in datasets if engine.profiles[name].personal), default=None):
+        notes.append(f"Touches personal data ({personal}).")
+    if owner := engine.profiles.job_owner(job):
+        notes.append(f"Owner: {owner.name}.")
+    return PolicyGap(job, lacking, datasets, personal is not None, notes, folded=job in engine.policy.fold.jobs)
