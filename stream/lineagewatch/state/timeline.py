@@ -9,11 +9,26 @@ from bisect import bisect_left
 from collections.abc import Iterable, MutableSequence
 from itertools import accumulate
 from operator import eq
-from typing import NewType, cast
+from typing import TYPE_CHECKING, cast
 
 from lineagewatch.state.records import Status
 
-Tick = NewType("Tick", int)
+if TYPE_CHECKING:
+
+    class Tick:
+        """An int that the type checker keeps apart from microseconds, which are plain ints, in both directions."""
+
+        def __init__(self, value: int) -> None: ...
+        def __add__(self, other: int) -> int: ...
+        def __sub__(self, other: int) -> int: ...
+        def __int__(self) -> int: ...
+        def __lt__(self, other: "Tick") -> bool: ...
+        def __le__(self, other: "Tick") -> bool: ...
+        def __gt__(self, other: "Tick") -> bool: ...
+        def __ge__(self, other: "Tick") -> bool: ...
+
+else:
+    Tick = int
 
 BEGINNING = Tick(-(2**62))
 FOREVER = Tick(2**62)
@@ -32,7 +47,7 @@ def last_tick(time: int) -> Tick:
 
 
 def time_of(tick: Tick) -> int:
-    return tick // _TICKS
+    return int(tick) // _TICKS
 
 
 def later_by(tick: Tick, duration: int) -> Tick:
@@ -52,11 +67,11 @@ def span(start: int, end: int, status: Status = Status.COMPLETED) -> tuple[Tick,
 
 def past_instant(tick: Tick) -> Tick:
     """Return the tick after this one if it is that of instant runs, and else the tick itself."""
-    return Tick(tick + 1) if tick % _TICKS == _INSTANT else tick
+    return Tick(tick + 1) if int(tick) % _TICKS == _INSTANT else tick
 
 
 def _ticks(values: Iterable[Tick]) -> MutableSequence[Tick]:
-    return cast(MutableSequence[Tick], array("q", values))
+    return cast(MutableSequence[Tick], array("q", cast(Iterable[int], values)))
 
 
 class Timeline:

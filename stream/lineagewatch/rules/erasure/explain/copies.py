@@ -10,7 +10,7 @@ from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.sources import missed_sources
 from lineagewatch.rules.profiles import Profile
-from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, last_tick, time_of
+from lineagewatch.state.timeline import BEGINNING, FOREVER, last_tick, time_of
 
 # In place of a state: the dataset passes the data on, and gets no verdict.
 TEMPORARY = "temporary"
@@ -95,7 +95,7 @@ def _old_versions_gone(propagation: Propagation, histories: Histories, name: str
         stored = union([solver.stored((), BEGINNING), solver.found()])
         if not stored or (name in propagation.erased and solver.last_puts(went)[0] == NEVER):
             return time_of(went)
-        stored_until = Tick(stored[-1])
+        stored_until = stored[-1]
     if (lapse := lapse_of(histories, name, stored_until)) is None:
         return None
     copies.lapses[name] = lapse

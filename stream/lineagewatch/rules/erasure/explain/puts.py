@@ -25,7 +25,7 @@ class Put:
 
 def last_put(histories: Histories, solver: DatasetSolver, dataset: str, holds: Holdings) -> Put | None:
     """Return the last put. Ties go by name, so that the order of events cannot show."""
-    last, runs = solver.last_puts(Tick(min(holds[dataset][-1], FOREVER - 1)))
+    last, runs = solver.last_puts(min(holds[dataset][-1], Tick(FOREVER - 1)))
     candidates = [(last, False, history, index) for history, index in runs]
     for history, held in solver.following:
         if shown := intersection(solver.defined(history), held):

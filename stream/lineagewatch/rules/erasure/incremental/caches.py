@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from lineagewatch.common.graphs import reachable
-from lineagewatch.common.spans import SpanIndex
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.solver.dataset_writes import DatasetWrites
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS, VIEWS, Mode
+from lineagewatch.rules.erasure.solver.spans import SpanIndex
 from lineagewatch.rules.erasure.solver.table_log import TableLog
 from lineagewatch.rules.erasure.solver.versions import DatedVersion
 from lineagewatch.rules.profiles import Profiles
@@ -84,7 +84,9 @@ class CachedHistories(Histories):
             readers.put((shape, target), BEGINNING, FOREVER)
         else:
             start = min(history.timeline.starts[0] for history in histories)
-            readers.put((shape, target), start - 1, max(history.timeline.reach[-1] for history in histories) + 1)
+            readers.put(
+                (shape, target), Tick(start - 1), Tick(max(history.timeline.reach[-1] for history in histories) + 1)
+            )
 
     def forget(self, dataset: str) -> None:
         self._known.pop(dataset, None)

@@ -7,12 +7,11 @@ from lineagewatch.rules.erasure.openings.runs import with_files
 from lineagewatch.rules.erasure.requests import ErasureRun
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import NO_JOB, Status
-from lineagewatch.state.timeline import BEGINNING
 
 
 def declared_erasures(graph: Graph, commands: list[ErasureCommand]) -> Iterator[ErasureRun]:
     """Yield each opening and attestation among one request's commands, without what was retracted since."""
-    withdrawn = max((command.time for command in commands if command.action == "withdraw"), default=BEGINNING)
+    withdrawn = max((command.time for command in commands if command.action == "withdraw"), default=-1)
     for command in commands:
         if command.action not in ("open", "attest"):
             continue

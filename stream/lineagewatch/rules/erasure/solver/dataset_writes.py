@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from lineagewatch.common.spans import SpanIndex
 from lineagewatch.rules.erasure.solver.intervals import NEVER
 from lineagewatch.rules.erasure.solver.modes import ALL_KINDS, WriteKind
+from lineagewatch.rules.erasure.solver.spans import SpanIndex
 from lineagewatch.rules.erasure.solver.write_history import WriteHistory
 from lineagewatch.state.timeline import FOREVER, Tick
 

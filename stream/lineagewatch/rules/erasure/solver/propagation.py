@@ -88,7 +88,7 @@ class Propagation:
             if new != old:
                 moment = first_difference(old, new, tick)
                 for target in self._histories.graph.successors(name):
-                    if target in members and moment < pending.get(target, moment + 1):
+                    if target in members and (target not in pending or moment < pending[target]):
                         pending[target] = moment
                         heappush(queue, (moment, target))
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
+from lineagewatch.state.timeline import Tick
+
 Key = TypeVar("Key", bound=Hashable)
 
 
 class _Span(NamedTuple, Generic[Key]):
-    start: int
+    start: Tick
     serial: int  # so that keys are never compared
-    end: int
+    end: Tick
     key: Key
 
 
@@ -23,7 +25,7 @@ class SpanIndex(Generic[Key]):
         self._spans: dict[Key, _Span[Key]] = {}
         self._serials = count()
 
-    def put(self, key: Key, start: int, end: int) -> None:
+    def put(self, key: Key, start: Tick, end: Tick) -> None:
         self.discard(key)
         span = self._spans[key] = _Span(start, next(self._serials), end, key)
         insort(self._lanes.setdefault(_lane(span), []), span)
@@ -33,10 +35,10 @@ class SpanIndex(Generic[Key]):
             lane = self._lanes[_lane(span)]
             del lane[bisect_left(lane, span)]
 
-    def overlapping(self, since: int, until: int) -> Iterator[Key]:
+    def overlapping(self, since: Tick, until: Tick) -> Iterator[Key]:
         return self.forwards(since, lambda: until)
 
-    def forwards(self, since: int, until: Callable[[], int]) -> Iterator[Key]:
+    def forwards(self, since: Tick, until: Callable[[], Tick]) -> Iterator[Key]:
         """Yield those that end at `since` or later and start by `until()`, which the caller may lower meanwhile."""
         for length, lane in self._lanes.items():
             for place in range(bisect_left(lane, (since - length,)), len(lane)):
@@ -45,15 +47,15 @@ class SpanIndex(Generic[Key]):
                 if span.end >= since:
                     yield span.key
 
-    def backwards(self, until: int, since: Callable[[], int]) -> Iterator[Key]:
+    def backwards(self, until: Tick, since: Callable[[], Tick]) -> Iterator[Key]:
         """Yield those that start by `until` and end at `since()` or later, which the caller may raise meanwhile."""
         for length, lane in self._lanes.items():
             for place in reversed(range(bisect_right(lane, (until + 1,)))):
-                if (span := lane[place]).start + length < since():
+                if Tick((span := lane[place]).start + length) < since():
                     break
                 if span.end >= since():
                     yield span.key
 
 
 def _lane(span: _Span[Key]) -> int:
-    return 1 << ((span.end - span.start).bit_length() + 2) // 3 * 3
+    return 1 << ((span.end - int(span.start)).bit_length() + 2) // 3 * 3
