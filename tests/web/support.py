@@ -8,8 +8,10 @@ import httpx
 import uvicorn
 
 from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.alerts.changes import next_change
+from lineagewatch.alerts.past import PastAlerts
 from lineagewatch.common.errors import Unavailable
-from lineagewatch.common.times import wall_clock
+from lineagewatch.common.times import to_datetime, wall_clock
 from lineagewatch.queries.monitor import ServiceStatus
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
@@ -19,12 +21,37 @@ from tests.support.events import judged
 from tests.support.programs import wait_for
 
 
+def token_of(name):
+    return f"the-token-that-is-{name}s"
+
+
+def as_user(name):
+    return {"Authorization": f"Bearer {token_of(name)}"}
+
+
+_ROLES = {"vera": "viewer", "otto": "on-call", "petra": "privacy", "paul": "privacy", "spark": "emitter"}
+USERS = [{"name": name, "roles": [role], "token": token_of(name)} for name, role in _ROLES.items()]
+
+
 class StillMonitor:
     """Set `waiting_for` to make it lag, and `loading` to make it refuse."""
 
     def __init__(self, engine):
         self.engine, self.active, self.lock = engine, ActiveAlerts(engine), Lock()
         self.waiting_for, self.loading, self.submitted = None, False, []
+        self.past, self.published = PastAlerts(), {}
+        self.past.loaded = True
+        self.publish(engine.now)
+
+    def publish(self, now):
+        firing = {alert.fingerprint: alert for alert in self.active.alerts()}
+        for key in firing.keys() | self.published.keys():
+            if change := next_change(self.published.get(key), firing.get(key), to_datetime(now)):
+                self.published[key] = change
+                self.past.add(change)
+
+    def past_alerts(self):
+        return self.past
 
     def status(self):
         scope, coverage = scope_of(self.engine.store), self.engine.coverage()
@@ -48,6 +75,7 @@ class StillMonitor:
         with self.lock:
             self.engine.apply(commands)
             self.active.refresh(wall_clock())
+            self.publish(wall_clock())
 
     def submit(self, event):
         self._check()

@@ -8,7 +8,7 @@ from lineagewatch.common.times import to_datetime
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.engine import Engine, Subject
-from lineagewatch.rules.registry import Kind
+from lineagewatch.rules.registry import KINDS, Kind
 
 
 def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
@@ -42,9 +42,27 @@ class ActiveAlerts:
         subjects = self.engine.evaluate(now, seconds)
         self._take_commands()
         due = self._handled.advance(self.engine.now)
+        subjects.update(self._successors(subjects))
         subjects.update(self._subjects[key] for key in due if key in self._subjects)
         due.clear()
         return {self._word(subject): subject.kind for subject in subjects}
+
+    def _successors(self, subjects: set[Subject]) -> set[Subject]:
+        """Return the firing alerts that a symlink has made of those handled ones. They take over the ack."""
+        resolve = self.engine.graph.resolve
+        renamed = (
+            Subject(subject.kind, resolve(subject.name))
+            for subject in subjects
+            if KINDS[subject.kind].subject == "dataset" and self._commands and fingerprint(*subject) in self._commands
+        )
+        return {subject for subject in renamed if subject in self.engine.findings}
+
+    def _commands_on(self, alert: Alert) -> list[AlertCommand]:
+        """Return the commands on the alert, under every name that its subject has had."""
+        names = {alert.subject}
+        if self._commands and KINDS[alert.kind].subject == "dataset":
+            names.update(self.engine.graph.aliases.names(alert.subject))
+        return [command for name in names for command in self._commands.get(fingerprint(alert.kind, name), ())]
 
     def _take_commands(self) -> None:
         notices = self.engine.store.notices
@@ -69,7 +87,7 @@ class ActiveAlerts:
 
     def _suppression(self, alert: Alert) -> Suppression | None:
         """Return the ack or silence in force. The last one counts, but an ack of a warning ends once it is critical."""
-        commands = self._commands.get(alert.fingerprint)
+        commands = self._commands_on(alert)
         if not commands:
             return None
         last = max(commands, key=lambda one: (one.time, one.until, one.action, one.by, one.reason, one.severity))
@@ -78,4 +96,6 @@ class ActiveAlerts:
             return None
         self._handled.wake(alert.fingerprint, last.until)
         time, until = to_datetime(last.time), to_datetime(last.until)
-        return Suppression(action=last.action, by=last.by, time=time, until=until, reason=last.reason)
+        return Suppression(
+            action=last.action, by=last.by, time=time, until=until, reason=last.reason, verified=last.verified
+        )

@@ -29,6 +29,7 @@ class Suppression(BaseModel):
     time: datetime
     until: datetime
     reason: str
+    verified: bool = Field(False, description="A named token or a trusted proxy gave `by`. If false, it was typed.")
 
 
 class Alert(BaseModel):
@@ -47,6 +48,11 @@ class Alert(BaseModel):
     runbook: str = Field(description="Its path in the repository. A monitor serves it at /runbooks/KIND.")
     erasure: ErasureDetail | None = None
     handling: Suppression | None = None
+    co_owners: list[str] = Field([], description="The subject's further owners, after `owner`.")
+
+    @property
+    def owners(self) -> list[str]:
+        return [self.owner, *self.co_owners] if self.owner else []
 
     @property
     def waits_for(self) -> str | None:

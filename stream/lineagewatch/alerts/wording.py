@@ -23,6 +23,7 @@ def to_alert(kind: Kind, finding: Finding) -> Alert:
         evidence=Evidence.of(finding.evidence),
         owner=finding.owner.name if finding.owner else None,
         owner_origin=finding.owner.origin if finding.owner else None,
+        co_owners=list(finding.co_owners),
         runbook=KINDS[kind].runbook,
         **words.details,
     )

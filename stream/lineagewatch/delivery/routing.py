@@ -11,8 +11,9 @@ Event = Literal["fired", "escalated", "resumed", "updated", "acknowledged", "sil
 
 
 def _claims(receiver: ReceiverSettings, alert: Alert) -> bool:
-    owner = (alert.owner or "").casefold()
-    return bool(owner) and any(fnmatchcase(owner, pattern.casefold()) for pattern in receiver.owners)
+    return any(
+        fnmatchcase(owner.casefold(), pattern.casefold()) for owner in alert.owners for pattern in receiver.owners
+    )
 
 
 def _severe_enough(receiver: ReceiverSettings, alert: Alert) -> bool:

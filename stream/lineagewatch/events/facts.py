@@ -199,6 +199,7 @@ class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
     datasets: tuple[str, ...] = ()
     at: int | None = None
     requested_at: int | None = None
+    verified: bool = False  # a named token or a trusted proxy gave `by`, and nobody typed it
 
 
 class TicketUpdate(Struct, frozen=True, omit_defaults=True, tag="ticket"):
@@ -221,6 +222,7 @@ class AlertCommand(Struct, frozen=True, omit_defaults=True, tag="alert"):
     reason: str
     until: int
     severity: str = ""  # the alert's, at the time
+    verified: bool = False
 
 
 class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
@@ -242,6 +244,7 @@ class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
     since: int | None = None
     until: int | None = None
     targets: tuple[str, ...] = ()
+    verified: bool = False
 
 
 class Piece(Struct, frozen=True, tag="piece"):

@@ -5,6 +5,8 @@ from operator import itemgetter
 from pydantic import Field
 
 from lineagewatch.alerts.model import Alert, fingerprint
+from lineagewatch.common.times import from_datetime
+from lineagewatch.queries.catalog.briefs import is_owned
 from lineagewatch.queries.erasures import erasure_requests
 from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
 from lineagewatch.queries.question import MAX_PAGE, Page, Question, page_of
@@ -15,7 +17,9 @@ from lineagewatch.rules.registry import KINDS, Kind
 
 
 class Alerts(Page):
-    alerts: list[Alert] = Field(description="The critical ones first.")
+    alerts: list[Alert] = Field(
+        description="The critical ones first. Within a severity, erasures come first, by deadline."
+    )
 
 
 class AlertsQuestion(Question[Alerts]):
@@ -23,7 +27,9 @@ class AlertsQuestion(Question[Alerts]):
 
     kind: Kind | None = None
     severity: Severity | None = None
-    owner: str | None = None
+    owner: str | None = Field(None, description="The whole name of any of its owners.")
+    owner_like: str | None = Field(None, description="Words that the name of one of its owners holds.")
+    reason: str | None = None
     namespace: str | None = None
     handled: bool | None = Field(None, description="Whether it is acknowledged or silenced.")
     q: str | None = Field(None, description="Words that the summary holds. It names the subject.")
@@ -32,9 +38,11 @@ class AlertsQuestion(Question[Alerts]):
 
     def answer(self, source: QuerySource, basis: Freshness) -> Alerts:
         found = source.alerts()
-        for field in ("kind", "severity", "owner", "namespace"):
+        for field in ("kind", "severity", "reason", "namespace"):
             if wanted := getattr(self, field):
                 found = [alert for alert in found if (getattr(alert, field) or "").lower() == wanted.lower()]
+        if self.owner or self.owner_like:
+            found = [alert for alert in found if is_owned(alert.owners, self.owner, self.owner_like)]
         if self.handled is not None:
             found = [alert for alert in found if self.handled == (alert.handling is not None)]
         for word in (self.q or "").lower().split():
@@ -44,7 +52,9 @@ class AlertsQuestion(Question[Alerts]):
 
 
 def _urgency(alert: Alert) -> str:
-    return f"{alert.severity} {alert.kind} {alert.subject}"
+    """Sort by severity, and then by deadline. A tilde follows every digit, so what has no deadline comes after."""
+    deadline = f"{from_datetime(alert.erasure.deadline):020}" if alert.erasure else "~"
+    return f"{alert.severity} {deadline} {alert.kind} {alert.subject}"
 
 
 def alerts_on(source: QuerySource, subject_type: SubjectType, subject: str) -> list[Alert]:

@@ -75,6 +75,7 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
     status: ErasureStatus | None = None
     q: str | None = Field(None, description="Words that the id holds.")
     waiting_for: str | None = Field(None, description="Only open ones for which this dataset is stale or unverified.")
+    open_first: bool = Field(False, description="Sort the open ones before all others.")
 
     def answer(self, source: QuerySource, basis: Freshness) -> Erasures:
         requests = erasure_requests(source)
@@ -84,7 +85,14 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
         if self.waiting_for:
             waiting = set(waiting_for(source, self.waiting_for))
             found = [request for request in found if request.id in waiting]
-        page, cursor = self.page(found, lambda request: f"{to_datetime(request.deadline).isoformat()} {request.id}")
+        with source.reading() as engine:
+            urgent = set(engine.erasure_rule.open) if self.open_first else set()
+
+        def place(request: Request) -> str:
+            # An exclamation mark sorts before every digit.
+            return f"{'!' if request.id in urgent else ''}{to_datetime(request.deadline).isoformat()} {request.id}"
+
+        page, cursor = self.page(found, place)
         listed = in_turns(source, page, _listed)
         with source.reading() as engine:
             runs = runs_without_datasets(engine)

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from lineagewatch.common.errors import NotYetJudged, Unavailable
@@ -34,10 +35,10 @@ class CorrectionReceipt(BaseModel):
     corrections: list[CorrectionNote] = Field(description="Once applied: the voids and unlinks made or reversed.")
 
 
-def correct(monitor: Monitor, request: CorrectionRequest) -> CorrectionReceipt:
+def correct(monitor: Monitor, request: CorrectionRequest, verified: bool = False) -> CorrectionReceipt:
     """Check a correction, put it on record, and wait a while for the monitor to apply it."""
     with monitor.reading() as engine:
-        correction = checked_correction(request, engine.graph, wall_clock())
+        correction = replace(checked_correction(request, engine.graph, wall_clock()), verified=verified)
     pending = CorrectionReceipt(id=correction.id, applied=False, corrections=[])
     try:
         monitor.record(correction)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.alerts.past import PastAlerts
 from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, TicketUpdate
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import CoverageCounts, Engine
@@ -58,6 +59,9 @@ class Monitor(Protocol):
 
     def history(self) -> Iterator[AlertChange]:
         """Yield the history topic, from its start to its present end."""
+
+    def past_alerts(self) -> PastAlerts:
+        """Return what the history topic has said so far, without reading it."""
 
     def metrics(self) -> bytes:
         """Return the metrics in Prometheus's text format."""

@@ -26,6 +26,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     severity: Severity
     evidence: Sighting
     owner: Owner | None
+    co_owners: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,20 @@ class Profiles:
                     dropped = max(dropped, timeline.reach[-1])
         return dropped > written
 
+    def job_co_owners(self, job: str) -> tuple[str, ...]:
+        """Return the owners that the job's events name after the first."""
+        record = self._graph.store.jobs.get(job)
+        return record.owners.names[1:] if record and record.owners else ()
+
+    def co_owners(self, dataset: str) -> tuple[str, ...]:
+        """Return the owners that come after `owner`, from the same source."""
+        record = self._graph.record(dataset)
+        if record.owners:
+            return record.owners.names[1:]
+        if self[dataset].settings.owner or not record.last_write:
+            return ()
+        return self.job_co_owners(record.last_write.job)
+
     def job_owner(self, job: str) -> Owner | None:
         if (record := self._graph.store.jobs.get(job)) is None:
             return None

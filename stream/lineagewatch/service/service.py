@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.alerts.past import PastAlerts
 from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.common.errors import NotYetJudged, Unavailable, UserError
 from lineagewatch.common.threads import Heartbeat, ThreadGroup
@@ -25,6 +26,7 @@ from lineagewatch.service.data_dir import DataDir
 from lineagewatch.service.delivery import Delivery
 from lineagewatch.service.metrics import Metrics
 from lineagewatch.service.monitor_loop import MonitorLoop
+from lineagewatch.service.past_reader import PastReader
 from lineagewatch.service.policy_file import PolicyFile
 from lineagewatch.service.progress import LoopProgress
 from lineagewatch.service.publisher import Publisher
@@ -57,6 +59,7 @@ class Service:
             self._data_dir = DataDir(settings.data_dir)
             self._publisher = Publisher(kafka, clock, stopping, self._metrics.observe_latency, settings.update_wait)
             self._loop = MonitorLoop(kafka, clock, self._data_dir, self._policy, self.poller, self._publisher, stopping)
+            self._past_reader = PastReader(kafka, clock, self.poller, stopping)
             self.heartbeats += [self._loop.heartbeat, self._publisher.heartbeat]
 
     def start(self) -> None:
@@ -66,6 +69,7 @@ class Service:
         if self._loop:
             self.threads.start("the monitor loop", self._loop.run)
             self.threads.start("the publisher", self._publisher.run)
+            self.threads.start("the reader of the history", self._past_reader.run)
             self.threads.start("delivery", self._deliver)
 
     def _deliver(self) -> None:
@@ -160,6 +164,10 @@ class Service:
     def history(self) -> Iterator[AlertChange]:
         self._require_loop()
         return read_changes(self._kafka, self.settings.history_topic)
+
+    def past_alerts(self) -> PastAlerts:
+        self._require_loop()
+        return self._past_reader.past
 
     def metrics(self) -> bytes:
         return self._metrics.render()

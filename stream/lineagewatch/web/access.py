@@ -1,16 +1,18 @@
 """Who may ask what. It stands before every route, and takes whatever is not GET or HEAD for a write."""
 
-from base64 import b64decode
-from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lineagewatch.web.identify import anybody, identify
+from lineagewatch.web.people import Identity, Right, roles_with
 from lineagewatch.web.settings import WebSettings, is_loopback, split_address
+
+#: Where the pages' forms are posted.
+FORMS = "/do/"
 
 _HEALTH_CHECKS = ("/healthz", "/readyz")
 _ON_EVERY_RESPONSE = {
@@ -18,7 +20,8 @@ _ON_EVERY_RESPONSE = {
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    # With no-referrer, a browser would not say that a form was ours.
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
@@ -27,7 +30,8 @@ class Access:
     def __init__(self, app: ASGIApp, settings: WebSettings) -> None:
         self._app, self._settings = app, settings
         self._on_loopback = is_loopback(split_address(settings.listen).host)
-        self._public_host = urlsplit(settings.base_url).hostname
+        public = urlsplit(settings.base_url)
+        self._public_host, self._public_origin = public.hostname, f"{public.scheme}://{public.netloc}".lower()
         self._open_paths = set(_HEALTH_CHECKS)
         if settings.open_metrics:
             self._open_paths.add("/metrics")
@@ -46,10 +50,7 @@ class Access:
         app, headers = self._app, Headers(scope=scope)
         try:
             self._check_host(headers)
-            if scope.get("method") in ("GET", "HEAD"):
-                self._check_read(scope["path"], headers)
-            else:
-                self._check_write(headers)
+            scope.setdefault("state", {})["identity"] = self._admit(scope, headers)
         except HTTPException as refusal:
             app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         return await app(scope, receive, send_protected)
@@ -66,14 +67,46 @@ class Access:
         if self._on_loopback and not is_loopback(host) and host != self._public_host:
             raise HTTPException(421, "this monitor does not go by that name; behind a proxy, set its external URL")
 
-    def _check_read(self, path: str, headers: Headers) -> None:
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if foreign and headers.get("sec-fetch-dest") != "document":
-            raise HTTPException(403, "another site's page may link to a monitor, and nothing more")
-        if self._settings.token is None or path in self._open_paths:
+    def _admit(self, scope: Scope, headers: Headers) -> Identity:
+        """Return who is asking, or raise HTTPException."""
+        path, reads = scope["path"], scope.get("method") in ("GET", "HEAD")
+        is_form = not reads and path.startswith(FORMS)
+        if reads:
+            _check_link(headers)
+        elif is_form:
+            self._check_own_page(headers)
+        elif "origin" in headers:
+            raise HTTPException(403, "no web page may write to a monitor's API")
+        peer, _ = scope.get("client") or ("", 0)
+        proven = identify(self._settings, headers, peer, with_password=reads or is_form)
+        identity = proven or anybody(self._settings)
+        if reads or is_form:  # A form checks the role itself, so that it can keep what was typed.
+            if not (reads and path in self._open_paths):
+                self._check_read(identity, headers, is_proven=proven is not None)
+            return identity
+        self._check_write(identity, _right_to_post(path), is_proven=proven is not None)
+        # No form can send this type, and a script must ask first.
+        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise HTTPException(415, "a write needs the header `Content-Type: application/json`")
+        return identity
+
+    def _check_own_page(self, headers: Headers) -> None:
+        """Refuse a form that stood on another site. No page can forge the two headers in which a browser says so."""
+        if site := headers.get("sec-fetch-site"):
+            is_own = site == "same-origin"
+        else:  # Browsers send that only over HTTPS and to loopback.
+            host = headers.get("host", "")
+            is_own = headers.get("origin") in (self._public_origin, f"http://{host}", f"https://{host}")
+        if not is_own:
+            raise HTTPException(
+                403, "a form counts only if it comes from this monitor's own pages, at its external URL"
+            )
+
+    def _check_read(self, identity: Identity, headers: Headers, is_proven: bool) -> None:
+        if identity.may("read"):
             return
-        if _is_one_of(_bearer(headers) or _password(headers), self._settings.token, self._settings.write_token):
-            return
+        if is_proven:
+            raise _lacks_role(identity, "read")
         # Basic makes a browser ask, and then remember.
         scheme = "Basic" if "text/html" in headers.get("accept", "") else "Bearer"
         raise HTTPException(
@@ -83,39 +116,34 @@ class Access:
             {"WWW-Authenticate": f'{scheme} realm="Lineagewatch"'},
         )
 
-    def _check_write(self, headers: Headers) -> None:
-        if "origin" in headers:
-            raise HTTPException(403, "no web page may write to a monitor")
-        token, write_token = self._settings.token, self._settings.write_token
-        # Never Basic, which a browser would add by itself.
-        if (token or write_token) and not _is_one_of(given := _bearer(headers), write_token):
-            if write_token is None:
-                raise HTTPException(403, "this monitor is read-only: it was started without LINEAGEWATCH_WRITE_TOKEN")
-            raise HTTPException(
-                403 if _is_one_of(given, token) else 401,
-                "writing needs the write token: set LINEAGEWATCH_WRITE_TOKEN, or send `Authorization: Bearer TOKEN`",
-                {"WWW-Authenticate": 'Bearer realm="Lineagewatch"'},
-            )
-        # No form can send this type, and a script must ask first.
-        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise HTTPException(415, "a write needs the header `Content-Type: application/json`")
+    def _check_write(self, identity: Identity, right: Right, is_proven: bool) -> None:
+        if identity.may(right):
+            return
+        if identity.name:
+            raise _lacks_role(identity, right)
+        if self._settings.write_token is None and not self._settings.knows_people:
+            raise HTTPException(403, "this monitor is read-only: it was started without LINEAGEWATCH_WRITE_TOKEN")
+        needed = f"a token with the role {roles_with(right)}" if self._settings.knows_people else "the write token"
+        raise HTTPException(
+            403 if is_proven else 401,
+            f"writing needs {needed}: set LINEAGEWATCH_WRITE_TOKEN, or send `Authorization: Bearer TOKEN`",
+            {"WWW-Authenticate": 'Bearer realm="Lineagewatch"'},
+        )
 
 
-def _credentials(headers: Headers, scheme: str) -> bytes:
-    given, _, credentials = headers.get("authorization", "").partition(" ")
-    return credentials.strip().encode("latin-1") if given.lower() == scheme else b""
+def _check_link(headers: Headers) -> None:
+    foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if foreign and headers.get("sec-fetch-dest") != "document":
+        raise HTTPException(403, "another site's page may link to a monitor, and nothing more")
 
 
-def _bearer(headers: Headers) -> bytes:
-    return _credentials(headers, "bearer")
+def _right_to_post(path: str) -> Right:
+    """Return the right that a write needs. A route that is not named here needs the highest."""
+    if path == "/api/v1/lineage":
+        return "send"
+    return "handle" if path.startswith("/api/v1/alerts/") else "declare"
 
 
-def _password(headers: Headers) -> bytes:
-    try:
-        return b64decode(_credentials(headers, "basic")).partition(b":")[2]
-    except ValueError:
-        return b""
-
-
-def _is_one_of(given: bytes, *tokens: SecretStr | None) -> bool:
-    return any(compare_digest(given, token.get_secret_value().encode()) for token in tokens if token)
+def _lacks_role(identity: Identity, right: Right) -> HTTPException:
+    has = ", ".join(sorted(identity.roles)) or "none"
+    return HTTPException(403, f"this needs the role {roles_with(right)}, and {identity.name} has: {has}")

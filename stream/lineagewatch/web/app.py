@@ -33,7 +33,7 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
     app = _Application(
         title="Lineagewatch",
         version=status.VERSION,
-        description="Where a monitor has tokens, GET needs either, and POST the write token.",
+        description="Where a monitor has tokens, GET needs one that may read, and POST one with the route's role.",
         responses=_PROBLEMS,
         docs_url=None,  # It would load its scripts from a CDN.
         redoc_url=None,

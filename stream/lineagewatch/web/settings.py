@@ -5,7 +5,9 @@ from ipaddress import ip_address
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, SecretStr, field_validator, model_validator
+from pydantic import BaseModel, IPvAnyNetwork, SecretStr, field_validator, model_validator
+
+from lineagewatch.web.people import Role, User, checked_token
 
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 
@@ -37,6 +39,15 @@ class WebSettings(BaseModel):
     #: Writes need it. It also reads.
     write_token: SecretStr | None = None
     open_metrics: bool = False
+    #: With users or a user header, every request needs an identity.
+    users: list[User] = []
+    #: The header in which a proxy names the user whom it has signed in. It counts only from `trusted_proxies`.
+    user_header: str | None = None
+    trusted_proxies: list[IPvAnyNetwork] = []
+    groups_header: str | None = None
+    group_roles: dict[str, list[Role]] = {}
+    #: The roles of everybody whom the proxy names.
+    proxy_roles: list[Role] = ["viewer"]
 
     @field_validator("listen")
     @classmethod
@@ -54,15 +65,35 @@ class WebSettings(BaseModel):
     @field_validator("token", "write_token")
     @classmethod
     def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
-        """Check that the token fits in a header. An empty one is unset, and a file's last newline is dropped."""
-        text = token.get_secret_value().strip() if token else ""
-        if not re.fullmatch(r"[!-~]*", text):
-            raise ValueError("a token is printable ASCII without spaces")
-        return SecretStr(text) if text else None
+        return checked_token(token)
+
+    @model_validator(mode="after")
+    def _tells_people_apart(self) -> Self:
+        if bool(self.user_header) != bool(self.trusted_proxies):
+            raise ValueError("user_header and trusted_proxies go together: only a proxy at one of those may name users")
+        if (self.groups_header or self.group_roles) and not (self.user_header and self.groups_header):
+            raise ValueError("roles by group need user_header and groups_header")
+        names: set[str] = set()
+        tokens = {token for token in (self.token, self.write_token) if token}
+        for user in self.users:
+            if user.name.casefold() in names:
+                raise ValueError(f"users: {user.name} is listed twice")
+            if user.token is None and not self.user_header:
+                raise ValueError(f"users: {user.name} needs a token or a token_file, since no proxy names users")
+            if user.token in tokens:
+                raise ValueError(f"users: the token of {user.name} is in use already, and so would prove no name")
+            names.add(user.name.casefold())
+            if user.token:
+                tokens.add(user.token)
+        return self
+
+    @property
+    def knows_people(self) -> bool:
+        return bool(self.users or self.user_header)
 
     @model_validator(mode="after")
     def _is_protected(self) -> Self:
-        if self.token is None and not is_loopback(split_address(self.listen).host):
+        if self.token is None and not self.knows_people and not is_loopback(split_address(self.listen).host):
             raise ValueError(
                 f"listening on {self.listen} needs a token: set LINEAGEWATCH_TOKEN, and LINEAGEWATCH_WRITE_TOKEN "
                 "if anybody is to write (`openssl rand -hex 24` makes one)"

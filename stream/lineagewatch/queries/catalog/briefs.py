@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from lineagewatch.common.near_names import containing
 from lineagewatch.events import marks
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_personal
@@ -26,6 +27,7 @@ class DatasetBrief(BaseModel):
     type: str | None = Field(description="As events report it: TABLE, VIEW, TEMPORARY and so on.")
     classification: Classification = Field(description="`classified`: its tags do not say whether it is personal.")
     owner: str | None
+    co_owners: list[str] = Field([], description="Its further owners.")
 
 
 def brief(engine: Engine, dataset: str) -> DatasetBrief:
@@ -35,7 +37,20 @@ def brief(engine: Engine, dataset: str) -> DatasetBrief:
         type=type_of(engine, dataset),
         classification=classification_of(engine.profiles[dataset]),
         owner=owner.name if owner else None,
+        co_owners=list(engine.profiles.co_owners(dataset)),
     )
+
+
+def is_owned(owners: list[str], name: str | None, words: str | None) -> bool:
+    """Tell whether one of the owners has that name, and one has those words in its name. Letter case is ignored."""
+    if name and name.lower() not in map(str.lower, owners):
+        return False
+    return not words or bool(containing(owners, words))
+
+
+def _owners(engine: Engine, dataset: str) -> list[str]:
+    owner = engine.profiles.owner(dataset)
+    return [owner.name, *engine.profiles.co_owners(dataset)] if owner else []
 
 
 def classification_of(profile: Profile) -> Classification:
@@ -63,7 +78,8 @@ class DatasetFilter(PagedQuestion[A]):
     tag: list[str] = Field([], description="KEY=VALUE or KEY, on the dataset or on a field. All must match.")
     type: str | None = Field(None, description="A reported type such as `view`, or a scheme such as `s3`.")
     classification: Classification | None = None
-    owner: str | None = None
+    owner: str | None = Field(None, description="The whole name of any of its owners.")
+    owner_like: str | None = Field(None, description="Words that the name of one of its owners holds.")
 
     @field_validator("tag")
     @classmethod
@@ -75,7 +91,7 @@ class DatasetFilter(PagedQuestion[A]):
 
     @property
     def narrows(self) -> bool:
-        return bool(self.tag or self.type or self.classification or self.owner)
+        return bool(self.tag or self.type or self.classification or self.owner or self.owner_like)
 
     def passing(self, engine: Engine, dataset: str) -> str | None:
         """Return the dataset if it matches the filters, else None."""
@@ -84,7 +100,7 @@ class DatasetFilter(PagedQuestion[A]):
             return None
         if not all(_has_tag(profile, tag_filter) for tag_filter in self.tag):
             return None
-        if self.owner and self.owner.lower() != (engine.profiles.owner(dataset) or ("",))[0].lower():
+        if (self.owner or self.owner_like) and not is_owned(_owners(engine, dataset), self.owner, self.owner_like):
             return None
         kind = self.type and self.type.upper()
         if kind and kind != type_of(engine, dataset) and not dataset.startswith(f"{kind.lower()}://"):

@@ -16,7 +16,7 @@ from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.stated import judged_run, purpose_giver, stated_purpose, valid_basis
 
 MOST_NEIGHBOURS = 200
 
@@ -25,6 +25,7 @@ class JobBrief(BaseModel):
     job: str
     owner: str | None
     last_seen: datetime
+    co_owners: list[str] = Field([], description="Its further owners.")
 
 
 class Jobs(Page):
@@ -48,11 +49,18 @@ class JobDetail(JobBrief, Answer):
     read_count: int
     write_count: int
     runs: list[RunBrief] = Field(description=f"The latest {LATEST_RUNS}, the last started first.")
+    next: str | None = Field(None, description="Pass it as `after` for the runs before these.")
+    purpose_from: str | None = Field(None, description="The job of the parent run that gave the purpose.")
 
 
 def job_brief(engine: Engine, job: str) -> JobBrief:
     owner, last_seen = engine.profiles.job_owner(job), engine.store.jobs[job].last_seen
-    return JobBrief(job=job, owner=owner.name if owner else None, last_seen=to_datetime(last_seen))
+    return JobBrief(
+        job=job,
+        owner=owner.name if owner else None,
+        last_seen=to_datetime(last_seen),
+        co_owners=list(engine.profiles.job_co_owners(job)),
+    )
 
 
 def first_briefs(engine: Engine, datasets: Iterable[str], most: int = MOST_NEIGHBOURS) -> list[DatasetBrief]:
@@ -74,11 +82,12 @@ class JobQuestion(Question[JobDetail]):
     path = "/api/v1/job"
 
     name: str = Field(description="`namespace/name`")
+    after: str | None = Field(None, description="The `next` of the page of runs before.")
 
     def answer(self, source: QuerySource, freshness: Freshness) -> JobDetail:
         with source.reading() as engine:
             if self.name in engine.store.jobs:
-                return _detail(engine, self.name, freshness)
+                return _detail(engine, self.name, self.after, freshness)
         raise unknown("job", self.name, job_names(source))
 
 
@@ -88,7 +97,7 @@ def _stated(emitted: str | None, asserted: str | None) -> StatedValue | None:
     return StatedValue(value=asserted, origin="asserted") if asserted else None
 
 
-def _detail(engine: Engine, job: str, freshness: Freshness) -> JobDetail:
+def _detail(engine: Engine, job: str, after: str | None, freshness: Freshness) -> JobDetail:
     record, settings, owner = engine.store.jobs[job], engine.policy_index.job(job), engine.profiles.job_owner(job)
     wirings = [engine.graph.wiring(shape) for shape in engine.graph.shapes_of(job)]
     reads = {name for wiring in wirings for name in wiring.reads}
@@ -97,6 +106,7 @@ def _detail(engine: Engine, job: str, freshness: Freshness) -> JobDetail:
     purpose, legal_basis = stated_purpose(engine.store, run) if run else ("", "")
     if valid_basis(settings.legal_basis) and not valid_basis(legal_basis):
         legal_basis = ""
+    runs, cursor = runs_of(engine, job, after)
     return JobDetail(
         **dict(job_brief(engine, job)),
         basis=freshness,
@@ -109,5 +119,7 @@ def _detail(engine: Engine, job: str, freshness: Freshness) -> JobDetail:
         writes=first_briefs(engine, writes),
         read_count=len(reads),
         write_count=len(writes),
-        runs=runs_of(engine, job),
+        runs=runs,
+        next=cursor,
+        purpose_from=purpose_giver(engine.store, run) if run else None,
     )

@@ -130,7 +130,7 @@ def add_trail(spool: RowSpool, engine: Engine, gaps: Iterable[str]) -> None:
             )
     for note in correction_notes(store):
         times = {"since": micros(note.since), "until": micros(note.until), "recorded_at": micros(note.time)}
-        said = note.model_dump(exclude={"by", "time", "since", "until", "reversal"})
+        said = note.model_dump(exclude={"by", "time", "since", "until", "reversal", "verified"})
         spool.add("corrections", operator=note.by, **times, **said)
     for rejection in store.rejections():
         spool.add("rejections", place=rejection.place, field=rejection.field or None, reason=rejection.reason)

@@ -90,6 +90,7 @@ class ClassificationRule(Rule[Unclassified]):
             severity="critical" if dataset in self._below_personal else "warning",
             evidence=evidence,
             owner=self._profiles.owner(dataset),
+            co_owners=self._profiles.co_owners(dataset),
         )
 
     def _left_alone(self, dataset: str, profile: Profile) -> bool:

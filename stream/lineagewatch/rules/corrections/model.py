@@ -18,6 +18,7 @@ class OperatorsWord(BaseModel):
     time: datetime
     by: str
     reason: str
+    verified: bool = Field(False, description="A named token or a trusted proxy gave `by`. If false, it was typed.")
 
 
 class CorrectionNote(OperatorsWord):
@@ -48,7 +49,11 @@ def word_of(correction: Correction | None) -> OperatorsWord | None:
     if correction is None:
         return None
     return OperatorsWord(
-        id=correction.id, time=to_datetime(correction.time), by=correction.by, reason=correction.reason
+        id=correction.id,
+        time=to_datetime(correction.time),
+        by=correction.by,
+        reason=correction.reason,
+        verified=correction.verified,
     )
 
 
@@ -61,6 +66,7 @@ def correction_notes(store: Store, with_reversed: bool = False) -> list[Correcti
             time=to_datetime(correction.time),
             by=correction.by,
             reason=correction.reason,
+            verified=correction.verified,
             action=correction.action,
             what=described(correction),
             job=correction.job or None,

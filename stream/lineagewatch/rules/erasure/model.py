@@ -82,6 +82,7 @@ class OperatorNote(BaseModel):
     reason: str
     datasets: list[str]
     at: datetime | None
+    verified: bool = Field(False, description="A named token or a trusted proxy gave `by`. If false, it was typed.")
 
 
 class ErasureSummary(BaseModel):

@@ -92,12 +92,18 @@ class ErasureRule(Rule[Unpropagated]):
             severity="critical" if now >= critical_from else "warning",
             evidence=request.erasings[0].opening_evidence,
             owner=self.owner(request),
+            co_owners=self._co_owners(request),
             deadline=request.deadline,
             overdue=is_overdue(self.status(request), request.deadline, now),
             erased=request.named,
             datasets=datasets,
             steps=steps,
         )
+
+    def _co_owners(self, request: Request) -> tuple[str, ...]:
+        owned = (erasing.job for erasing in request.erasings if self._profiles.job_owner(erasing.job))
+        job = None if self._settings.owner else next(owned, None)
+        return self._profiles.job_co_owners(job) if job else ()
 
     def owner(self, request: Request) -> Owner | None:
         """Return whom the policy names for erasures, or else the owner of an erasing job."""

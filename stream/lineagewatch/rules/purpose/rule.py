@@ -6,7 +6,13 @@ from typing import Literal
 from lineagewatch.common.graphs import reachable
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
-from lineagewatch.rules.purpose.stated import ancestors_of, judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose.stated import (
+    ancestors_of,
+    first_without_purpose,
+    judged_run,
+    stated_purpose,
+    valid_basis,
+)
 from lineagewatch.state.records import RunRecord, Sighting
 
 
@@ -91,12 +97,14 @@ class PurposeRule(Rule[PurposeGap]):
         if reason is None:
             self._sound[job] = _likeness(run)
             return None
+        shown = first_without_purpose(self._store, run) if reason == "dropped" else run
         return PurposeGap(
             subject=job,
             reason=reason,
             severity="critical" if personal else "warning",
-            evidence=Sighting(run.start, job, run.id),
+            evidence=Sighting(shown.start, job, shown.id),
             owner=self._profiles.job_owner(job),
+            co_owners=self._profiles.job_co_owners(job),
             personal_dataset=personal,
             purpose=purpose,
             legal_basis=basis,

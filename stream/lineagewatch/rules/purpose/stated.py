@@ -36,6 +36,39 @@ def stated_purpose(store: Store, run: RunRecord) -> tuple[str, str]:
     return purpose, basis
 
 
+def purpose_giver(store: Store, run: RunRecord) -> str | None:
+    """Return the job of the ancestor whose purpose the run inherits, if it states none itself."""
+    if run.purpose:
+        return None
+    return next((ancestor.job for ancestor in ancestors_of(store, run) if ancestor.purpose), None)
+
+
+def first_without_purpose(store: Store, judged: RunRecord) -> RunRecord:
+    """Return the first of the runs without a purpose that lead up to `judged`, which has none."""
+    job, first = store.jobs[judged.job], judged
+    until = judged.start - 1
+    if job.last_purpose and not job.parents:
+        until = _skip_back(store, judged, job.last_purpose.time)
+    for _, run_id in store.run_starts(judged.job, until):
+        if run := store.run(judged.job, run_id):
+            if stated_purpose(store, run)[0]:
+                break
+            first = run
+    return first
+
+
+def _skip_back(store: Store, judged: RunRecord, last_stated: int) -> int:
+    """Return a time up to which some run started after `last_stated`, and few did. There may be very many after it."""
+    until = judged.start - 1
+    while until > last_stated:
+        middle = (last_stated + until) // 2
+        start, _ = next(store.run_starts(judged.job, middle), (last_stated, ""))
+        if start <= last_stated:
+            break
+        until = start
+    return until
+
+
 def ancestors_of(store: Store, run: RunRecord) -> Iterator[RunRecord]:
     """Yield the run's parents, then theirs, and so on."""
     line, seen = [run], {(run.job, run.id)}

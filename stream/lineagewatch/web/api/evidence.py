@@ -1,6 +1,5 @@
 """Lists the corrections and holes of the evidence, and takes an operator's correction."""
 
-from threading import Lock
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -8,11 +7,10 @@ from fastapi import APIRouter, Query
 from lineagewatch.queries.evidence import CorrectionReceipt, EvidenceQuestion, EvidenceRecord, correct
 from lineagewatch.rules.corrections.commands import CorrectionRequest
 from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.signing import RequestSigner, declaring
 from lineagewatch.web.source import LiveSource
 
 router = APIRouter()
-
-_correcting = Lock()
 
 
 @router.get(EvidenceQuestion.path, tags=["queries"])
@@ -22,7 +20,7 @@ def evidence(question: Annotated[EvidenceQuestion, Query()], source: LiveSource)
 
 
 @router.post("/api/v1/evidence/commands", tags=["commands"])
-def correct_evidence(monitor: RunningMonitor, request: CorrectionRequest) -> CorrectionReceipt:
+def correct_evidence(monitor: RunningMonitor, signer: RequestSigner, request: CorrectionRequest) -> CorrectionReceipt:
     """Void events, unlink two names, settle rejects and gaps, or reverse any of that."""
-    with _correcting:
-        return correct(monitor, request)
+    with declaring:
+        return correct(monitor, signer.named(request), signer.verified)

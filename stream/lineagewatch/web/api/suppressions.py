@@ -2,18 +2,21 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from lineagewatch.alerts.model import Alert, Suppression
-from lineagewatch.common.errors import UserError
+from lineagewatch.common.errors import NotFound, UserError
 from lineagewatch.common.text import printable
 from lineagewatch.common.times import DAY, parse_duration, parse_moment, to_datetime, wall_clock
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.queries.monitor import Monitor
 from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.signing import RequestSigner, Signer
 
 router = APIRouter(tags=["commands"])
+
+HandlingAction = Literal["ack", "silence"]
 
 _LASTS = {"ack": DAY, "silence": 7 * DAY}
 
@@ -32,26 +35,41 @@ class Handled(BaseModel):
 
 
 @router.post("/api/v1/alerts/{fingerprint}/ack")
-def acknowledge(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+def acknowledge(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor, signer: RequestSigner) -> Handled:
     """Stop an alert's notifications, by default for a day, or until a warning turns critical."""
-    return _handle(monitor, "ack", fingerprint, body)
+    return _handle(monitor, signer, "ack", fingerprint, body)
 
 
 @router.post("/api/v1/alerts/{fingerprint}/silence")
-def silence(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor) -> Handled:
+def silence(fingerprint: str, body: HandlingRequest, monitor: RunningMonitor, signer: RequestSigner) -> Handled:
     """Stop an alert's notifications, by default for a week, whatever its severity becomes."""
-    return _handle(monitor, "silence", fingerprint, body)
+    return _handle(monitor, signer, "silence", fingerprint, body)
 
 
-def _handle(monitor: Monitor, action: Literal["ack", "silence"], fingerprint: str, body: HandlingRequest) -> Handled:
+def _handle(
+    monitor: Monitor, signer: Signer, action: HandlingAction, fingerprint: str, body: HandlingRequest
+) -> Handled:
+    alert, command = checked_handling(monitor, action, fingerprint, signer.named(body))
+    signer.record(command)
+    if command.until <= command.time:
+        return Handled(alert=alert, handling=None)
+    time, until = to_datetime(command.time), to_datetime(command.until)
+    handling = Suppression(
+        action=action, by=command.by, time=time, until=until, reason=command.reason, verified=signer.verified
+    )
+    return Handled(alert=alert, handling=handling)
+
+
+def checked_handling(
+    monitor: Monitor, action: HandlingAction, fingerprint: str, body: HandlingRequest
+) -> tuple[Alert, AlertCommand]:
+    """Return the alert, and the command for the facts log. Nothing is recorded."""
     now = wall_clock()
     until = now + _LASTS[action] if body.until is None else _end(body.until, now)
     if (alert := next((firing for firing in monitor.alerts() if firing.fingerprint == fingerprint), None)) is None:
-        raise HTTPException(404, f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
+        raise NotFound(f"no alert fires with the fingerprint {fingerprint!r}; see `lineagewatch alerts`")
     by, reason = printable(body.by), printable(body.reason)
-    monitor.record(AlertCommand(now, action, fingerprint, by, reason, until, alert.severity))
-    handling = Suppression(action=action, by=by, time=to_datetime(now), until=to_datetime(until), reason=reason)
-    return Handled(alert=alert, handling=handling if until > now else None)
+    return alert, AlertCommand(now, action, fingerprint, by, reason, until, alert.severity)
 
 
 def _end(text: str, now: int) -> int:

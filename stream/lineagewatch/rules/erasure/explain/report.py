@@ -77,6 +77,7 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
                 reason=command.reason,
                 datasets=list(command.datasets),
                 at=_moment(command.at),
+                verified=command.verified,
             )
             for command in request.commands
         ],
