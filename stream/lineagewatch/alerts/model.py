@@ -68,7 +68,7 @@ class Alert(BaseModel):
         return self.erasure is not None and self._demand() == other._demand()
 
     def _demand(self) -> tuple[object, ...]:
-        demand = (self.reason, self.severity, self.namespace, self.owner, self.handling)
+        demand = (self.reason, self.severity, self.namespace, self.owners, self.handling)
         if (erasure := self.erasure) is None:
             return demand
         # One more file of an export joins the step of that job.

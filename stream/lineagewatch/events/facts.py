@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 FACTS_VERSION = 2
 
-ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw"]
+ErasureAction = Literal["open", "attest", "retract", "extend", "withdraw", "confirm"]
 CorrectionAction = Literal["void", "unlink", "settle", "reverse"]
 
 
@@ -189,6 +189,7 @@ class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
 
     `open` and `attest` erase `datasets` at the instant `at`. `retract` takes back earlier attestations of them.
     An `open` without datasets only says that the request was received, at `requested_at`.
+    `confirm` is a second person's word on the commands that were given at the times in `confirms`.
     """
 
     time: int
@@ -200,6 +201,7 @@ class ErasureCommand(Struct, frozen=True, omit_defaults=True, tag="erasure"):
     at: int | None = None
     requested_at: int | None = None
     verified: bool = False  # a named token or a trusted proxy gave `by`, and nobody typed it
+    confirms: tuple[int, ...] = ()
 
 
 class TicketUpdate(Struct, frozen=True, omit_defaults=True, tag="ticket"):

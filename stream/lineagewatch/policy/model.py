@@ -174,6 +174,7 @@ class Policy(Disclosure):
     aliases: dict[_Name, _Name] = {}
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     erasure: ErasureSettings = ErasureSettings()
+    four_eyes: bool = False
     domains: Texts = ()
     activities: tuple[ActivitySettings, ...] = ()
     vocabulary: str = ""  # Unused: it lets a qedro.yaml load as it is.

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
 
-Role = Literal["viewer", "on-call", "privacy", "emitter"]
+UserRole = Literal["viewer", "on-call", "privacy", "emitter"]
 #: To read, to send events, to acknowledge or silence alerts, and to put on record what bears on a verdict.
 Right = Literal["read", "send", "handle", "declare"]
 
-RIGHTS: dict[Role, frozenset[Right]] = {
+RIGHTS: dict[UserRole, frozenset[Right]] = {
     "viewer": frozenset({"read"}),
     "on-call": frozenset({"read", "handle"}),
     "privacy": frozenset({"read", "handle", "declare"}),
@@ -25,7 +25,7 @@ _SHORTEST_TOKEN = 16
 class Identity:
     """Whoever made a request. Without a name, it is anybody who has one of the shared tokens, or needs none."""
 
-    roles: frozenset[Role] = frozenset()
+    roles: frozenset[UserRole] = frozenset()
     name: str | None = None
 
     def may(self, right: Right) -> bool:
@@ -50,7 +50,7 @@ class User(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME)]
-    roles: list[Role] = Field(min_length=1)
+    roles: list[UserRole] = Field(min_length=1)
     token: Annotated[SecretStr | None, AfterValidator(checked_token)] = None
     token_file: Path | None = None
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, IPvAnyNetwork, SecretStr, field_validator, model_validator
 
-from lineagewatch.web.people import Role, User, checked_token
+from lineagewatch.web.people import User, UserRole, checked_token
 
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 
@@ -45,9 +45,9 @@ class WebSettings(BaseModel):
     user_header: str | None = None
     trusted_proxies: list[IPvAnyNetwork] = []
     groups_header: str | None = None
-    group_roles: dict[str, list[Role]] = {}
+    group_roles: dict[str, list[UserRole]] = {}
     #: The roles of everybody whom the proxy names.
-    proxy_roles: list[Role] = ["viewer"]
+    proxy_roles: list[UserRole] = ["viewer"]
 
     @field_validator("listen")
     @classmethod

@@ -1,5 +1,6 @@
 """Puts commands on record under the name of whoever gave them."""
 
+from functools import cached_property
 from threading import RLock
 from typing import Annotated, TypeVar
 
@@ -7,11 +8,14 @@ from fastapi import Depends, Request
 from msgspec.structs import replace
 from pydantic import BaseModel
 
+from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import AlertCommand, ErasureCommand
+from lineagewatch.rules.erasure.four_eyes import NEEDS_VERIFIED_NAME, says_erased
 from lineagewatch.web.dependencies import RunningMonitor
 from lineagewatch.web.people import Identity
 
 Body = TypeVar("Body", bound=BaseModel)
+Command = TypeVar("Command", bound=ErasureCommand | AlertCommand)
 
 #: Held from the check of a declaration until it is on record, by the API and the forms alike.
 declaring = RLock()
@@ -27,8 +31,24 @@ class Signer:
         """Return the request with the known name in place of the typed `by`."""
         return body.model_copy(update={"by": self.identity.name}) if self.verified else body
 
+    def signed(self, command: Command) -> Command:
+        """Return the command as it goes on record. Raise UserError if it needs a verified name, and has none."""
+        if (
+            isinstance(command, ErasureCommand)
+            and not self.verified
+            and self._four_eyes
+            and (says_erased(command) or command.confirms)
+        ):
+            raise UserError(NEEDS_VERIFIED_NAME)
+        return replace(command, verified=self.verified)
+
     def record(self, *commands: ErasureCommand | AlertCommand) -> None:
-        self._monitor.record(*(replace(command, verified=self.verified) for command in commands))
+        self._monitor.record(*[self.signed(command) for command in commands])
+
+    @cached_property
+    def _four_eyes(self) -> bool:
+        with self._monitor.reading() as engine:
+            return engine.policy.four_eyes
 
 
 RequestSigner = Annotated[Signer, Depends()]

@@ -14,7 +14,7 @@ from lineagewatch.rules.erasure.commands import ErasureDeclaration, OneLine, che
 MAX_REQUESTS = 50_000
 _PROBLEMS_SHOWN = 10
 
-BatchAction = Literal["attest", "extend", "retract", "withdraw"]
+BatchAction = Literal["attest", "confirm", "extend", "retract", "withdraw"]
 
 
 class BatchDeclaration(BaseModel):
@@ -54,7 +54,7 @@ def check_batch(said: BatchDeclaration, source: QuerySource, now: int) -> tuple[
     check_texts(by=said.by, reason=said.reason)
     ids = _chosen(said, source)
     datasets = said.datasets
-    if said.action == "attest" and said.waiting_for and not datasets:
+    if said.action in ("attest", "confirm") and said.waiting_for and not datasets:
         datasets = [said.waiting_for]
     skipped: list[SkippedRequest] = []
 

@@ -10,6 +10,7 @@ from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.text import one_line
 from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
+from lineagewatch.rules.erasure.four_eyes import is_same_person, unconfirmed
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.erasure.sources import required_sources, source_name
@@ -29,7 +30,8 @@ class ErasureDeclaration(BaseModel):
     datasets: list[str] = Field(
         [],
         max_length=1000,
-        description="For open and attest: what was erased. For retract: what was attested in error.",
+        description="For open and attest: what was erased. For retract: what was attested in error. "
+        "For confirm: only the attestations of these.",
     )
     at: str | None = Field(None, description="For open and attest: when they were erased. By default, now.")
     requested_at: str | None = Field(None, description="For open: when the data subject asked.")
@@ -42,6 +44,8 @@ def checked(said: ErasureDeclaration, rule: ErasureRule, now: int) -> ErasureCom
     _check_standing(said, request, rule)
     if said.requested_at is not None and said.action != "open":
         raise UserError("only `open` takes the time of the request")
+    if request and said.action == "confirm":
+        return _confirmation(said, request, rule, now)
     if said.action in ("extend", "withdraw"):
         if said.datasets or said.at is not None:
             raise UserError(f"`{said.action}` takes neither datasets nor a time")
@@ -105,6 +109,31 @@ def _retraction(said: ErasureDeclaration, request: Request, rule: ErasureRule, n
         else:
             raise UserError(f"no attestation of {name} stands under {said.id}, so there is nothing to retract")
     return ErasureCommand(time=now, action="retract", id=said.id, by=said.by, reason=said.reason, datasets=datasets)
+
+
+def _confirmation(said: ErasureDeclaration, request: Request, rule: ErasureRule, now: int) -> ErasureCommand:
+    if said.at is not None:
+        raise UserError("`confirm` takes no time: that of the attestation stands")
+    if not rule.tracker.histories.policy.policy.four_eyes:
+        raise UserError("the policy has no `four_eyes`, so attestations count without a confirmation")
+    waiting = unconfirmed(request.commands, rule.graph)
+    if said.datasets:
+        named = set(_datasets(said, rule))
+        waiting = [command for command in waiting if named.issuperset(map(rule.graph.resolve, command.datasets))]
+    if not waiting:
+        scope = " of just those datasets" if said.datasets else ""
+        raise UserError(f"no attestation{scope} awaits a confirmation under {said.id}")
+    if not (waiting := [command for command in waiting if not is_same_person(command.by, said.by)]):
+        raise UserError(f"{said.by} made that attestation under {said.id}, so somebody else must confirm it")
+    return ErasureCommand(
+        time=max(now, waiting[-1].time),  # Another replica's clock may be ahead of this one's.
+        action="confirm",
+        id=said.id,
+        by=said.by,
+        reason=said.reason,
+        datasets=tuple(sorted({name for command in waiting for name in command.datasets})),
+        confirms=tuple(command.time for command in waiting),
+    )
 
 
 def _standing_declarations(request: Request, rule: ErasureRule) -> dict[tuple[ErasureAction, str], int]:

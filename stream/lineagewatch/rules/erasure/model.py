@@ -83,6 +83,9 @@ class OperatorNote(BaseModel):
     datasets: list[str]
     at: datetime | None
     verified: bool = Field(False, description="A named token or a trusted proxy gave `by`. If false, it was typed.")
+    awaits_confirmation: bool = Field(
+        False, description="By `four_eyes`, it counts only once a second person confirms it."
+    )
 
 
 class ErasureSummary(BaseModel):

@@ -113,9 +113,11 @@ def assemble(
     ordered = tuple(sorted(commands, key=lambda one: (one.time, repr(one))))
     receipts = [command.requested_at for command in ordered if command.requested_at and not command.datasets]
     if not any(erasing.opens for erasing in erasings):
-        if not receipts:
+        # An opening that awaits its confirmation has erased nothing yet, but its deadline runs.
+        openings = [one.requested_at or one.at or one.time for one in ordered if one.action == "open" and one.datasets]
+        if (since := min(receipts + openings, default=None)) is None:
             return None
-        erasings = (ErasureRun(min(receipts), min(receipts), NO_JOB, "", "operator", datasets=()),)
+        erasings = (ErasureRun(since, since, NO_JOB, "", "operator", datasets=()),)
     extension = next((one for one in ordered if one.action == "extend"), None)
     withdrawal = next((one for one in reversed(ordered) if one.action == "withdraw"), None)
     reopenings = [one.start for one in erasings if one.opened_by != "operator"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.explain.producers import producer_of
 from lineagewatch.rules.erasure.explain.steps import Remedies, Situation, remedies
@@ -35,6 +36,11 @@ class Tracker:
 
     def request(self, request_id: str) -> Request | None:
         return self._requests.get(request_id)
+
+    def supposing(self, command: ErasureCommand) -> Propagation | None:
+        """Return where a request's data would be with one more command, or None if there would be no request."""
+        request = self._openings.supposing(command)
+        return Propagation(request, self.histories) if request else None
 
     def propagation(self, request: Request) -> Propagation:
         """Return where the request's data is, by all facts so far. Asking changes nothing."""

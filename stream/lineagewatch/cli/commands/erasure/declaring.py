@@ -75,6 +75,24 @@ def attest(
     _declare(choice, _said("attest", reason, by, datasets=datasets, at=at), dry_run, url, output)
 
 
+def confirm(
+    reason: ReasonOption,
+    words: IdsAndDatasets = None,
+    requests: RequestsOption = None,
+    waiting_for: WaitingForOption = None,
+    by: ByOption = None,
+    dry_run: DryRunOption = False,
+    url: UrlOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Confirm what somebody else attested, where the policy has `four_eyes`. Without datasets, all of it."""
+    if words and not requests and not waiting_for and not any("/" in word for word in words[1:]):
+        choice, datasets = choose(words, None, None), list[str]()
+    else:
+        choice, datasets = choose_with_datasets(words, requests, waiting_for)
+    _declare(choice, _said("confirm", reason, by, datasets=datasets), dry_run, url, output)
+
+
 def retract(
     reason: ReasonOption,
     words: IdsAndDatasets = None,

@@ -79,5 +79,8 @@ def print_erasure(erasure: ErasureReport, output: Format) -> None:
         console.print(WITHDRAWN, style="yellow", soft_wrap=True)
     for note in erasure.operator_notes:
         what = DECLARED[note.action] + (f": {', '.join(note.datasets)}" if note.datasets else "")
-        console.print(f"Declared by {note.by}, {when(note.time)}, {what} ({note.reason})", soft_wrap=True)
+        if note.awaits_confirmation:
+            what += ", which awaits a second person's confirmation"
+        by = f"{note.by} (verified)" if note.verified else note.by
+        console.print(f"Declared by {by}, {when(note.time)}, {what} ({note.reason})", soft_wrap=True)
     console.print(" ".join(LIMITS), style="dim", soft_wrap=True)

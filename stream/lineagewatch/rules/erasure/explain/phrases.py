@@ -11,6 +11,7 @@ DECLARED: dict[ErasureAction, str] = {
     "retract": "attestation retracted",
     "extend": "extended",
     "withdraw": "withdrawn",
+    "confirm": "confirmed by a second person",
 }
 WITHDRAWN = (
     "The request was withdrawn. It raises no alert, whatever the verdicts say, "

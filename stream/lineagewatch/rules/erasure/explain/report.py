@@ -13,6 +13,7 @@ from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.explain.sentences import in_words
 from lineagewatch.rules.erasure.explain.steps import Step, only_about, situation_of
 from lineagewatch.rules.erasure.explain.verdicts import Explainer, Verdict
+from lineagewatch.rules.erasure.four_eyes import unconfirmed
 from lineagewatch.rules.erasure.model import (
     MOST_WITHOUT_UPSTREAM,
     OPEN_STATES,
@@ -64,6 +65,7 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
     steps = rule.tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
     publisher = _Publisher(histories, propagation, copies, steps)
     surroundings, worst = rule.tracker.surroundings, propagation.holds[WORST]
+    waiting = unconfirmed(request.commands, histories.graph) if histories.policy.policy.four_eyes else []
     return ErasureReport(
         **{**dict(summary(rule, request)), "status": status},
         datasets=[publisher.verdict(verdict, paths.to(verdict.dataset)) for verdict in verdicts],
@@ -78,6 +80,7 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
                 datasets=list(command.datasets),
                 at=_moment(command.at),
                 verified=command.verified,
+                awaits_confirmation=command in waiting,
             )
             for command in request.commands
         ],

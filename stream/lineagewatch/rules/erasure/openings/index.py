@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lineagewatch.events.facts import DatasetFact, ErasureCommand
 from lineagewatch.rules.base import Update
+from lineagewatch.rules.erasure.four_eyes import counting
 from lineagewatch.rules.erasure.openings.declared import declared_erasures
 from lineagewatch.rules.erasure.openings.emptying import empties, emptying_runs
 from lineagewatch.rules.erasure.openings.runs import RequestEvidence, evidence_of_run, names_no_dataset
@@ -77,6 +78,16 @@ class Openings:
         commands = self._commands.get(request_id, ())
         return assemble(request_id, evidence, commands, probes, self._policy.policy.timezone)
 
+    def supposing(self, command: ErasureCommand) -> Request | None:
+        """Return the request as it would be with one more command."""
+        commands, own = [*self._commands.get(command.id, ()), command], ("operator", command.id, "")
+        others = (found for source, found in self._evidence.get(command.id, {}).items() if source != own)
+        probes = {
+            replace(probe, dataset=self._graph.resolve(probe.dataset)) for probe in self._probes.get(command.id, ())
+        }
+        evidence = chain(*others, self._declared(commands))
+        return assemble(command.id, evidence, commands, probes, self._policy.policy.timezone)
+
     def _note_probes(self, observations: Iterable[DatasetFact]) -> None:
         for fact in observations:
             for count in fact.probe.counts if fact.probe else ():
@@ -134,4 +145,7 @@ class Openings:
         commands = self._commands[request_id]
         names = (self._graph.resolve(name) for command in commands for name in command.datasets)
         self._depends(("operator", request_id, ""), names)
-        return [(request_id, erasing) for erasing in declared_erasures(self._graph, commands)]
+        return [(request_id, erasing) for erasing in self._declared(commands)]
+
+    def _declared(self, commands: list[ErasureCommand]) -> Iterable[ErasureRun]:
+        return declared_erasures(self._graph, counting(commands, self._policy.policy.four_eyes))

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.support.events import erase, rebuild
+from tests.web.support import USERS, as_user, site
+
+EVENTS = rebuild("copy", 1, "people") + erase("R", 2, "people")
+
+
+@pytest.fixture
+def client():
+    with site(EVENTS, {"four_eyes": True}, users=USERS, write_token="write") as client:
+        yield client
+
+
+def declare(client, who, action, id="R", **more):
+    headers = {"Authorization": "Bearer write"} if who is None else as_user(who)
+    body = {"action": action, "id": id, "by": "somebody else", "reason": "ticket 7", **more}
+    return client.post("/api/v1/erasures/commands", json=body, headers=headers).json()
+
+
+def test_an_attestation_counts_once_a_second_person_has_confirmed_it(client):
+    attested = declare(client, "petra", "attest", datasets=["wh/copy"])
+    assert (attested["status"], attested["operator_notes"][0]["awaits_confirmation"]) == ("open", True)
+    assert "somebody else must confirm" in declare(client, "petra", "confirm")["detail"]
+    assert "typed name" in declare(client, None, "confirm")["detail"]
+    confirmed = declare(client, "paul", "confirm")
+    assert (confirmed["status"], confirmed["operator_notes"][0]["awaits_confirmation"]) == ("complete", False)
+    assert "no attestation awaits" in declare(client, "paul", "confirm")["detail"]
+
+
+def test_a_confirmation_covers_no_later_attestation(client):
+    declare(client, "petra", "attest", datasets=["wh/copy"])
+    declare(client, "paul", "confirm")
+    declare(client, "petra", "retract", datasets=["wh/copy"])
+    assert declare(client, "petra", "attest", datasets=["wh/copy"])["status"] == "open"
+    declare(client, "petra", "retract", datasets=["wh/copy"])
+    assert "no attestation awaits" in declare(client, "paul", "confirm")["detail"]
+
+
+def test_a_typed_name_cannot_attest(client):
+    assert "typed name" in declare(client, None, "attest", datasets=["wh/copy"])["detail"]
+    assert not client.monitor.engine.store.notices
+
+
+def test_an_opening_is_no_way_around_it(client):
+    opened = declare(client, "petra", "open", "N", datasets=["wh/people", "wh/copy"])
+    assert (opened["status"], opened["awaits_erasure"]) == ("open", True)
+    confirmed = declare(client, "paul", "confirm", "N")
+    assert (confirmed["status"], confirmed["deadline"]) == ("complete", opened["deadline"])
