@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 
 from lineagewatch.common.times import DAY, HOUR, MINUTE, parse_duration
 from lineagewatch.events.facets.base import text
+from lineagewatch.policy.imports.model import Declarations
 from lineagewatch.policy.placeholders import without_placeholders
 
 
@@ -160,6 +161,26 @@ class FoldSettings(PolicySection):
     datasets: Texts = ()
 
 
+class ImportEntry(PolicySection):
+    """A file, or a glob of files, that is read as it is."""
+
+    path: str
+    namespace: str = ""  # the store, where the file names none
+
+
+def _import_entries(value: object) -> object:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [{"path": entry} if isinstance(entry, str) else entry for entry in listed]
+
+
+def _mapped_to(value: object) -> object:
+    if isinstance(value, dict) and value:
+        return {str(key): _tag_values(values) for key, values in value.items()}
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("expected a tag's key such as `pii`, or tags such as `{pii: true}`")
+    return value
+
+
 class Policy(Disclosure):
     """The Art. 30 items at this level hold for every activity that does not give its own."""
 
@@ -177,7 +198,11 @@ class Policy(Disclosure):
     four_eyes: bool = False
     domains: Texts = ()
     activities: tuple[ActivitySettings, ...] = ()
-    vocabulary: str = ""  # Unused: it lets a qedro.yaml load as it is.
+    imports: Annotated[tuple[ImportEntry, ...], BeforeValidator(_import_entries)] = ()
+    mapping: dict[str, Annotated[str | dict[str, tuple[str, ...]], BeforeValidator(_mapped_to)]] = {}
+    vocabulary: str = ""
+    #: What the imports say. No file has this key: it is here so that it goes wherever the policy goes.
+    declared: Declarations = Declarations()
 
     @model_validator(mode="before")
     @classmethod

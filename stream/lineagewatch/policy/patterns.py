@@ -7,6 +7,8 @@ from fnmatch import translate
 from typing import TypeVar, cast
 
 from lineagewatch.events.names import canonical_pattern, is_caseless, split_name
+from lineagewatch.policy.imports.index import DeclaredIndex, Imported
+from lineagewatch.policy.imports.mapping import TagMapping
 from lineagewatch.policy.model import DatasetSettings, JobSettings, Policy, PolicySection
 
 Settings = TypeVar("Settings", bound=PolicySection)
@@ -63,6 +65,8 @@ class PolicyIndex:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
+        self.declared = DeclaredIndex(policy.declared)
+        self.mapping = TagMapping(policy.mapping)
         self.dataset_patterns = Patterns(policy.datasets, of_datasets=True)
         self.job_patterns = Patterns(policy.jobs, of_datasets=False)
         self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
@@ -84,16 +88,32 @@ class PolicyIndex:
         return _first_wins(DatasetSettings, self._dataset_entries, matches, self._datasets)
 
     def names_plainly(self, names: Collection[str]) -> bool:
-        """Tell whether an entry without wildcards names the dataset that has these names."""
-        if self._erasure_sources.matching(names):
+        """Tell whether an entry without wildcards, or an import, names the dataset that has these names."""
+        if self._erasure_sources.matching(names) or self.declared.datasets(names):
             return True
         return not self._plain_datasets.isdisjoint(self.dataset_patterns.matching(names))
 
     def job(self, job: str) -> JobSettings:
+        """Return the job's settings: the policy's own, and else those that its imports declare."""
         if (settings := self._jobs.get(job)) is None:
-            matches = tuple(self.job_matches(job))
-            settings = self._jobs[job] = _first_wins(JobSettings, self._job_entries, matches, self._job_combinations)
+            settings = self._own_job(job)
+            if imported := self.imported_settings(job):
+                settings = settings.model_copy(update={key: said.value for key, said in imported.items()})
+            self._jobs[job] = settings
         return settings
+
+    def imported_settings(self, job: str) -> dict[str, Imported]:
+        """Return those of the job's settings that come from an import, each with its file."""
+        imported = self.declared.job_settings(job)
+        return {key: said for key, said in imported.items() if getattr(self._own_job(job), key, "") is None}
+
+    def file_of(self, job: str, setting: str) -> str | None:
+        """Return the file that a job's setting comes from, if it was imported."""
+        imported = self.imported_settings(job).get(setting)
+        return imported.file if imported else None
+
+    def _own_job(self, job: str) -> JobSettings:
+        return _first_wins(JobSettings, self._job_entries, tuple(self.job_matches(job)), self._job_combinations)
 
     def job_matches(self, job: str) -> list[int]:
         """As in a qedro.yaml, a pattern under `jobs` with no slash may also match the bare name."""

@@ -27,8 +27,8 @@ class Owner(NamedTuple):
 
 
 class Profile(Struct, frozen=True, gc=False):
-    emitted_tags: tuple[Tag, ...]  # the facet that stands
-    asserted_tags: tuple[Tag, ...]  # the policy's
+    emitted_tags: tuple[Tag, ...]  # the facet that stands, after the policy's mapping
+    asserted_tags: tuple[Tag, ...]  # the policy's, and those of its imports
     classified_by: Origin | None
     once_classified: bool
     personal: bool
@@ -77,6 +77,10 @@ class Profile(Struct, frozen=True, gc=False):
         )
 
 
+def _own_tags(settings: DatasetSettings) -> tuple[Tag, ...]:
+    return tuple(Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
+
+
 class Profiles:
     def __init__(self, graph: Graph, policy: PolicyIndex) -> None:
         self._graph = graph
@@ -98,10 +102,9 @@ class Profiles:
         record, names = self._graph.record(dataset), self._graph.aliases.names(dataset)
         settings = self._policy.dataset(names)
         statement = record.writer_tags or record.reader_tags
-        emitted = statement.tags if statement else ()
-        asserted = tuple(
-            Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values
-        )
+        emitted = self._policy.mapping.apply(statement.tags) if statement else ()
+        own = _own_tags(settings)
+        asserted = (*own, *self._policy.declared.tags(names, own))
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
         first_writer, first_reader = record.first_writer_tags, record.first_reader_tags
@@ -127,6 +130,10 @@ class Profiles:
             history=_DEFAULT_HISTORY.get(scheme) if settings.history is None else settings.history,
             shares_location=bool(self._graph.aliases.rivals(dataset)),
         )
+
+    def tag_files(self, dataset: str) -> dict[Tag, str]:
+        """Return those of the asserted tags that were imported, each with its file."""
+        return self._policy.declared.tags(self._graph.aliases.names(dataset), _own_tags(self[dataset].settings))
 
     def _listed(self, names: tuple[str, ...]) -> bool:
         return self._policy.names_plainly(names)
@@ -167,6 +174,19 @@ class Profiles:
         owner = self._policy.job(job).owner
         return Owner(owner, "asserted") if owner else None
 
+    def owner_file(self, dataset: str) -> str | None:
+        """Return the file that names the dataset's owner, if that was imported."""
+        record = self._graph.record(dataset)
+        if record.owners or self[dataset].settings.owner:
+            return None
+        if declared := self._policy.declared.owner(self._graph.aliases.names(dataset)):
+            return declared.file
+        return self.job_owner_file(record.last_write.job) if record.last_write else None
+
+    def job_owner_file(self, job: str) -> str | None:
+        owner = self.job_owner(job)
+        return self._policy.file_of(job, "owner") if owner and owner.origin == "asserted" else None
+
     def owner(self, dataset: str) -> Owner | None:
         """Return the dataset's owner, or else that of the job that last wrote it."""
         record = self._graph.record(dataset)
@@ -174,4 +194,6 @@ class Profiles:
             return Owner(record.owners.names[0], "emitted")
         if owner := self[dataset].settings.owner:
             return Owner(owner, "asserted")
+        if declared := self._policy.declared.owner(self._graph.aliases.names(dataset)):
+            return Owner(declared.owner, "asserted")
         return self.job_owner(record.last_write.job) if record.last_write else None

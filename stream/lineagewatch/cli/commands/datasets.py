@@ -61,7 +61,9 @@ def show(
 def _describe(detail: DatasetDetail) -> None:
     facts = {
         "classification": detail.classification.replace("_", " "),
-        "owner": f"{detail.owner} ({detail.owner_origin})" if detail.owner else "not stated",
+        "owner": f"{detail.owner} ({_origin(detail.owner_origin, detail.owner_file)})"
+        if detail.owner
+        else "not stated",
         "type": detail.type and detail.type.lower(),
         "legal hold": detail.hold,
         "dropped": detail.dropped and "yes, and not written since",
@@ -77,7 +79,7 @@ def _describe(detail: DatasetDetail) -> None:
             (
                 f"{tag.key}={tag.value}",
                 tag.field and f"on {tag.field}",
-                f"{tag.origin}, overruled" if tag.overruled else tag.origin,
+                _origin(tag.origin, tag.file) + (", overruled" if tag.overruled else ""),
             )
             for tag in detail.tags
         ],
@@ -92,3 +94,7 @@ def _section(heading: str, rows: list[tuple[str | None, ...]], total: int = 0) -
     write_rows(rows, "  ")
     if total > len(rows):
         write(f"  and {total - len(rows):,} more")
+
+
+def _origin(origin: str | None, file: str | None) -> str:
+    return f"{origin} in {file}" if file else str(origin)

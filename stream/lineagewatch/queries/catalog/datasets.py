@@ -32,6 +32,7 @@ class DatasetTag(BaseModel):
     field: str | None
     origin: Origin
     overruled: bool = Field(description="A tag of the policy that does not count, as events classify the dataset.")
+    file: str | None = Field(None, description="The file that it was imported from.")
 
 
 class Neighbour(JobBrief):
@@ -43,6 +44,7 @@ class Neighbour(JobBrief):
 
 class DatasetDetail(DatasetBrief, Answer):
     owner_origin: Origin | None
+    owner_file: str | None = Field(None, description="The file that the owner was imported from.")
     aliases: list[str]
     tags: list[DatasetTag]
     columns: list[Column] = Field(description="Its schema.")
@@ -86,7 +88,7 @@ class DatasetQuestion(Question[DatasetDetail]):
             return _detail(engine, dataset, readers, freshness)
 
 
-def _tags(profile: Profile) -> list[DatasetTag]:
+def _tags(profile: Profile, files: dict[Tag, str]) -> list[DatasetTag]:
     origins: list[Origin] = ["emitted", "asserted"]
     return [
         DatasetTag(
@@ -95,6 +97,7 @@ def _tags(profile: Profile) -> list[DatasetTag]:
             field=field or None,
             origin=origin,
             overruled=origin == "asserted" and overruled(profile, Tag(key, value, field)),
+            file=files.get(Tag(key, value, field)) if origin == "asserted" else None,
         )
         for origin, tags in zip(origins, (profile.emitted_tags, profile.asserted_tags), strict=True)
         for key, value, field in tags
@@ -118,7 +121,8 @@ def _detail(engine: Engine, dataset: str, readers: dict[str, list[int]], freshne
         basis=freshness,
         owner_origin=owner.origin if owner else None,
         aliases=[name for name in graph.aliases.names(dataset) if name != dataset],
-        tags=_tags(profile),
+        owner_file=engine.profiles.owner_file(dataset),
+        tags=_tags(profile, engine.profiles.tag_files(dataset)),
         columns=columns_of(engine, dataset),
         hold=profile.settings.hold,
         dropped=engine.profiles.is_dropped(dataset),

@@ -36,10 +36,12 @@ class Jobs(Page):
 class StatedValue(BaseModel):
     value: str
     origin: Origin
+    file: str | None = Field(None, description="The file that it was imported from.")
 
 
 class JobDetail(JobBrief, Answer):
     owner_origin: Origin | None
+    owner_file: str | None = Field(None, description="The file that the owner was imported from.")
     first_seen: datetime
     purpose: StatedValue | None = Field(description="Of the run that it is judged on, else the policy's.")
     legal_basis: StatedValue | None
@@ -91,10 +93,10 @@ class JobQuestion(Question[JobDetail]):
         raise unknown("job", self.name, job_names(source))
 
 
-def _stated(emitted: str | None, asserted: str | None) -> StatedValue | None:
+def _stated(emitted: str | None, asserted: str | None, file: str | None) -> StatedValue | None:
     if emitted:
         return StatedValue(value=emitted, origin="emitted")
-    return StatedValue(value=asserted, origin="asserted") if asserted else None
+    return StatedValue(value=asserted, origin="asserted", file=file) if asserted else None
 
 
 def _detail(engine: Engine, job: str, after: str | None, freshness: Freshness) -> JobDetail:
@@ -111,9 +113,10 @@ def _detail(engine: Engine, job: str, after: str | None, freshness: Freshness) -
         **dict(job_brief(engine, job)),
         basis=freshness,
         owner_origin=owner.origin if owner else None,
+        owner_file=engine.profiles.job_owner_file(job),
         first_seen=to_datetime(record.first_seen),
-        purpose=_stated(purpose, settings.purpose),
-        legal_basis=_stated(legal_basis, settings.legal_basis),
+        purpose=_stated(purpose, settings.purpose, engine.policy_index.file_of(job, "purpose")),
+        legal_basis=_stated(legal_basis, settings.legal_basis, engine.policy_index.file_of(job, "legal_basis")),
         parents=list(record.parents),
         reads=first_briefs(engine, reads),
         writes=first_briefs(engine, writes),

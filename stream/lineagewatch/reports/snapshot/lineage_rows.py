@@ -69,7 +69,10 @@ def _add_tags(spool: RowSpool, name: str, profile: Profile) -> None:
         outranked |= CLASSIFYING_KEYS
     for tag in profile.asserted_tags:
         stands = tag[0] not in outranked or says_personal((tag,))
-        spool.add("tags", dataset=name, column_name=None, key=tag[0], value=tag[1], origin="asserted", stands=stands)
+        key, value, column = tag
+        spool.add(
+            "tags", dataset=name, column_name=column or None, key=key, value=value, origin="asserted", stands=stands
+        )
 
 
 def add_jobs(spool: RowSpool, engine: Engine) -> None:
