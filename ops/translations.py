@@ -10,10 +10,12 @@ from babel.messages.pofile import read_po, write_po
 
 from lineagewatch import reports
 from lineagewatch.queries.erasures import ErasureStatus
-from lineagewatch.reports.art30.record import PERIOD_UNITS
+from lineagewatch.reports.art30.cells import PERIOD_UNITS
 from lineagewatch.reports.diff.report import KINDS
-from lineagewatch.reports.dossier.report import ACTIONS, OPENED_BY
+from lineagewatch.reports.dossier.report import OPENED_BY
+from lineagewatch.reports.dossier.steps import ACTIONS, TASKS
 from lineagewatch.reports.dossier.tree import TONES
+from lineagewatch.reports.gaps import GAP_TEXTS
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.explain.sentences import AND_LAST, AND_MORE, NO_JOB, SENTENCES
@@ -42,9 +44,9 @@ def _literals() -> Iterator[str]:
 def _table_entries() -> Iterator[str]:
     """Yield the texts that reach `say` through a variable. A new table of such texts needs a line here."""
     yield from (WITHDRAWN, *LIMITS, *LEGAL_BASES, *TONES, *get_args(Origin), *get_args(ErasureStatus))
-    yield from (NO_JOB, AND_MORE, AND_LAST)
+    yield from (NO_JOB, AND_MORE, AND_LAST, *GAP_TEXTS)
     yield from ("completed", "unfinished")  # the runs in a provenance chain
-    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, DECLARED, SENTENCES):
+    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, TASKS, DECLARED, SENTENCES):
         yield from table.values()
     for finding, _ in KINDS.values():
         yield finding

@@ -134,6 +134,6 @@ def test_retention_says_which_dataset_has_which_period_and_the_banner_what_it_co
         english, german = (
             render(report("art30", snapshot, None, lang), ReportFormat.TEXT).decode() for lang in ("en", "de")
         )
-    assert "wh/a: 1 year (P1Y)" in english
-    assert "wh/b: 14 Tage (P14D)" in german
+    assert "1 year (wh: a)" in english
+    assert "14 Tage (wh: b)" in german
     assert "Items (a), (d), (e) and (g) and legal holds always come from the policy" in " ".join(english.split())

@@ -18,14 +18,14 @@ def test_the_dossier_shows_deadline_copies_exemptions_sources_and_steps(shop):
         "wh/mailing: stale s3://out/mailing.csv: stale",
         "wh/invoices under a legal hold: Art. 17(3)(b), tax law [asserted]",
         "postgres://crm:5432/shop.customers",
-        "1 wh/mailing erase in place",
+        "1 erase in place A re-run will not help wh/mailing",
         "Verdicts are about datasets, not rows",
     ):
         assert expected in dossier
     assert reasons(data("erasure", shop, "REQ-1"))["asserted_verdicts"] == ["wh/invoices"]
 
 
-def test_a_large_tree_draws_its_urgent_part_and_lists_all():
+def test_a_large_tree_joins_like_copies_in_the_picture_and_lists_all():
     copies = [f"copy{number:02}" for number in range(40)]
     events = [event for name in copies for event in rebuild(name, 0, "people")] + erase("R", 1, "people")
     events += [event for name in copies[:-1] for event in rebuild(name, 2, "people")]
@@ -36,16 +36,18 @@ def test_a_large_tree_draws_its_urgent_part_and_lists_all():
     picture = page[page.index("<svg") : page.index("</svg>")]
     assert "copy39" in picture
     assert "copy38" not in picture
-    assert all(f"<h3>wh/{name}</h3>" in page for name in copies)
-    assert "Not drawn: 11 more, of which stale or unverified: 0." in page
+    assert all(f">wh/{name}<" in page for name in copies)
+    assert "39 datasets" in picture
     assert "The deadline has passed." in page
     assert "extended by two months from 2026-04-02" in page
-    assert "after the first deadline" not in page
+    assert "recorded after" not in page
 
 
 def test_an_unknown_subject_brings_near_names(shop):
     with pytest.raises(UserError, match="did you mean REQ-1"):
         report("erasure", shop, "req-1")
+    with pytest.raises(UserError, match=r"^no erasure is known as 'REQ-2'; `lineagewatch erasure list`"):
+        report("erasure", shop, "REQ-2")
     with pytest.raises(UserError, match="did you mean wh/scores"):
         report("provenance", shop, "wh/scroes")
 

@@ -3,6 +3,7 @@ import pytest
 from lineagewatch.common.errors import UserError
 from lineagewatch.policy.model import Policy
 from lineagewatch.reports import worker
+from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from tests.reports import shop
@@ -17,7 +18,7 @@ def test_a_monitor_refuses_a_pdf_that_would_take_its_memory(tmp_path, monkeypatc
     order = worker.ExportJob(
         store=tmp_path / "store",
         policy=Policy(),
-        now=micros(99),
+        cut=Cut(micros(99)),
         history=history,
         gaps=[],
         report=wanted,

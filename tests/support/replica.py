@@ -9,6 +9,7 @@ from lineagewatch.kafka.offsets import OffsetPoller
 from lineagewatch.service.data_dir import DataDir
 from lineagewatch.service.monitor_loop import MonitorLoop
 from lineagewatch.service.policy_file import PolicyFile
+from lineagewatch.service.policy_recorder import PolicyRecorder
 from lineagewatch.service.publisher import Publisher
 
 
@@ -23,6 +24,7 @@ class Replica:
         self.publisher = Publisher(log, clock, stopping, self.latencies.append)
         policy = PolicyFile(self.policy_file, clock)
         self.loop = MonitorLoop(log, clock, self.data_dir, policy, self.poller, self.publisher, stopping)
+        self.recorder = PolicyRecorder(log, clock, self.loop, lambda: self.publisher.leader, stopping)
         self._clock, self._rounds = clock, self.loop.rounds()
 
     def __enter__(self):

@@ -249,6 +249,13 @@ class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
     verified: bool = False
 
 
+class PolicyChange(Struct, frozen=True, tag="policy"):
+    """The policy by which the leading monitor judges from this time on."""
+
+    time: int
+    document: str  # as JSON, without its defaults
+
+
 class Piece(Struct, frozen=True, tag="piece"):
     """A slice of a record that was too large for Kafka. Nothing counts until all its pieces are there."""
 
@@ -269,5 +276,6 @@ Fact = (
     | AlertCommand
     | Correction
     | TicketUpdate
+    | PolicyChange
     | Piece
 )

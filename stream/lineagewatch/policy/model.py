@@ -123,6 +123,8 @@ class JobSettings(Disclosure):
     legal_basis: str | None = None
     domain: str | None = None
     expect_every: Annotated[Duration, AfterValidator(_positive)] | None = None
+    activity: str | None = None
+    out_of_scope: str | None = None
     ignore: bool | None = None
     owner: str | None = None
 

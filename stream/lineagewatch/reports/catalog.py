@@ -22,7 +22,7 @@ class ReportName(StrEnum):
 
 # Each module has a function `build`. It is imported only when it is used, since it loads DuckDB.
 _MODULES = {
-    ReportName.ART30: "art30.record",
+    ReportName.ART30: "art30.report",
     ReportName.DOSSIER: "dossier.report",
     ReportName.DEPLOYER: "deployer",
     ReportName.QUALITY: "quality",

@@ -12,7 +12,7 @@ from lineagewatch.reports.art30.activities import (
     read_activities,
     standing_tags,
 )
-from lineagewatch.reports.art30.record import basis_cell, required
+from lineagewatch.reports.art30.cells import basis_cell, required
 from lineagewatch.reports.model import Cell, Report, Section, Stated, Table, count, dated, plain, stated
 from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot

@@ -1,7 +1,7 @@
 """The one model of a report. Each renderer turns it into one format, and knows nothing of what it says."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -13,6 +13,8 @@ from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.profiles import Origin
 
 Tone = Literal["", "good", "warn", "bad", "quiet"]
+#: Pages are read by people, and sheets (CSV and XLSX) are sorted and filtered.
+Medium = Literal["pages", "sheets"]
 
 
 class Stated(BaseModel, frozen=True):
@@ -73,6 +75,7 @@ class Figure:
     width: float
     caption: str
     outline: Sequence[tuple[int, Value]]  # the same as indented lines, for formats without pictures
+    abridged: bool = False  # The picture names too little, so the outline is shown with it.
 
 
 Block = Note | Facts | Table | Figure
@@ -82,6 +85,7 @@ Block = Note | Facts | Table | Figure
 class Section:
     heading: str
     blocks: Sequence[Block]
+    only_for: Medium | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,10 @@ class Report:
     sections: Sequence[Section]
     data: BaseModel  # the same findings for programs
     say: Words = field(repr=False)
+    on_each_row: Sequence[tuple[str, str]] = ()  # headings and values that a CSV file would otherwise lose
+
+    def for_medium(self, medium: Medium) -> "Report":
+        return replace(self, sections=[section for section in self.sections if section.only_for in (None, medium)])
 
     def tables(self) -> Iterator[Table]:
         return (block for section in self.sections for block in section.blocks if isinstance(block, Table))

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.art30.record import personal_cell
+from lineagewatch.reports.art30.cells import personal_cell
 from lineagewatch.reports.model import Cell, Facts, Report, Section, Table, count, dated, plain
 from lineagewatch.reports.scope import ReportData, assemble, read_scope
 from lineagewatch.reports.snapshot.read import Snapshot

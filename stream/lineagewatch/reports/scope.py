@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, Field
 
 from lineagewatch.common.text import one_line
+from lineagewatch.reports.gaps import gap_in_words
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Value, count, dated, in_brief, plain
+from lineagewatch.reports.moment import ReportMoment, moment_notes, read_moment
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.corrections.model import CorrectionNote
@@ -57,6 +59,8 @@ class ReportScope(BaseModel):
         None, description="Personal datasets that jobs write from no known input. Null from a snapshot of format 1."
     )
     runs_without_datasets: list[Evidence] = Field([], description="Runs of erasure jobs that opened no erasure.")
+    moment: ReportMoment = ReportMoment()
+    only_erasures: list[str] | None = Field(None, description="If set, the content hash covers no other erasures.")
     corrections: list[CorrectionNote] = Field([], description="What operators voided or unlinked.")
 
 
@@ -121,6 +125,7 @@ def read_scope(snapshot: Snapshot, say: Words, reasons: Iterable[Reason], limits
         limits=[unseen, *limits],
         emitted_only=not found,
         reasons=found,
+        moment=read_moment(snapshot),
         personal_without_upstream=snapshot.personal_without_upstream(),
         runs_without_datasets=snapshot.runs_without_datasets(),
         corrections=evidence.corrections,
@@ -183,6 +188,8 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
     alone: Cell = plain(say("yes"), tone="good")
     if not scope.emitted_only:
         alone = [Value(say("no"), tone="warn"), *plain(*map(_reason_line, scope.reasons))]
+    only = in_brief(scope.only_erasures or (), _EXAMPLES, say)
+    extract = only and say("It covers no other request than {ids}.", ids=only)
     implausible = scope.events_implausible
     rows: list[tuple[str, Cell]] = [
         (say("Emitted evidence alone"), alone),
@@ -196,13 +203,14 @@ def scope_facts(scope: ReportScope, say: Words) -> Facts:
             [] if implausible is None else count(implausible, "warn" if implausible else ""),
         ),
         (say("Later events, left out"), count(scope.events_left_out) if scope.events_left_out else []),
-        (say("Gaps in the events"), plain(*scope.gaps, tone="bad") or none),
+        (say("Gaps in the events"), plain(*(gap_in_words(gap, say) for gap in scope.gaps), tone="bad") or none),
         (say("Voided by an operator"), plain(*(_voided(note, say) for note in scope.corrections), tone="warn")),
         (say("Silent domains"), plain(*scope.silent_domains, tone="bad") or none),
         (say("Personal datasets with no known upstream"), _without_upstream(scope, say)),
         (say("Erasure runs that name no dataset"), _without_datasets(scope, say)),
         (say("Limits"), plain(*scope.limits)),
-        (say("Content hash"), plain(scope.content_hash)),
+        (say("Content hash"), plain(scope.content_hash, extract)),
+        (say("Policy on record since"), dated(scope.moment.policy_since)),
         (say("Policy hash"), plain(scope.policy_hash)),
     ]
     return Facts([(label, cell) for label, cell in rows if cell])
@@ -238,7 +246,7 @@ def assemble(
         footer=footer,
         scope_line=f"{footer}. {say('Window')}: {_window(scope, say)}. {say('Emitted evidence alone')}: {alone}.",
         sections=[
-            Section("", [*findings, standing, Note(legend, "quiet")]),
+            Section("", [*moment_notes(scope.moment, scope.as_of, say), *findings, standing, Note(legend, "quiet")]),
             *sections,
             Section(say("Scope"), [scope_facts(scope, say)]),
         ],

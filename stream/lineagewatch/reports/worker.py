@@ -14,6 +14,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.policy.model import Policy
 from lineagewatch.reports.catalog import ReportName, build_report
 from lineagewatch.reports.render import ReportFormat, render
+from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.reports.words import Language
 from lineagewatch.rules.engine import Engine
 from lineagewatch.state.store import Store
@@ -32,7 +33,7 @@ class ReportRequest(BaseModel):
 class ExportJob(BaseModel):
     store: Path
     policy: Policy
-    now: int
+    cut: Cut
     history: Path  # one AlertChange a line
     gaps: list[str]
     report: ReportRequest | None  # or else the snapshot itself
@@ -55,9 +56,7 @@ def run_export(job: ExportJob) -> None:
 @contextmanager
 def _engine(job: ExportJob) -> Iterator[Engine]:
     with Store(job.store, durable=False) as store:
-        engine = Engine(store, job.policy)
-        engine.evaluate(job.now)
-        yield engine
+        yield Engine(store, job.policy)
 
 
 def _make(job: ExportJob) -> None:
@@ -66,11 +65,12 @@ def _make(job: ExportJob) -> None:
 
     path = job.out.with_name("state.duckdb") if job.report else job.out
     with job.history.open("rb") as lines:
-        write_snapshot(_engine(job), path, MonitorTrail(map(AlertChange.model_validate_json, lines), job.gaps))
+        trail = MonitorTrail(map(AlertChange.model_validate_json, lines), job.gaps)
+        write_snapshot(_engine(job), path, trail, job.cut)
     if request := job.report:
         with open_snapshot(path) as snapshot:
             report = build_report(request.name, snapshot, request.language, request.subject)
-        if request.form is ReportFormat.PDF and report.size() > _LARGEST_PDF:
+        if request.form is ReportFormat.PDF and report.for_medium("pages").size() > _LARGEST_PDF:
             raise UserError("this PDF would take too much of the monitor's memory: make it with `lineagewatch export`")
         job.out.write_bytes(render(report, request.form))
 

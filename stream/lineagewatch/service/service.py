@@ -22,12 +22,14 @@ from lineagewatch.kafka.offsets import OffsetPoller
 from lineagewatch.policy.model import FoldSettings
 from lineagewatch.queries.monitor import ServiceStatus, StoreCheckpoint
 from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.policies import last_policy
 from lineagewatch.service.data_dir import DataDir
 from lineagewatch.service.delivery import Delivery
 from lineagewatch.service.metrics import Metrics
 from lineagewatch.service.monitor_loop import MonitorLoop
 from lineagewatch.service.past_reader import PastReader
 from lineagewatch.service.policy_file import PolicyFile
+from lineagewatch.service.policy_recorder import PolicyRecorder
 from lineagewatch.service.progress import LoopProgress
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.service.settings import Settings
@@ -70,6 +72,10 @@ class Service:
             self.threads.start("the monitor loop", self._loop.run)
             self.threads.start("the publisher", self._publisher.run)
             self.threads.start("the reader of the history", self._past_reader.run)
+            recorder = PolicyRecorder(
+                self._kafka, self._clock, self._loop, lambda: self._publisher.leader, self.threads.stopping
+            )
+            self.threads.start("the policy recorder", recorder.run)
             self.threads.start("delivery", self._deliver)
 
     def _deliver(self) -> None:
@@ -148,6 +154,12 @@ class Service:
                     engine.store.database.checkpoint(path)
             if as_of is not None:
                 self._replay(path, as_of, end, corrections, policy.fold)
+                with Store(path, durable=False) as replayed:
+                    in_force = last_policy(replayed) if as_of < now else None
+                if in_force and in_force.fold != policy.fold:  # It gave datasets and jobs other names.
+                    path = path.with_name("refolded")
+                    self._replay(path, as_of, end, corrections, in_force.fold)
+                policy = in_force or policy
             yield StoreCheckpoint(path, policy, now if as_of is None else as_of)
 
     def _replay(self, path: Path, as_of: int, end: int, corrections: list[Correction], folds: FoldSettings) -> None:

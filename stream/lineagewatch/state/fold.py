@@ -20,6 +20,7 @@ from lineagewatch.events.facts import (
     JobFact,
     Mention,
     Piece,
+    PolicyChange,
     Rejection,
     Retry,
 )
@@ -33,7 +34,7 @@ from lineagewatch.state.store import CommandOrGap, Store
 
 _encode = msgpack.Encoder().encode
 _MAX_KNOWN_BLOBS = 300_000
-_DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand)
+_DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand, PolicyChange)
 
 
 def fold(store: Store, facts: Iterable[Fact], offset: int | None = None, until: int | None = None) -> Changes:

@@ -18,6 +18,7 @@ from lineagewatch.events.facts import (
     ErasureCommand,
     Gap,
     Parent,
+    PolicyChange,
     Rejection,
     TicketUpdate,
 )
@@ -39,7 +40,7 @@ from lineagewatch.state.records import (
 )
 from lineagewatch.state.timeline import Tick, Timeline, span
 
-CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap
+CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap | PolicyChange
 
 _read_run = msgpack.Decoder(RunRecord).decode
 _read_family = msgpack.Decoder(RunFamily).decode
@@ -110,7 +111,7 @@ class Store:
         self.shape_numbers = {shape: number for number, shape in enumerate(self.shapes)}
         #: For each shape, how many runs have it, by Status.
         self.shape_runs: list[list[int]] = [counts for _, counts in self._read(keys.SHAPE_RUNS, list[int])]
-        #: Operators' commands and gaps, by their keys.
+        #: Operators' commands, gaps and changes of the policy, by their keys.
         self.notices: dict[bytes, CommandOrGap] = dict(self._read(keys.NOTICE, CommandOrGap))
         self.corrections = Corrections(correction for _, correction in self._read(keys.CORRECTION, Correction))
         #: The inspections, probes and purges of each dataset, in no order.

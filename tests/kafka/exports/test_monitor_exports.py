@@ -2,16 +2,18 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import httpx
 import pytest
 import yaml
 
-from lineagewatch.common.times import HOUR, format_time, wall_clock
+from lineagewatch.common.times import HOUR, SECOND, format_time, wall_clock
 from tests.reports import shop
 from tests.reports.support import command, rows
-from tests.support.events import at, write_events
+from tests.support.events import at, erase, rebuild, write_events
 from tests.support.monitor import Monitor
+from tests.support.programs import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,7 @@ def test_reports_download_side_by_side_and_mistakes_are_named(monitor):
         workbook, dossier, misspelt, bare = pool.map(lambda path: monitor.get(f"/api/v1/exports/{path}"), paths)
 
     assert workbook.content.startswith(b"PK")
-    assert workbook.headers["content-disposition"].endswith('.xlsx"')
+    assert workbook.headers["content-disposition"].endswith('-de.xlsx"')
     assert dossier.json()["erasure"]["id"] == "REQ-1"
     assert "rejected_events" in [reason["code"] for reason in dossier.json()["scope"]["reasons"]]
     assert (misspelt.status_code, bare.status_code) == (400, 400)
@@ -72,11 +74,11 @@ def test_an_operator_takes_a_request_from_opening_to_its_end(monitor):
 
     said = ("--reason", "ticket 7", "--by", "dpo")
     opened = erasure("open", "DSR/7", "wh/mailing", "--at", at(30), "--requested-at", "2026-03-01", *said)
-    assert (opened["origin"], opened["deadline"]) == ("declared", "2026-04-01T00:00:00Z")
+    assert (opened["origin"], opened["deadline"]) == ("declared", "2026-04-01T23:59:59Z")
     assert states(opened) == {"wh/mailing": ("cleared", "declared"), "s3://out/mailing.csv": ("stale", "emitted")}
     assert "DSR/7" in [alert["subject"] for alert in monitor.alerts()]
 
-    assert erasure("extend", "DSR/7", *said)["deadline"] == "2026-06-01T00:00:00Z"
+    assert erasure("extend", "DSR/7", *said)["deadline"] == opened["deadline"]  # It came too late.
     attested = erasure("attest", "DSR/7", "s3a://OUT/mailing.csv", *said)
     assert (attested["status"], states(attested)["s3://out/mailing.csv"]) == ("complete", ("cleared", "declared"))
     assert "DSR/7" not in [alert["subject"] for alert in monitor.alerts()]
@@ -95,7 +97,7 @@ def test_an_operator_takes_a_request_from_opening_to_its_end(monitor):
     for text in (dossier, shown.stdout, page.text):
         assert "attestation retracted" in text
         assert "The request was withdrawn." in text
-    assert "The extension was recorded after the first deadline." in dossier
+    assert "An extension was recorded after the deadline" in dossier
 
 
 def test_a_refused_declaration_leaves_the_log_as_it_was(monitor):
@@ -107,3 +109,24 @@ def test_a_refused_declaration_leaves_the_log_as_it_was(monitor):
     assert response.status_code == 400
     assert "is in the future" in response.json()["detail"]
     assert monitor.metric("facts_offset") == before
+
+
+def test_a_past_date_is_judged_by_the_policy_in_force_then(brokers, tmp_path):
+    def dossier(**query):
+        return monitor.get(f"/api/v1/exports/erasure?{urlencode({'id': 'R', **query})}").json()
+
+    def on_record(document):
+        return document["scope"]["moment"]["policy_since"]
+
+    with Monitor(brokers, tmp_path, policy={"grace": "1m"}) as monitor:
+        monitor.send([*rebuild("copy", 0, "people"), *erase("R", 1, "people")])
+        wait_for(lambda: on_record(dossier()), "the first policy")
+        before = format_time(wall_clock() + SECOND)
+        wait_for(lambda: format_time(wall_clock() - SECOND) > before, "that second to pass")
+        monitor.set_policy({"datasets": {"wh/copy": {"hold": "tax law"}}})
+        wait_for(lambda: on_record(now := dossier()) and now["erasure"]["status"] == "complete", "the hold")
+
+        then, long_ago = dossier(as_of=before), dossier(as_of=at(50))
+    assert (then["erasure"]["status"], then["overdue"]) == ("open", True)
+    assert not then["scope"]["moment"]["policy_unknown"]
+    assert long_ago["scope"]["moment"]["policy_unknown"]

@@ -31,7 +31,7 @@ _RUNS = """
 _USES = """
     SELECT job, dataset, role, personal, legal_hold, expires_seconds,
            classified_by IS NULL AND NOT ("temporary" OR dropped OR ignored) AS unclassified
-    FROM job_datasets JOIN datasets ON name = dataset ORDER BY dataset
+    FROM job_datasets JOIN datasets ON name = dataset WHERE {exists} ORDER BY dataset
 """
 
 
@@ -85,6 +85,7 @@ class Activity(BaseModel):
     runs: Runs = Runs()
     judged_run: str | None = Field(None, description="The run that gave purpose and legal basis.")
     dormant: bool = False
+    group: str | None = Field(None, description="The name of the group that the record for people has it in.")
     recipients: list[Stated] | None
     transfers: list[StatedTransfer] | None
     security_measures: list[Stated] | None
@@ -99,7 +100,8 @@ def stated_or_none(value: str | None, origin: Origin | None) -> Stated | None:
 
 
 def read_activities(snapshot: Snapshot, with_orchestrators: bool = False) -> list[Activity]:
-    uses, runs = snapshot.grouped("job", _USES), snapshot.grouped("job", _RUNS)
+    exists = "NOT phantom" if snapshot.manifest.format_version > 1 else "true"
+    uses, runs = snapshot.grouped("job", _USES.format(exists=exists)), snapshot.grouped("job", _RUNS)
     tags, dormant = standing_tags(snapshot), dormant_jobs(snapshot)
     purposes = snapshot.grouped("job", "SELECT DISTINCT job, purpose FROM runs WHERE purpose IS NOT NULL ORDER BY 2")
     models = snapshot.grouped("job", "SELECT DISTINCT job, value FROM run_notes WHERE key = 'model_version' ORDER BY 2")
@@ -213,17 +215,17 @@ def purpose_reasons(activities: list[Activity], say: Words) -> list[Reason]:
     return [
         reason(
             "no_purpose",
-            say("Activities without a purpose"),
+            say("Jobs or listed activities without a purpose"),
             (activity.name for activity in needing if not activity.purpose),
         ),
         reason(
             "no_legal_basis",
-            say("Activities without a valid legal basis"),
+            say("Jobs or listed activities without a valid legal basis"),
             (activity.name for activity in needing if not activity.legal_basis_valid),
         ),
         reason(
             "asserted_purpose",
-            say("Activities whose purpose or legal basis only the policy gives"),
+            say("Jobs whose purpose or legal basis only the policy gives"),
             (
                 activity.name
                 for activity in jobs

@@ -1,31 +1,15 @@
 """The record of processing activities under Art. 30(1) GDPR."""
 
-import re
-from collections.abc import Callable, Sequence
-
 from pydantic import Field
 
+from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.reports.art30.activities import Activity, purpose_reasons, read_activities
+from lineagewatch.reports.art30.groups import ITEMS, ActivityGroup, group_activities, lacking
+from lineagewatch.reports.art30.left_out import OutOfScope, read_out_of_scope, read_statements
 from lineagewatch.reports.controller import Controller, read_controller
-from lineagewatch.reports.model import (
-    Cell,
-    Facts,
-    Note,
-    Report,
-    Section,
-    Table,
-    Value,
-    count,
-    plain,
-    stated,
-)
-from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
+from lineagewatch.reports.scope import ReportData, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
-from lineagewatch.rules.erasure.explain.phrases import when
-from lineagewatch.rules.purpose.stated import LEGAL_BASES
-
-PERIOD_UNITS = {"Y": ("year", "years"), "M": ("month", "months"), "W": ("week", "weeks"), "D": ("day", "days")}
 
 
 class Art30Record(ReportData):
@@ -36,22 +20,24 @@ class Art30Record(ReportData):
     )
     orchestrators: list[str] = Field(description="Parent jobs without datasets, which are no activities.")
     aliases: dict[str, str] = Field(description="Other names of datasets, each with the name that is shown.")
-
-
-_ITEMS: dict[str, Callable[[Activity], object]] = {
-    "b": lambda activity: activity.purpose,
-    "c": lambda activity: activity.subjects and (activity.data_categories or activity.special_categories),
-    "d": lambda activity: activity.recipients is not None,
-    "e": lambda activity: activity.transfers is not None,
-    "f": lambda activity: activity.retention,
-    "g": lambda activity: activity.security_measures is not None,
-}
+    groups: list[ActivityGroup] = Field([], description="The activities of the record for people.")
+    statements: list[str] = Field(
+        [], description="Statements and plan nodes without datasets, which are no activities."
+    )
+    out_of_scope: list[OutOfScope] = Field([], description="Jobs that the policy leaves out.")
 
 
 def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
-    activities = read_activities(snapshot)
-    jobs = {activity.job for activity in activities}
+    activities, policy = read_activities(snapshot), PolicyIndex(snapshot.policy)
+    jobs = {activity.job for activity in activities if activity.job}
+    statements = read_statements(snapshot) & jobs
+    activities = [activity for activity in activities if activity.job not in statements]
+    out_of_scope = read_out_of_scope(snapshot, activities, policy)
+    left_out = {entry.job for entry in out_of_scope}
+    activities = [activity for activity in activities if activity.job not in left_out]
+    groups = group_activities(activities, policy, say)
     reasons = [
+        reason("out_of_scope", say("Jobs that the policy puts out of scope"), left_out),
         *purpose_reasons(activities, say),
         reason(
             "unclassified",
@@ -60,7 +46,7 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
         ),
         reason(
             "asserted_classification",
-            say("Activities with categories, residency or retention from the policy"),
+            say("Jobs with categories, residency or retention from the policy"),
             (activity.name for activity in activities if activity.job and _classified_by_policy(activity)),
         ),
         reason(
@@ -88,10 +74,10 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
         scope=read_scope(snapshot, say, reasons, [limit]),
         controller=read_controller(snapshot),
         activities=activities,
-        missing={
-            letter: [activity.name for activity in activities if activity.personal is not False and not given(activity)]
-            for letter, given in _ITEMS.items()
-        },
+        missing={letter: [activity.name for activity in activities if letter in lacking(activity)] for letter in ITEMS},
+        groups=groups,
+        statements=sorted(statements),
+        out_of_scope=out_of_scope,
         orchestrators=[job for job in snapshot.values("SELECT name FROM jobs ORDER BY name") if job not in jobs],
         aliases={
             row["alias"]: row["name"] for row in snapshot.rows("SELECT unnest(aliases) AS alias, name FROM datasets")
@@ -108,158 +94,3 @@ def _classified_by_policy(activity: Activity) -> bool:
         *activity.retention,
     )
     return any(value.origin != "emitted" for value in said)
-
-
-def build(snapshot: Snapshot, say: Words) -> Report:
-    record = read_record(snapshot, say)
-    rows = [_row(activity, say) for activity in record.activities]
-    columns = [say("Activity"), *headings(say).values()]
-    blocks: list[Table | Note] = [Table(columns, rows, say("No activity is known."), cards=True, main=True)]
-    if record.orchestrators:
-        text = say(
-            "Jobs that only start other jobs are no activities: {count} left out.", count=len(record.orchestrators)
-        )
-        blocks.append(Note(text, "quiet"))
-    uncounted = Note(say("Activities on no personal data are not counted."), "quiet")
-    sections = [
-        Section(say("(a) Controller"), [_controller(record.controller, say)]),
-        Section(say("Completeness"), [_completeness(record, say), uncounted]),
-        Section(say("Processing activities"), blocks),
-    ]
-    name = record.controller.name
-    subtitle = say("Art. 30(1) GDPR") + (f" · {name.value}" if name else "")
-    covered = say(
-        "Purposes, legal bases, categories and retention stand on emitted evidence alone. "
-        "Items (a), (d), (e) and (g) and legal holds always come from the policy."
-    )
-    return assemble(say("Record of processing activities"), subtitle, sections, record, say, Note(covered, "good"))
-
-
-def headings(say: Words) -> dict[str, str]:
-    """Return the column headings by field of Activity, in the record's order."""
-    return {
-        "purpose": say("(b) Purpose"),
-        "legal_basis": say("Legal basis"),
-        "earlier_purposes": say("Other purposes stated"),
-        "personal": say("Personal data"),
-        "subjects": say("(c) Data subjects"),
-        "data_categories": say("(c) Categories of data"),
-        "special_categories": say("(c) Special categories"),
-        "recipients": say("(d) Recipients"),
-        "transfers": say("(e) Transfers to third countries"),
-        "residency": say("Residency"),
-        "retention": say("(f) Retention"),
-        "retention_by_dataset": say("Retention by dataset"),
-        "legal_holds": say("Legal holds"),
-        "security_measures": say("(g) Security measures"),
-        "reads": say("Reads"),
-        "writes": say("Writes"),
-        "unclassified": say("Unclassified"),
-        "runs": say("Runs"),
-        "model_versions": say("Model versions"),
-        "domain": say("Domain"),
-        "owner": say("Owner"),
-    }
-
-
-def required(values: Sequence[Value], say: Words) -> Cell:
-    return values or plain(say("not stated"), tone="warn")
-
-
-def personal_cell(personal: bool | None, say: Words) -> Cell:
-    return plain({True: say("yes"), False: say("no"), None: say("not known")}[personal])
-
-
-def basis_cell(activity: Activity, say: Words) -> list[Value]:
-    if not (basis := activity.legal_basis):
-        return []
-    if not activity.legal_basis_valid:
-        return [Value(say("{basis} (no basis under Art. 6(1))", basis=basis.value), basis.origin, "bad")]
-    letter = "abcdef"[LEGAL_BASES.index(basis.value)]
-    return [Value(say("{basis}, Art. 6(1)({letter})", basis=say(basis.value), letter=letter), basis.origin)]
-
-
-def _controller(controller: Controller, say: Words) -> Facts:
-    optional = plain(say("not stated"), tone="quiet")
-    return Facts(
-        [
-            (say("Name"), required(stated(controller.name), say)),
-            (say("Contact"), required(stated(controller.contact), say)),
-            (say("Data protection officer"), required(stated(controller.dpo), say)),
-            (say("Representative"), stated(controller.representative) or optional),
-            (say("Joint controllers"), stated(controller.joint_controllers) or optional),
-        ]
-    )
-
-
-def _completeness(record: Art30Record, say: Words) -> Table:
-    labels = headings(say)
-    items = {
-        "b": labels["purpose"],
-        "c": say("(c) Categories of subjects and data"),
-        "d": labels["recipients"],
-        "e": labels["transfers"],
-        "f": labels["retention"],
-        "g": labels["security_measures"],
-    }
-    total = sum(activity.personal is not False for activity in record.activities)
-    rows = [
-        [plain(items[letter]), count(total - len(lacking)), count(len(lacking), "warn" if lacking else "")]
-        for letter, lacking in record.missing.items()
-    ]
-    return Table([say("Item of Art. 30(1)"), say("Activities that state it"), say("Activities that lack it")], rows)
-
-
-def _row(activity: Activity, say: Words) -> list[Cell]:
-    cells: dict[str, Cell] = {
-        "legal_basis": basis_cell(activity, say),
-        "personal": personal_cell(activity.personal, say),
-        "transfers": [Value(transfer.in_full, transfer.origin) for transfer in activity.transfers or ()],
-        "retention_by_dataset": [
-            Value(f"{period.dataset}: {_in_words(period.value, say)}", period.origin)
-            for period in activity.retention_by_dataset
-        ],
-        "unclassified": plain(*activity.unclassified, tone="warn"),
-        "runs": _runs(activity, say),
-    }
-    for field in headings(say).keys() - cells.keys():
-        cells[field] = stated(getattr(activity, field))
-    for field in ("recipients", "transfers", "security_measures"):
-        if getattr(activity, field) == []:
-            cells[field] = plain(say("none"), origin="asserted")
-    if activity.personal is not False:
-        for field in (
-            "purpose",
-            "legal_basis",
-            "subjects",
-            "recipients",
-            "transfers",
-            "retention",
-            "security_measures",
-        ):
-            cells[field] = required(cells[field], say)
-        if not activity.special_categories:
-            cells["data_categories"] = required(cells["data_categories"], say)
-    return [plain(activity.name), *(cells[field] for field in headings(say))]
-
-
-def _in_words(period: str, say: Words) -> str:
-    """Spell out a period: `P14D` becomes `14 days (P14D)`. Other spellings stay as they are."""
-    if not (match := re.fullmatch(r"P([0-9]+)([YMWD])", period)):
-        return period
-    number, (singular, plural) = match[1], PERIOD_UNITS[match[2]]
-    return f"{number} {say(singular if number == '1' else plural)} ({period})"
-
-
-def _runs(activity: Activity, say: Words) -> Cell:
-    runs = activity.runs
-    if not runs.first or not runs.last:
-        return plain(
-            say("no run was reported") if activity.job else say("no lineage: listed in the policy"), tone="warn"
-        )
-    counts = say("{completed} completed, {failed} failed, {unfinished} unfinished", **dict(runs))
-    span = (
-        when(runs.first) if runs.total == 1 else say("{first} to {last}", first=when(runs.first), last=when(runs.last))
-    )
-    stopped = say("It seems to have stopped running.") if activity.dormant else None
-    return [*plain(counts, say("started {time}", time=span), origin="emitted"), *plain(stopped, tone="warn")]

@@ -23,8 +23,9 @@ def compare(old: Art30Record, new: Art30Record) -> Iterator[Difference]:
             yield _whole("new_activity", activity, [], values_of(activity, "purpose"))
         else:
             yield from _changes(before[key], activity, new.aliases)
+    statements = set(new.statements)  # An older record has them as activities.
     for key, activity in before.items():
-        if key not in after:
+        if key not in after and activity.job not in statements:
             yield _whole("vanished_activity", activity, values_of(activity, "purpose"), [])
     yield from _no_longer_emitted(old, new)
 

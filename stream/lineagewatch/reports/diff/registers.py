@@ -41,15 +41,18 @@ def compare(register: Register, record: Art30Record) -> Iterator[Difference]:
     index = _Index(record.activities)
     covered: set[str] = set()
     standing = _standing_purposes(record)
+    groups = {folded(group.name): group.members for group in record.groups if group.by == "policy"}
+    no_activities = {*record.orchestrators, *record.statements}
     for entry in register.entries:
         at_row = partial(Difference, owner=entry.text("owner") or None, place=entry.place)
-        names = listed(entry.said.get("job", ()), index.names, str) or [entry.text("name")]
+        names = listed(entry.said.get("job", ()), index.names, str)
+        names = names or groups.get(folded(entry.text("name"))) or [entry.text("name")]
         purpose = all_stated(filter(None, [entry.text("purpose")]), "declared")
         found = []
         for name in names:
             if activity := index.find(name):
                 found.append(activity)
-            elif name not in record.orchestrators:
+            elif name not in no_activities:
                 yield at_row(kind="unknown_activity", activity=name, near=near(name, index.names))
         covered.update(activity.name for activity in found)
         yield from (at_row(kind="stopped_activity", activity=activity.name) for activity in found if activity.dormant)

@@ -5,7 +5,8 @@ from typing import NamedTuple, get_args
 from pydantic import Field
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.reports.art30.record import Art30Record, headings
+from lineagewatch.reports.art30.cells import headings
+from lineagewatch.reports.art30.record import Art30Record
 from lineagewatch.reports.diff import records, registers
 from lineagewatch.reports.diff.model import Difference, DifferenceKind
 from lineagewatch.reports.model import Cell, Facts, Note, Report, Section, Table, Tone, count, plain, stated

@@ -25,6 +25,8 @@ def clearance_of(erasure: ErasureReport) -> Clearance:
 
 def clearance_note(clearance: Clearance, say: Words) -> Note:
     counts = clearance.model_dump()
+    if not any(counts.values()):
+        return Note(say("No copy is cleared."))
     text = say(
         "Cleared copies: {total}. Seen to be clear in the table itself: {observed}. Resting on events: {emitted}. "
         "Resting on somebody's word: {word} (the policy: {asserted}, an operator: {declared}).",

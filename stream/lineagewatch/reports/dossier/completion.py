@@ -4,10 +4,12 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from lineagewatch.common.times import from_datetime
 from lineagewatch.reports.model import Note
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.rules.erasure.standing import is_in_time
 from lineagewatch.rules.profiles import Origin
 
 
@@ -22,7 +24,8 @@ def completion_of(erasure: ErasureReport) -> Completion | None:
         return None
     clearings = [(one.cleared_at, one.origin) for one in erasure.datasets if one.cleared_at]
     at, origin = max(clearings, key=lambda one: one[0], default=(erasure.opened_at, erasure.origin))
-    return Completion(at=at, origin=origin, within_deadline=at <= erasure.deadline)
+    in_time = is_in_time(from_datetime(at), from_datetime(erasure.deadline))
+    return Completion(at=at, origin=origin, within_deadline=in_time)
 
 
 def completion_note(completion: Completion, say: Words) -> Note:

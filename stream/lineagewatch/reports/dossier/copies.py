@@ -2,11 +2,13 @@
 
 from lineagewatch.reports.dossier.advice import worded
 from lineagewatch.reports.dossier.tree import TONES
-from lineagewatch.reports.model import Cell, Table, Value, count, dated, plain
+from lineagewatch.reports.model import Cell, Note, Section, Table, Value, count, dated, plain
 from lineagewatch.reports.words import Language, Words
 from lineagewatch.rules.erasure.explain.phrases import path_of, when
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.model import DatasetVerdict, ErasureReport
+
+_MOST_CARDS = 12
 
 
 def explanation(verdict: DatasetVerdict, say: Words) -> str:
@@ -45,12 +47,37 @@ def _row(verdict: DatasetVerdict, erasure: ErasureReport, say: Words) -> list[Ce
     ]
 
 
-def copies_table(erasure: ErasureReport, say: Words) -> Table:
+def _brief_row(verdict: DatasetVerdict, erasure: ErasureReport, say: Words) -> list[Cell]:
+    why = [*plain(explanation(verdict, say)), *_observations(verdict, say)]
+    why += plain(worded(verdict.settled_by, erasure, say), tone="quiet")
+    if verdict.clears_at and not verdict.settled_by:
+        why += plain(f"{say('Clears by itself')}: {when(verdict.clears_at)}")
+    if verdict.aliases:
+        why += plain(f"{say('Taken to be the same as')}: {', '.join(verdict.aliases)}", tone="quiet")
+    if verdict.writes_without_lineage:
+        why += plain(f"{say('Writes without lineage')}: {verdict.writes_without_lineage}", tone="warn")
+    evidence = verdict.evidence
+    shown_by = [*plain(evidence.job), *plain(evidence.run, when(evidence.time), tone="quiet")]
+    return [plain(verdict.dataset), [Value(say(verdict.state), verdict.origin, TONES[verdict.state])], why, shown_by]
+
+
+def copies_sections(erasure: ErasureReport, say: Words) -> list[Section]:
+    """List the copies, the most urgent first. On pages, a few get a card each, and many get a row each."""
     verdicts = sorted(erasure.datasets, key=lambda verdict: list(TONES).index(verdict.state))
+    legend = say(
+        "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
+        "An exempt one is under a legal hold or is not personal."
+    )
     columns = [
         *(say("Dataset"), say("Verdict"), say("Why"), say("Job"), say("Run"), say("Time"), say("Path")),
         *(say("Observed"), say("What settles it"), say("Clears by itself"), say("Taken to be the same as")),
         say("Writes without lineage"),
     ]
     rows = [_row(verdict, erasure, say) for verdict in verdicts]
-    return Table(columns, rows, say("No dataset has a verdict."), cards=True, main=True)
+    whole = brief = Table(columns, rows, say("No dataset has a verdict."), cards=True, main=True)
+    if len(verdicts) > _MOST_CARDS:
+        brief = Table([*columns[:3], say("Shown by")], [_brief_row(verdict, erasure, say) for verdict in verdicts])
+    return [
+        Section(say("Copies"), [Note(legend, "quiet"), brief], only_for="pages"),
+        Section(say("Copies"), [Note(legend, "quiet"), whole], only_for="sheets"),
+    ]

@@ -28,7 +28,10 @@ def deadline_cell(erasure: ErasureReport, say: Words) -> Cell:
 def deadline_notes(erasure: ErasureReport, completion: Completion | None, now: datetime, say: Words) -> Iterator[Note]:
     extension = next((note for note in erasure.operator_notes if note.action == "extend"), None)
     if extension and extension.time > (erasure.first_deadline or erasure.deadline):
-        yield Note(say("The extension was recorded after the first deadline."), "warn")
+        if erasure.extended:  # as the release that wrote format 1 judged it
+            yield Note(say("The extension was recorded after the first deadline."), "warn")
+        else:
+            yield Note(say("An extension was recorded after the deadline, and so does not move it."), "warn")
     if _working_days_matter(erasure, completion, now):
         yield Note(
             say(

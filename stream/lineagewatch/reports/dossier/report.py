@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import Field
 
-from lineagewatch.reports.art30.record import required
+from lineagewatch.reports.art30.cells import required
 from lineagewatch.reports.controller import Controller, read_controller
-from lineagewatch.reports.dossier.advice import worded
 from lineagewatch.reports.dossier.clearance import Clearance, clearance_note, clearance_of
 from lineagewatch.reports.dossier.completion import Completion, completion_note, completion_of
-from lineagewatch.reports.dossier.copies import copies_table, explanation
-from lineagewatch.reports.dossier.deadline import deadline_cell, deadline_notes
+from lineagewatch.reports.dossier.copies import copies_sections, explanation
+from lineagewatch.reports.dossier.deadline import deadline_cell, deadline_notes, in_zone
+from lineagewatch.reports.dossier.hindsight import hindsight_notes
+from lineagewatch.reports.dossier.recipients import Recipients, read_recipients, recipients_blocks, recipients_cell
+from lineagewatch.reports.dossier.steps import steps_sections, who_must_act
 from lineagewatch.reports.dossier.tree import TONES, draw_tree
 from lineagewatch.reports.model import (
     Facts,
@@ -20,8 +23,8 @@ from lineagewatch.reports.model import (
     Section,
     Table,
     Value,
-    count,
     dated,
+    in_brief,
     plain,
     stated,
 )
@@ -40,13 +43,7 @@ OPENED_BY = {
     "source_emptied": "emptying a personal source",
     "operator": "an operator",
 }
-ACTIONS = {
-    "run_erasure": "run the erasure again",
-    "erase_source": "erase the source",
-    "rerun": "run the job again",
-    "state_write_mode": "state the write mode",
-    "erase_in_place": "erase in place",
-}
+_MOST_NAMED = 5
 
 
 class Dossier(ReportData):
@@ -55,6 +52,7 @@ class Dossier(ReportData):
     completion: Completion | None = Field(description="Null unless it is complete.")
     controller: Controller
     clearance: Clearance
+    recipients: Recipients
 
 
 def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
@@ -67,23 +65,21 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         overdue=erasure.is_overdue(snapshot.manifest.as_of),
         completion=completion_of(erasure),
         clearance=clearance_of(erasure),
+        recipients=read_recipients(snapshot, erasure),
         controller=read_controller(snapshot),
     )
     exempt = [verdict for verdict in erasure.datasets if verdict.state == "exempt"]
     exemptions = [
         [plain(verdict.dataset), plain(explanation(verdict, say), origin=verdict.origin)] for verdict in exempt
     ]
-    legend = say(
-        "A stale copy still holds the data, an unverified one may, and a cleared one no longer does. "
-        "An exempt one is under a legal hold or is not personal."
-    )
     sections = [
         Section(say("Request"), [_request(data, say)]),
+        *steps_sections(erasure, say),
+        Section(say("Recipients to notify"), recipients_blocks(data.recipients, say)),
         Section(
             say("Where the data went"), [draw_tree(erasure, say)] if erasure.erased else [Note(say("Not known yet."))]
         ),
-        Section(say("What remains to do"), [_steps(erasure, say)]),
-        Section(say("Copies"), [Note(legend, "quiet"), copies_table(erasure, say)]),
+        *copies_sections(erasure, say),
         Section(say("Exemptions"), [Table([say("Dataset"), say("Why")], exemptions, say("No copy is exempt."))]),
         Section(say("Not covered by the verdicts"), [_uncovered(erasure, say)]),
         Section(say("Declarations"), [_declarations(erasure, say)]),
@@ -91,7 +87,15 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
     # Never green: in a dossier, that colour says that the data is gone.
     covered = Note(say("The verdicts stand on emitted evidence alone. The controller always comes from the policy."))
     subtitle = f"{say('Art. 17 GDPR')} · {erasure.id}"
-    return assemble(say("Erasure dossier"), subtitle, sections, data, say, covered, list(_findings(data, say)))
+    report = assemble(
+        say("Erasure dossier"), subtitle, sections, data, say, covered, list(_findings(data, snapshot, say))
+    )
+    standing = [
+        (say("Request id"), erasure.id),
+        (say("Status"), say(erasure.status)),
+        (say("Deadline"), in_zone(erasure.deadline, erasure.timezone)),
+    ]
+    return replace(report, on_each_row=standing)
 
 
 def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
@@ -108,7 +112,7 @@ def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:
     ]
 
 
-def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
+def _findings(dossier: Dossier, snapshot: Snapshot, say: Words) -> Iterator[Note]:
     erasure = dossier.erasure
     states = Counter(verdict.state for verdict in erasure.datasets)
     if erasure.status == "withdrawn":
@@ -119,12 +123,15 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
         if erasure.awaits_erasure:
             text = say("Not complete. The request was received, and nothing has been erased for it.")
         yield Note(f"{text} {say('The deadline has passed.') if dossier.overdue else ''}".strip(), "bad")
+        yield from who_must_act(erasure, say)
     elif states["exempt"]:
         yield Note(say("Complete: each known copy is cleared or exempt."), "good")
     else:
         yield Note(say("Complete: each known copy is cleared."), "good")
     if dossier.completion:
-        yield completion_note(dossier.completion, say)
+        note = completion_note(dossier.completion, say)
+        doubts = list(hindsight_notes(snapshot, erasure, say)) if dossier.completion.within_deadline else []
+        yield from (replace(note, tone="warn"), *doubts) if doubts else (note,)
         if dossier.completion.within_deadline and not erasure.requested_at:
             yield Note(say("The time of the request is not stated, so the true deadline may be earlier."), "warn")
     if erasure.sources_not_erased or erasure.first_seen_after_opening:
@@ -134,7 +141,8 @@ def _findings(dossier: Dossier, say: Words) -> Iterator[Note]:
     if unreported := sum(verdict.writes_without_lineage for verdict in erasure.datasets):
         yield Note(say("The tables' logs show writes that no run reported: {count}.", count=unreported), "warn")
     yield from deadline_notes(erasure, dossier.completion, dossier.scope.as_of, say)
-    yield clearance_note(dossier.clearance, say)
+    if erasure.datasets:
+        yield clearance_note(dossier.clearance, say)
 
 
 def _request(dossier: Dossier, say: Words) -> Facts:
@@ -150,11 +158,17 @@ def _request(dossier: Dossier, say: Words) -> Facts:
             (say("Opened"), dated(erasure.opened_at, erasure.origin)),
             (say("Deadline, Art. 12(3)"), deadline_cell(erasure, say)),
             *([(say("Completed"), dated(completion.at, completion.origin))] if completion else []),
+            (say("Recipients to notify, Art. 19"), recipients_cell(dossier.recipients, say)),
             (
                 say("Opened by"),
                 [Value(say(OPENED_BY[erasure.opened_by]), erasure.origin), *_run(erasure.evidence, say)],
             ),
-            (say("Erased datasets"), plain(*erasure.erased)),
+            (
+                say("Erased datasets"),
+                plain(*erasure.erased)
+                if len(erasure.erased) <= _MOST_NAMED
+                else plain(in_brief(erasure.erased, 3, say)),
+            ),
             (
                 say("Copies"),
                 [Value(f"{states[state]} {say(state)}", tone=TONES[state]) for state in TONES if states[state]],
@@ -166,19 +180,6 @@ def _request(dossier: Dossier, say: Words) -> Facts:
 
 def _run(evidence: Evidence, say: Words) -> list[Value]:
     return plain(evidence.job, evidence.run and say("run {id}", id=evidence.run))
-
-
-def _steps(erasure: ErasureReport, say: Words) -> Table:
-    rows = [
-        [
-            count(number),
-            plain(*step.datasets),
-            plain(say("erase the person") if step.task == "start_erasure" else say(ACTIONS[step.action])),
-            plain(worded(step.advice, erasure, say)),
-        ]
-        for number, step in enumerate(erasure.steps, 1)
-    ]
-    return Table([say("Step"), say("Dataset"), say("Action"), say("Detail")], rows, say("Nothing."))
 
 
 def _uncovered(erasure: ErasureReport, say: Words) -> Facts:

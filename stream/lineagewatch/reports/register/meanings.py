@@ -18,7 +18,16 @@ _BASIS_WORDS = (
     "publictask|publicinterest|oeffentliche[nrs]?(interesse|aufgabe)",
     "legitimateinterest|berechtigte[nrs]?interesse",
 )
-_PERIOD = re.compile(r"p?(\d+)(?:(y|years?|jahre?n?)|(mo|months?|monate?n?)|(w|weeks?|wochen?)|(d|days?|tage?n?))")
+# Each unit's spellings, with its months and seconds.
+_UNITS = (
+    ("y|years?|jahre?n?", 12, 0),
+    ("mo|months?|monate?n?", 1, 0),
+    ("w|weeks?|wochen?", 0, 7 * 86400),
+    ("d|days?|tage?n?", 0, 86400),
+    ("h|hours?|stunden?", 0, 3600),
+    ("min|minutes?|minuten", 0, 60),
+    ("s|seconds?|sekunden?", 0, 1),
+)
 # What an exported record adds to a basis that is none.
 _OUR_REMARK = re.compile(r" \((no basis|keine Grundlage) .*")
 _NONE = {"none", "keine", "kein", "no", "nein"}
@@ -35,11 +44,18 @@ def _basis(text: str) -> str:
 def _period(text: str) -> str:
     if re.search(r"\d[.,]\d", text):
         return text.casefold()
-    if not (match := _PERIOD.fullmatch(folded(text))):
+    period = folded(text)
+    if re.fullmatch(r"p(\d+[ymwd])+", period):
+        period = period.replace("m", "mo")
+    if not re.fullmatch(r"p?(\d+[a-z]+)+", period):
         return folded(text)
-    number = int(match[1])
-    years, months, weeks, _ = match.groups()[1:]
-    return f"{number * (12 if years else 1)} months" if years or months else f"{number * (7 if weeks else 1)} days"
+    months = seconds = 0
+    for number, unit in re.findall(r"(\d+)([a-z]+)", period):
+        if not (size := next((size for spellings, *size in _UNITS if re.fullmatch(spellings, unit)), None)):
+            return folded(text)
+        unit_months, unit_seconds = size
+        months, seconds = months + int(number) * unit_months, seconds + int(number) * unit_seconds
+    return f"{months} months {seconds} seconds"
 
 
 def _words(text: str) -> str:

@@ -38,5 +38,6 @@ MEDIA_TYPES = {
 
 
 def render(report: "Report", form: ReportFormat) -> bytes:
-    content: bytes = import_module(f"{__name__}.{form.name.lower()}").render(report)
+    shown = report.for_medium("sheets" if form in (ReportFormat.CSV, ReportFormat.XLSX) else "pages")
+    content: bytes = import_module(f"{__name__}.{form.name.lower()}").render(shown)
     return content

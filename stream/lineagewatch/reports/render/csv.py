@@ -18,7 +18,8 @@ def render(report: Report) -> bytes:
     head, rows = flattened(table, report.say)
     text = StringIO()
     writer = csv.writer(text, delimiter=";" if report.say.language is Language.DE else ",")
-    writer.writerow([*head, report.say("Scope")])
+    writer.writerow([*head, *(heading for heading, _ in report.on_each_row), report.say("Scope")])
     for row in rows or [[[]] * len(head)]:
-        writer.writerow([*(_FORMULA.sub(r"\1'", lines(cell)) for cell in row), report.scope_line])
+        texts = [*map(lines, row), *(value for _, value in report.on_each_row)]
+        writer.writerow([*(_FORMULA.sub(r"\1'", value) for value in texts), report.scope_line])
     return text.getvalue().encode("utf-8-sig")

@@ -32,12 +32,18 @@ def _cell(cell: Cell, say: Words) -> list[Part]:
 
 
 def _widths(table: Table) -> list[float]:
-    """Return each column's share of the page. A long text wraps, so it gets less than its length asks for."""
-    wishes = []
-    for index, column in enumerate(table.columns):
-        longest = max((len(value.text) for row in table.rows for value in row[index]), default=0)
-        wishes.append((min(max(longest, *map(len, column.split())), 80) + 4) ** 0.7)
-    return [round(100 * wish / sum(wishes), 1) for wish in wishes]
+    """Return each column's share of the page, in percent.
+
+    Each has room for the longest word of its heading. A long text wraps, so it gets less than its length asks for.
+    """
+    needs = [2 + max(map(len, column.split()), default=0) for column in table.columns]
+    wishes = [
+        (min(max((len(value.text) for row in table.rows for value in row[index]), default=0), 240) + 1) ** 0.7
+        for index in range(len(needs))
+    ]
+    spare = max(100 - sum(needs), 0)
+    shares = [need + spare * wish / sum(wishes) for need, wish in zip(needs, wishes, strict=True)]
+    return [round(100 * share / sum(shares), 1) for share in shares]
 
 
 def _facts(title: str, facts: Facts, say: Words) -> Part:
@@ -50,6 +56,8 @@ def _parts(block: Block, say: Words) -> Iterator[Part]:
             yield {"kind": "note", "text": block.text, "tone": block.tone}
         case Figure():
             yield {"kind": "picture", "svg": block.svg, "text": block.caption, "width": block.width}
+            if block.abridged:
+                yield {"kind": "outline", "rows": [[depth, _cell([value], say)] for depth, value in block.outline]}
         case Facts():
             yield _facts("", block, say)
         case Table(rows=[]):

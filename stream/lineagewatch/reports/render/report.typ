@@ -48,8 +48,12 @@
       })
       text(9pt, grey, part.text)
     })
+  } else if part.kind == "outline" {
+    set text(8.5pt)
+    v(4pt)
+    for (depth, values) in part.rows { block(spacing: 4pt, inset: (left: depth * 9pt), cell(values)) }
   } else if part.kind == "facts" {
-    block(above: 1.2em, breakable: lines(part.rows.map(array.last), 50) > 36, {
+    block(above: 1.2em, breakable: part.text == "" or lines(part.rows.map(array.last), 50) > 36, {
       if part.text != "" { heading(level: 2, wrapping(part.text)) }
       table(columns: (33%, 67%), ..part.rows.map(((label, values)) => (text(grey, label), cell(values))).flatten())
     })

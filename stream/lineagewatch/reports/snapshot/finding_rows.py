@@ -7,10 +7,12 @@ import msgspec
 from lineagewatch.alerts.model import AlertChange, fingerprint
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import AlertCommand
+from lineagewatch.policy.model import Policy
 from lineagewatch.reports.snapshot.spool import RowSpool, micros
 from lineagewatch.rules.corrections.model import correction_notes
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.rules.policies import policy_changes
 
 
 def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
@@ -113,6 +115,12 @@ def add_history(spool: RowSpool, history: Iterable[AlertChange], until: int) -> 
             severity=alert.severity,
             summary=alert.summary,
         )
+
+
+def add_policies(spool: RowSpool, engine: Engine) -> None:
+    for change in policy_changes(engine.store):
+        digest = Policy.model_validate_json(change.document).digest()
+        spool.add("policies", since=change.time, policy_hash=digest, document=change.document)
 
 
 def add_trail(spool: RowSpool, engine: Engine, gaps: Iterable[str]) -> None:

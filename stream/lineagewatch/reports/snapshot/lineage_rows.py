@@ -43,6 +43,7 @@ def add_datasets(spool: RowSpool, engine: Engine) -> None:
             first_seen=seen.time if seen else None,
             last_seen=record.last_seen,
             last_written=record.last_write.time if record.last_write else None,
+            phantom=profile.phantom,
         )
         _add_tags(spool, name, profile)
         for ordinal, (column, kind) in enumerate(store.blob(record.schema.blob) if record.schema else (), 1):

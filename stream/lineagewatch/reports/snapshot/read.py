@@ -99,6 +99,13 @@ class Snapshot:
     def policy(self) -> Policy:
         return Policy.model_validate_json(self.values("FROM policy")[0])
 
+    def policy_on_record(self, time: datetime) -> Row | None:
+        """Return the row of `policies` that was in force at that time, if there is one."""
+        if not self.has("policies"):
+            return None
+        query = "FROM policies WHERE since <= ? ORDER BY since DESC, document DESC LIMIT 1"
+        return next(iter(self.rows(query, time.astimezone(UTC).replace(tzinfo=None))), None)
+
     def evidence(self) -> Scope:
         manifest = self.manifest
         return Scope(

@@ -48,6 +48,7 @@ CONTENT = (
         "Each dataset, under the name by which it is shown.",
         "name namespace aliases:list type classified_by personal:flag temporary:flag dropped:flag ignored:flag "
         "legal_hold expires_seconds:count owner owner_origin first_seen:time last_seen:time last_written:time",
+        added="phantom:flag",
     ),
     SnapshotTable("columns", "The last schema of each dataset.", "dataset ordinal:count name type"),
     SnapshotTable(
@@ -131,6 +132,7 @@ TRAIL = (
     SnapshotTable("rejections", "The events that could not be used.", "place field reason"),
     SnapshotTable("gaps", "Stretches of events that were never read.", "description"),
     SnapshotTable("skipped_facets", "Malformed facets of accepted events.", "facet events:count"),
+    SnapshotTable("policies", "Each policy that a monitor put on record.", "since:time policy_hash document", since=2),
     SnapshotTable(
         "corrections",
         "The voids and unlinks that stand. All other tables are as if what they cover had never come.",
@@ -144,7 +146,7 @@ MANIFEST = SnapshotTable(
     "What this snapshot is. One row.",
     "format_version:count release created_at:time as_of:time source log_position:count policy_hash first_event:time "
     "last_event:time events_accepted:count events_rejected:count events_left_out:count content_hash trail_hash",
-    added="events_implausible:count",
+    added="events_implausible:count as_of_chosen:flag only_erasures:list",
 )
 
 TABLES = (*CONTENT, *TRAIL, MANIFEST)
@@ -171,3 +173,5 @@ class Manifest(BaseModel):
     content_hash: str
     trail_hash: str
     events_implausible: int | None = None  # Format 1 did not count them.
+    as_of_chosen: bool = False
+    only_erasures: list[str] | None = None

@@ -14,6 +14,7 @@ from lineagewatch.alerts.model import AlertChange
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import wall_clock
 from lineagewatch.reports.snapshot import finding_rows, lineage_rows
+from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
 from lineagewatch.reports.snapshot.read import open_snapshot, parquet_file, parquet_rows
@@ -33,11 +34,16 @@ class MonitorTrail:
     gaps: Sequence[str] = ()
 
 
-def write_snapshot(opening: AbstractContextManager[Engine], path: Path, monitor: MonitorTrail | None = None) -> None:
-    """Make the new file `path` from an evaluated engine, which is closed before DuckDB starts."""
+def write_snapshot(
+    opening: AbstractContextManager[Engine], path: Path, monitor: MonitorTrail | None = None, cut: Cut | None = None
+) -> None:
+    """Make the new file `path` from an engine, which is closed before DuckDB starts.
+
+    The engine is an evaluated one or, with `cut`, a new one.
+    """
     with _explained(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         with RowSpool(Path(folder)) as spool, opening as engine:
-            _add_rows(spool, engine, monitor)
+            _add_rows(spool, engine, monitor, cut or Cut(engine.now))
         with connect() as database:
             attach(database, path, _FILE_OPTIONS)
             for table in TABLES:
@@ -88,18 +94,20 @@ def _explained() -> Iterator[None]:
         raise UserError(f"cannot write the snapshot: {error}") from None
 
 
-def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None) -> None:
+def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None, cut: Cut) -> None:
+    only = cut.evaluate(engine)
     spool.add("policy", document=engine.policy.model_dump_json(exclude_defaults=True))
     lineage_rows.add_datasets(spool, engine)
     lineage_rows.add_jobs(spool, engine)
     lineage_rows.add_edges(spool, engine)
     lineage_rows.add_runs(spool, engine)
-    for erasure in engine.erasures():
+    for erasure in filter(None, map(engine.erasure, only)) if only else engine.erasures():
         finding_rows.add_erasure(spool, erasure)
     finding_rows.add_alerts(spool, engine)
     finding_rows.add_blind_spots(spool, engine)
     finding_rows.add_history(spool, monitor.history if monitor else (), engine.now)
     finding_rows.add_trail(spool, engine, monitor.gaps if monitor else ())
+    finding_rows.add_policies(spool, engine)
     totals = engine.store.totals
     spool.add(
         "manifest",
@@ -116,6 +124,8 @@ def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None) -> 
         events_rejected=totals.rejected,
         events_left_out=totals.left_out,
         events_implausible=totals.implausible,
+        as_of_chosen=cut.chosen,
+        only_erasures=only,
         content_hash=None,
         trail_hash=None,
     )

@@ -95,6 +95,10 @@ def _check_standing(said: ErasureDeclaration, request: Request | None, rule: Era
             f"{said.id} was already extended by {request.extension.by}, to {format_time(request.deadline)}: "
             "Art. 12(3) allows no more than two further months"
         )
+    elif said.action == "extend" and rule.status(request) == "complete":
+        raise UserError(f"{said.id} is complete, so its deadline can no longer be extended")
+    elif said.action == "extend" and any(command.action == "extend" for command in request.commands):
+        raise UserError(f"an extension of {said.id} is on record already: it came after the deadline, which stays")
 
 
 def _retraction(said: ErasureDeclaration, request: Request, rule: ErasureRule, now: int) -> ErasureCommand:

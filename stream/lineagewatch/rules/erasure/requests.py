@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from lineagewatch.common.times import DAY
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.rules.erasure.standing import deadline_of
+from lineagewatch.rules.erasure.standing import deadline_of, extension_counts
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.state.records import NO_JOB, Sighting, Status
 from lineagewatch.state.timeline import BEGINNING, Tick, span
@@ -77,7 +77,7 @@ class Request(Struct, frozen=True):
     requested_at: int | None
     deadline: int
     commands: tuple[ErasureCommand, ...]  # in order of time
-    extension: ErasureCommand | None
+    extension: ErasureCommand | None  # One that came too late is only among the commands.
     withdrawal: ErasureCommand | None
     named: tuple[str, ...]  # the erased datasets, without the files in erased folders
     probes: tuple[ProbeResult, ...]  # in order of time
@@ -118,7 +118,6 @@ def assemble(
         if (since := min(receipts + openings, default=None)) is None:
             return None
         erasings = (ErasureRun(since, since, NO_JOB, "", "operator", datasets=()),)
-    extension = next((one for one in ordered if one.action == "extend"), None)
     withdrawal = next((one for one in reversed(ordered) if one.action == "withdraw"), None)
     reopenings = [one.start for one in erasings if one.opened_by != "operator"]
     reopenings += [one.time for one in ordered if one.action == "open"]
@@ -129,6 +128,10 @@ def assemble(
     stated += [time for time in receipts if time <= erasings[0].start + DAY]
     requested_at = min(stated, default=None)
     received = erasings[0].start if requested_at is None else requested_at
+    first_deadline = deadline_of(received, False, timezone)
+    extension = next(
+        (one for one in ordered if one.action == "extend" and extension_counts(one.time, first_deadline)), None
+    )
     erased = {name for erasing in erasings for name in erasing.datasets}
     probes = tuple(sorted(probes))
     return Request(
@@ -144,5 +147,5 @@ def assemble(
         named=tuple(sorted({name for erasing in erasings for name in erasing.datasets if name not in erasing.files})),
         probes=probes,
         starts=tuple(sorted(erased.union(probe.dataset for probe in probes if probe.rows))),
-        first_deadline=deadline_of(received, False, timezone),
+        first_deadline=first_deadline,
     )

@@ -21,6 +21,15 @@ def deadline_of(received: int, extended: bool, timezone: str) -> int:
     return from_datetime(datetime.combine(last_day, time(23, 59, 59), zone))
 
 
+def extension_counts(recorded_at: int, first_deadline: int) -> bool:
+    """Tell whether an extension moves the deadline. Art. 12(3) wants it made within the first month."""
+    return recorded_at <= first_deadline
+
+
+def is_in_time(completed_at: int, deadline: int) -> bool:
+    return completed_at <= deadline
+
+
 def status_of(withdrawn: bool, has_open_copies: bool) -> ErasureStatus:
     if withdrawn:
         return "withdrawn"

@@ -1,7 +1,7 @@
 """The DPO's exports."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,9 @@ from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.common.times import parse_moment, to_datetime
 from lineagewatch.queries.monitor import Monitor
 from lineagewatch.reports.catalog import ReportName
+from lineagewatch.reports.gaps import NOT_CAUGHT_UP
 from lineagewatch.reports.render import MEDIA_TYPES, ReportFormat
+from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.reports.words import Language
 from lineagewatch.reports.worker import ExportJob, ReportRequest, run_export
 from lineagewatch.web.dependencies import RunningMonitor
@@ -23,6 +25,7 @@ from lineagewatch.web.dependencies import RunningMonitor
 router = APIRouter(prefix="/api/v1", tags=["exports"])
 
 AsOf = Annotated[str | None, Query(description="The state at this past time, in place of the present one.")]
+OnlyFor = Annotated[list[str] | None, Query(description="The requests that are needed. Others may be left out.")]
 
 _CHUNK = 1 << 20
 # One export is made at a time. Few may wait, since each holds a thread that the other routes need.
@@ -30,9 +33,9 @@ _exporting, _waiting = Lock(), BoundedSemaphore(4)
 
 
 @router.get("/exports/snapshot", response_class=StreamingResponse)
-def snapshot(monitor: RunningMonitor, as_of: AsOf = None) -> StreamingResponse:
+def snapshot(monitor: RunningMonitor, as_of: AsOf = None, erasure: OnlyFor = None) -> StreamingResponse:
     """A consistent cut of the state, as a DuckDB file."""
-    return _download(monitor, as_of, None, "snapshot", ".duckdb", "application/octet-stream")
+    return _download(monitor, as_of, None, erasure or ())
 
 
 @router.get("/exports/{report}", response_class=StreamingResponse)
@@ -52,7 +55,7 @@ def report(
     if needed and not subject:
         raise UserError(f"the report `{report}` needs the parameter `{needed}`")
     request = ReportRequest(name=report, form=form, language=lang, subject=subject)
-    return _download(monitor, as_of, request, f"{report} {subject or ''}", form.suffix, MEDIA_TYPES[form])
+    return _download(monitor, as_of, request, [id] if id and report is ReportName.DOSSIER else ())
 
 
 @contextmanager
@@ -67,39 +70,50 @@ def _turn() -> Iterator[None]:
 
 
 def _download(
-    monitor: Monitor, as_of: str | None, request: ReportRequest | None, title: str, suffix: str, media_type: str
+    monitor: Monitor, as_of: str | None, request: ReportRequest | None, erasures: Sequence[str]
 ) -> StreamingResponse:
     try:
         moment = parse_moment(as_of) if as_of else None
     except ValueError as error:
         raise UserError(f"as_of: {error}") from None
+    suffix = request.form.suffix if request else ".duckdb"
+    media_type = MEDIA_TYPES[request.form] if request else "application/octet-stream"
     with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         out = Path(folder, "export" + suffix)
-        now = _make(monitor, moment, request, out)
+        now = _make(monitor, moment, request, erasures, out)
         size, file = out.stat().st_size, out.open("rb")  # It outlives its folder, until it is closed.
 
     def chunks() -> Iterator[bytes]:
         with file:
             yield from iter(lambda: file.read(_CHUNK), b"")
 
-    name = re.sub(r"[^A-Za-z0-9]+", "-", f"{title[:80]} {to_datetime(now):%Y-%m-%d}") + suffix
+    name = _file_name(request, now, moment is not None) + suffix
     headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Length": str(size)}
     return StreamingResponse(chunks(), media_type=media_type, headers=headers)
 
 
-def _make(monitor: Monitor, as_of: int | None, request: ReportRequest | None, out: Path) -> int:
+def _file_name(request: ReportRequest | None, now: int, chosen: bool) -> str:
+    """Name a download by its subject, the time that it is judged at, and its language."""
+    time = to_datetime(now).strftime("as-of-%Y-%m-%d-%H%M%S" if chosen else "%Y-%m-%d")
+    name = f"{request.name} {(request.subject or '')[:80]} {time} {request.language}" if request else f"snapshot {time}"
+    return re.sub(r"[^A-Za-z0-9]+", "-", name)
+
+
+def _make(
+    monitor: Monitor, as_of: int | None, request: ReportRequest | None, erasures: Sequence[str], out: Path
+) -> int:
     """Write the export to `out`, and return the time at which it was judged."""
     waiting, history = monitor.status().waiting_for, out.with_name("history.ndjson")
     with monitor.cut(as_of) as checkpoint:
         with history.open("w", encoding="utf-8") as lines:
             lines.writelines(change.model_dump_json() + "\n" for change in (() if request else monitor.history()))
-        gaps = [f"The monitor had not caught up, so the latest events may be missing: {waiting}"] if waiting else []
+        gaps = [NOT_CAUGHT_UP.format(cause=waiting)] if waiting else []
         try:
             run_export(
                 ExportJob(
                     store=checkpoint.path,
                     policy=checkpoint.policy,
-                    now=checkpoint.now,
+                    cut=Cut(checkpoint.now, as_of is not None, erasures),
                     history=history,
                     gaps=gaps,
                     report=request,

@@ -55,7 +55,7 @@ def extend(
     url: UrlOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Move the deadline by two months, once (Art. 12(3))."""
+    """Move the deadline by two months, once (Art. 12(3)). After the deadline, it only goes on record."""
     _declare(choose(ids, requests, waiting_for), _said("extend", reason, by), dry_run, url, output)
 
 
@@ -146,5 +146,7 @@ def _declare(choice: Choice, said: dict[str, object], dry_run: bool, url: str | 
 def _declare_one(request_id: str, said: dict[str, object], url: str | None, output: Format) -> None:
     if answer := MonitorClient(url).post("/api/v1/erasures/commands", {**said, "id": request_id}):
         print_erasure(ErasureReport(**answer), output)
+        if said["action"] == "extend" and not answer["extended"]:
+            remark("The deadline had passed. The extension is on record, and does not move it.", "yellow")
     else:
         remark(f"Recorded. Nothing else shows that {request_id} is an erasure, so it is no longer listed.")

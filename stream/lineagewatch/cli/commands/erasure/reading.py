@@ -34,7 +34,7 @@ def one_erasure(source: SnapshotSource, request_id: str) -> ErasureAnswer:
     if not _needs_snapshot(source):
         with asking(source.url, source.paths, source.policy, source.as_of) as ask:
             return ask(ErasureQuestion(id=request_id))
-    with source.snapshot() as snapshot:
+    with source.snapshot([request_id]) as snapshot:
         erasure = read_erasure(snapshot, request_id)
         basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
         return ErasureAnswer(

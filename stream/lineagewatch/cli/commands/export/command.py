@@ -125,7 +125,8 @@ def _export(
 ) -> None:
     from lineagewatch.cli.commands.export.source import SnapshotSource
 
-    with SnapshotSource(paths, url, policy, as_of).snapshot() as opened:
+    erasures = [subject] if subject and name is ReportName.DOSSIER else []
+    with SnapshotSource(paths, url, policy, as_of).snapshot(erasures) as opened:
         report = build_report(name, opened, language, subject)
     output.write(report)
 

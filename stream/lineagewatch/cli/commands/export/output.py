@@ -67,6 +67,6 @@ class Output:
         elif self.form is ReportFormat.TEXT and sys.stdout.isatty():
             from lineagewatch.reports.render.text import show
 
-            show(report, terminal())
+            show(report.for_medium("pages"), terminal())
         else:
             sys.stdout.buffer.write(render(report, self.form))

@@ -1,6 +1,6 @@
 """Gets the snapshot that an export is computed from: from a monitor, from event files, or as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +9,14 @@ from tempfile import TemporaryDirectory
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.options import check_one_source, moment, policy_was_typed
 from lineagewatch.common.errors import UserError
-from lineagewatch.common.times import format_time
+from lineagewatch.common.times import format_time, wall_clock
 from lineagewatch.policy.load import load_policy
+from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.reports.snapshot.read import Snapshot, is_snapshot, open_snapshot
 from lineagewatch.reports.snapshot.write import write_snapshot
-from lineagewatch.rules.offline import engine_over_files
+from lineagewatch.rules.offline import new_engine_over_files
+
+_MOST_IDS_IN_A_URL = 20
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,20 @@ class SnapshotSource:
             raise UserError("a snapshot holds one moment: --as-of is for event files and monitors")
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
-        """Yield the source as an open snapshot that has been checked against its manifest."""
+    def snapshot(self, erasures: Sequence[str] = ()) -> Iterator[Snapshot]:
+        """Yield the source as an open snapshot that has been checked against its manifest.
+
+        With `erasures`, it may hold no others than these, which is much quicker.
+        """
         self.check()
         as_of = moment(self.as_of, "--as-of")
         with TemporaryDirectory(prefix="lineagewatch-") as folder:
             path = Path(folder, "snapshot.duckdb")
             if not self.paths:
-                _download(MonitorClient(self.url), as_of, path)
+                _download(MonitorClient(self.url), as_of, erasures, path)
             elif self.is_events:
-                write_snapshot(engine_over_files(self.paths, load_policy(self.policy), as_of), path)
+                cut = Cut(wall_clock() if as_of is None else as_of, as_of is not None, erasures)
+                write_snapshot(new_engine_over_files(self.paths, load_policy(self.policy), as_of), path, cut=cut)
             else:
                 path = self.paths[0]
             with open_snapshot(path) as snapshot:
@@ -58,8 +65,10 @@ class SnapshotSource:
                 yield snapshot
 
 
-def _download(client: MonitorClient, as_of: int | None, path: Path) -> None:
-    params = {} if as_of is None else {"as_of": format_time(as_of)}
+def _download(client: MonitorClient, as_of: int | None, erasures: Sequence[str], path: Path) -> None:
+    params: dict[str, str | list[str]] = {} if as_of is None else {"as_of": format_time(as_of)}
+    if 0 < len(erasures) <= _MOST_IDS_IN_A_URL:
+        params["erasure"] = list(erasures)
     with client.stream("GET", "/api/v1/exports/snapshot", timeout=None, params=params) as response:
         if response.headers.get("content-type") != "application/octet-stream":
             raise UserError(f"{client.url} did not answer with a snapshot: is it a Lineagewatch monitor?")
