@@ -68,3 +68,13 @@ def test_a_stored_sample_opens_whole_and_goes_on(sample, open_sample, tmp_path):
         engine.apply(facts_of(rebuild("hive://meta/crm.copy", 50, "src")))
         active.refresh(micros(100))
         assert engine.erasure("R1").datasets[0].state == "cleared"
+
+
+def test_a_store_of_format_1_is_judged_by_todays_names_and_habits(tmp_path):
+    with from_files(SAMPLES / "store-1-spark.tar.gz", tmp_path) as store:
+        (engine := Engine(store, Policy())).evaluate(micros(100))
+        assert {one.dataset: one.reason for one in engine.erasure("R1").datasets} == {
+            "abfss://crm@acct.dfs.core.windows.net/people": "in_old_versions",
+            "wh/a": "mode_not_reported",
+            "wh/b": "only_appended",
+        }

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
+from lineagewatch.events.emitters.iceberg import input_without_ref, output_without_ref
 from lineagewatch.events.facts import Blob, DatasetFact, ErasedFor, Fact, JobFact, Mention
 from lineagewatch.events.names import respell
 from lineagewatch.events.upgrade import upgrade
@@ -14,7 +15,7 @@ from lineagewatch.state import keys
 from lineagewatch.state.database import Database
 from lineagewatch.state.fold import fold
 from lineagewatch.state.merge import join_datasets
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Totals
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Totals, Write
 from lineagewatch.state.store import CommandOrGap, Store
 
 _UNCHANGED = (keys.REJECTION, keys.RETRY, keys.PIECE)
@@ -63,7 +64,14 @@ def _upgraded(fact: Fact) -> Fact:
 def _dataset_facts(datasets: dict[str, DatasetRecord]) -> Iterator[DatasetFact]:
     for name, record in datasets.items():
         if record.first_seen and (record.links or record.writer_tags or record.first_seen.job == NO_JOB):
-            yield DatasetFact(time=record.first_seen.time, dataset=Mention(name=name, links=record.links))
+            yield DatasetFact(
+                time=record.first_seen.time, dataset=input_without_ref(Mention(name=name, links=record.links))
+            )
+
+
+def _marks(write: Write, record: DatasetRecord) -> tuple[str, ...]:
+    """Return the write's marks. Format 1 kept that a table has a branch, and not which runs wrote to that."""
+    return output_without_ref(Mention(name=write.dataset, links=record.links, marks=write.marks)).marks
 
 
 def _run_facts(run: RunRecord, shape: Shape, datasets: dict[str, DatasetRecord]) -> Iterator[JobFact | DatasetFact]:
@@ -71,7 +79,7 @@ def _run_facts(run: RunRecord, shape: Shape, datasets: dict[str, DatasetRecord])
         Mention(
             name=write.dataset,
             type=kind.value if (kind := datasets[write.dataset].type) else "",
-            marks=write.marks,
+            marks=_marks(write, datasets[write.dataset]),
             column_inputs=write.column_inputs,
             stated_inputs=write.stated_inputs,
             previous=previous,
@@ -99,7 +107,7 @@ def _run_facts(run: RunRecord, shape: Shape, datasets: dict[str, DatasetRecord])
     )
     yield first
     if not run.declared:
-        yield from _later_facts(run, JobFact(time=run.last_event, job=run.job, run=run.id), outputs)
+        yield from _later_facts(run, JobFact(time=run.last_event, job=run.job, run=run.id, notes=run.notes), outputs)
 
 
 def _later_facts(run: RunRecord, last: JobFact, outputs: list[Mention]) -> Iterator[JobFact]:
@@ -135,6 +143,7 @@ def _dataset_entries(datasets: dict[str, DatasetRecord], new: Store) -> Iterator
             type=folded.type if folded.type and folded.type.value == "DBT_TEST" else record.type,
             links=folded.links,
             link_periods=folded.link_periods,
+            table_format=folded.table_format,
             named=folded.named,
             written=folded.written,
             shown_to_exist=folded.shown_to_exist,
