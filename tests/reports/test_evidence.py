@@ -89,3 +89,10 @@ def test_every_report_points_to_where_lineage_may_be_missing():
     assert [run["run"] for run in scope["runs_without_datasets"]] == ["f1"]
     assert re.search("lineage may be missing there. (upstream )?wh/leads", shown)
     assert "etl/forget (f1," in shown
+
+
+def test_an_attestation_that_awaits_a_second_person_is_shown_as_such():
+    policy = {**POLICY, "four_eyes": True}
+    with judged(EVENTS, policy, 100, FACTS) as engine, snapshot_of(EVENTS, policy, 100, FACTS) as snapshot:
+        assert read_erasure(snapshot, "R") == engine.erasure("R")
+        assert "It counts only once a second person confirms it." in text("erasure", snapshot, "R")

@@ -203,6 +203,10 @@ def _declarations(erasure: ErasureReport, say: Words) -> Table:
             [
                 Value(say(DECLARED[note.action]), "declared"),
                 *plain(*note.datasets, say("erased at {time}", time=when(note.at)) if note.at else None),
+                *plain(
+                    say("It counts only once a second person confirms it.") if note.awaits_confirmation else None,
+                    tone="warn",
+                ),
             ],
             plain(note.reason),
         ]

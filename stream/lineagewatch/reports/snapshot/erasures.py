@@ -35,7 +35,7 @@ def read_erasure(snapshot: Snapshot, request_id: str) -> ErasureReport:
         datasets=[_with_evidence(row, "shown_at") for row in verdicts],
         steps=[{"datasets": [row["dataset"]], **row} for row in steps],
         operator_notes=snapshot.rows(
-            'SELECT action, operator AS "by", recorded_at AS "time", reason, datasets, erased_at AS "at" '
+            'SELECT *, operator AS "by", recorded_at AS "time", erased_at AS "at" '
             "FROM erasure_commands WHERE erasure = ? ORDER BY ordinal",
             request_id,
         ),

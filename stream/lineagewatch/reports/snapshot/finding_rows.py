@@ -71,6 +71,7 @@ def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
             reason=note.reason,
             datasets=note.datasets,
             erased_at=micros(note.at),
+            awaits_confirmation=note.awaits_confirmation,
         )
 
 

@@ -105,6 +105,7 @@ CONTENT = (
         "erasure_commands",
         "What operators declared about erasures.",
         "erasure ordinal:count action operator recorded_at:time reason datasets:list erased_at:time",
+        added="awaits_confirmation:flag",
     ),
     SnapshotTable(
         "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
