@@ -16,6 +16,7 @@ from lineagewatch.reports.dossier.report import OPENED_BY
 from lineagewatch.reports.dossier.steps import ACTIONS, TASKS
 from lineagewatch.reports.dossier.tree import TONES
 from lineagewatch.reports.gaps import GAP_TEXTS
+from lineagewatch.reports.requests.report import OUTCOMES
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN
 from lineagewatch.rules.erasure.explain.reasons import EXPLANATIONS
 from lineagewatch.rules.erasure.explain.sentences import AND_LAST, AND_MORE, NO_JOB, SENTENCES
@@ -46,7 +47,7 @@ def _table_entries() -> Iterator[str]:
     yield from (WITHDRAWN, *LIMITS, *LEGAL_BASES, *TONES, *get_args(Origin), *get_args(ErasureStatus))
     yield from (NO_JOB, AND_MORE, AND_LAST, *GAP_TEXTS)
     yield from ("completed", "unfinished")  # the runs in a provenance chain
-    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, TASKS, DECLARED, SENTENCES):
+    for table in (OUTCOMES, EXPLANATIONS, OPENED_BY, ACTIONS, TASKS, DECLARED, SENTENCES):
         yield from table.values()
     for finding, _ in KINDS.values():
         yield finding

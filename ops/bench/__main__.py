@@ -1,15 +1,18 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [tables] [churn]    (default: all; Linux only)"""
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn]
+
+Without arguments, it runs all. Linux only.
+"""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ops.bench import backlog, churn, files, latency, scaling, tables
+from ops.bench import backlog, batch, churn, files, latency, scaling, tables
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = ("files", "scaling", "backlog", "latency", "tables", "churn")
+_PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn")
 
 
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
@@ -22,7 +25,9 @@ def _results(parts: list[str], folder: Path) -> Iterator[Result]:
     if "tables" in parts:
         yield from tables.measure(folder)
     if on_kafka := [
-        measure for name, measure in (("backlog", backlog.measure), ("latency", latency.measure)) if name in parts
+        measure
+        for name, measure in (("backlog", backlog.measure), ("latency", latency.measure), ("batch", batch.measure))
+        if name in parts
     ]:
         (folder / "kafka").mkdir()
         broker = Broker(folder / "kafka").start()

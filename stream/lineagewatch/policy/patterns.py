@@ -71,7 +71,7 @@ class PolicyIndex:
         self.job_patterns = Patterns(policy.jobs, of_datasets=False)
         self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
         self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
-        self._erasure_sources = Patterns(map(escape_pattern, policy.erasure.sources), of_datasets=True)
+        self.erasure_sources = Patterns(map(escape_pattern, policy.erasure.sources), of_datasets=True)
         self._dataset_entries = list(policy.datasets.values())
         self._plain_datasets = {
             index for index, pattern in enumerate(policy.datasets) if not _WILDCARD.search(_ESCAPED.sub("", pattern))
@@ -89,7 +89,7 @@ class PolicyIndex:
 
     def names_plainly(self, names: Collection[str]) -> bool:
         """Tell whether an entry without wildcards, or an import, names the dataset that has these names."""
-        if self._erasure_sources.matching(names) or self.declared.datasets(names):
+        if self.erasure_sources.matching(names) or self.declared.datasets(names):
             return True
         return not self._plain_datasets.isdisjoint(self.dataset_patterns.matching(names))
 

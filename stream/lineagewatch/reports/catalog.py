@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 class ReportName(StrEnum):
     ART30 = "art30"
     DOSSIER = "erasure"
+    REQUESTS = "requests"
     DEPLOYER = "deployer"
     QUALITY = "quality"
     PROVENANCE = "provenance"
@@ -24,6 +25,7 @@ class ReportName(StrEnum):
 _MODULES = {
     ReportName.ART30: "art30.report",
     ReportName.DOSSIER: "dossier.report",
+    ReportName.REQUESTS: "requests.report",
     ReportName.DEPLOYER: "deployer",
     ReportName.QUALITY: "quality",
     ReportName.PROVENANCE: "provenance",

@@ -126,6 +126,7 @@ def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
         (("datasets",), policy.datasets, set(index.dataset_patterns.matching(datasets))),
         (("jobs",), policy.jobs, {position for job in jobs for position in index.job_matches(job)}),
         (("erasure", "datasets"), erasure.datasets, set(index.erasure_datasets.matching(datasets))),
+        (("erasure", "sources"), erasure.sources, set(index.erasure_sources.matching(known.datasets))),
         (("erasure", "jobs"), erasure.jobs, set(index.erasure_jobs.matching(jobs))),
         (("fold", "datasets"), fold.datasets, set(Patterns(fold.datasets, of_datasets=True).matching(known.datasets))),
         (("fold", "jobs"), fold.jobs, set(Patterns(fold.jobs, of_datasets=False).matching(known.jobs))),

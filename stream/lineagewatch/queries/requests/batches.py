@@ -10,6 +10,7 @@ from lineagewatch.queries.erasures import waiting_for
 from lineagewatch.queries.source import QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.commands import ErasureDeclaration, OneLine, check_texts, checked
+from lineagewatch.rules.erasure.standing import extension_counts
 
 MAX_REQUESTS = 50_000
 _PROBLEMS_SHOWN = 10
@@ -44,6 +45,9 @@ class BatchOutcome(BaseModel):
     dry_run: bool
     recorded: list[str] = Field(description="The ids.")
     skipped: list[SkippedRequest] = Field(description="Those that wait for the dataset, but cannot take the action.")
+    too_late: list[str] = Field(
+        [], description="Those of `recorded` whose extension comes after the deadline, and moves nothing."
+    )
 
 
 def check_batch(said: BatchDeclaration, source: QuerySource, now: int) -> tuple[list[ErasureCommand], BatchOutcome]:
@@ -57,24 +61,31 @@ def check_batch(said: BatchDeclaration, source: QuerySource, now: int) -> tuple[
     if said.action in ("attest", "confirm") and said.waiting_for and not datasets:
         datasets = [said.waiting_for]
     skipped: list[SkippedRequest] = []
+    too_late: list[str] = []
 
     def command_for(engine: Engine, request_id: str) -> ErasureCommand | None:
         declaration = ErasureDeclaration(
             action=said.action, id=request_id, by=said.by, reason=said.reason, datasets=datasets, at=said.at
         )
         try:
-            return checked(declaration, engine.erasure_rule, now)
+            command = checked(declaration, engine.erasure_rule, now)
         except UserError as error:
             skipped.append(SkippedRequest(id=request_id, why=str(error)))
             if said.ids and len(skipped) > _PROBLEMS_SHOWN:  # Looking for near names is slow.
                 raise refusal([request.why for request in skipped]) from None
             return None
+        request = engine.erasure_rule.request(request_id)
+        if said.action == "extend" and request and not extension_counts(now, request.first_deadline):
+            too_late.append(request_id)
+        return command
 
     commands = in_turns(source, ids, command_for)
     if skipped and (said.ids or not commands):
         raise refusal([request.why for request in skipped])
     recorded = [command.id for command in commands]
-    return commands, BatchOutcome(action=said.action, dry_run=said.dry_run, recorded=recorded, skipped=skipped)
+    return commands, BatchOutcome(
+        action=said.action, dry_run=said.dry_run, recorded=recorded, skipped=skipped, too_late=too_late
+    )
 
 
 def _chosen(said: BatchDeclaration, source: QuerySource) -> list[str]:

@@ -8,7 +8,7 @@ from lineagewatch.common.times import from_datetime
 from lineagewatch.reports.model import Note
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.explain.phrases import when
-from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.rules.erasure.model import ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.standing import is_in_time
 from lineagewatch.rules.profiles import Origin
 
@@ -20,9 +20,13 @@ class Completion(BaseModel):
 
 
 def completion_of(erasure: ErasureReport) -> Completion | None:
+    return completion_from(erasure, [(one.cleared_at, one.origin) for one in erasure.datasets if one.cleared_at])
+
+
+def completion_from(erasure: ErasureSummary, clearings: list[tuple[datetime, Origin]]) -> Completion | None:
+    """Return the completion, given when each copy was cleared and on whose word."""
     if erasure.status != "complete":
         return None
-    clearings = [(one.cleared_at, one.origin) for one in erasure.datasets if one.cleared_at]
     at, origin = max(clearings, key=lambda one: one[0], default=(erasure.opened_at, erasure.origin))
     in_time = is_in_time(from_datetime(at), from_datetime(erasure.deadline))
     return Completion(at=at, origin=origin, within_deadline=in_time)

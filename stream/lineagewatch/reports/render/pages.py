@@ -1,5 +1,6 @@
 """A report as plain data for the two page templates, so that both lay out the same things."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,8 @@ from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report,
 from lineagewatch.reports.words import Words
 
 Part = dict[str, Any]
+
+_UNBROKEN = re.compile(r"(?=.*\d)[\w-]{1,20}")
 
 
 def page_data(report: Report) -> Part:
@@ -34,9 +37,15 @@ def _cell(cell: Cell, say: Words) -> list[Part]:
 def _widths(table: Table) -> list[float]:
     """Return each column's share of the page, in percent.
 
-    Each has room for the longest word of its heading. A long text wraps, so it gets less than its length asks for.
+    Each has room for the longest word of its heading, and for its dates and short ids. A long text wraps, so it gets
+    less than its length asks for.
     """
     needs = [2 + max(map(len, column.split()), default=0) for column in table.columns]
+    for row in table.rows:
+        for index, cell in enumerate(row):
+            needs[index] = max(
+                [needs[index], *(2 + len(value.text) for value in cell if _UNBROKEN.fullmatch(value.text))]
+            )
     wishes = [
         (min(max((len(value.text) for row in table.rows for value in row[index]), default=0), 240) + 1) ** 0.7
         for index in range(len(needs))

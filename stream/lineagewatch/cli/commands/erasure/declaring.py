@@ -139,6 +139,8 @@ def _declare(choice: Choice, said: dict[str, object], dry_run: bool, url: str | 
     write("\n".join(outcome.recorded))
     for request in outcome.skipped:
         remark(f"Skipped: {request.why}", "yellow")
+    if outcome.too_late:
+        remark(f"Past the deadline, which an extension no longer moves: {', '.join(outcome.too_late)}", "bold red")
     verb = "Would record" if dry_run else "Recorded"
     remark(f"{verb} for {counted(len(outcome.recorded), 'request')}: {DECLARED[outcome.action]}.")
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from lineagewatch.cli.commands.export.dossiers import export_dossiers
 from lineagewatch.cli.commands.export.output import (
     AsOfOption,
     LanguageOption,
@@ -125,14 +126,14 @@ def _export(
 ) -> None:
     from lineagewatch.cli.commands.export.source import SnapshotSource
 
-    erasures = [subject] if subject and name is ReportName.DOSSIER else []
-    with SnapshotSource(paths, url, policy, as_of).snapshot(erasures) as opened:
+    with SnapshotSource(paths, url, policy, as_of).snapshot() as opened:
         report = build_report(name, opened, language, subject)
     output.write(report)
 
 
 _add_report(ReportName.ART30, "The record of processing activities (Art. 30 GDPR).")
-_add_report_on(ReportName.DOSSIER, "ID", "The dossier of one erasure request.")
+app.command(ReportName.DOSSIER.value)(export_dossiers)
+_add_report(ReportName.REQUESTS, "The register of erasure requests: received, due, completed, in time or not.")
 _add_report(ReportName.DEPLOYER, "The AI Act deployer's view: models, their purposes and their inputs.")
 _add_report(ReportName.QUALITY, "Quality assertions, their failures, and the datasets never checked.")
 _add_report_on(ReportName.PROVENANCE, "DATASET", "The chain back through runs to commits and source releases.")

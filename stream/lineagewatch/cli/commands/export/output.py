@@ -38,6 +38,15 @@ def check_place(out: Path, sources: list[Path] | None) -> None:
         raise UserError(f"{out} is what the export is made from: give --out another name")
 
 
+def format_named(name: str | None, out: Path | None) -> ReportFormat:
+    """Return the format that --format names, or else the ending of --out."""
+    try:
+        return ReportFormat((name or (out.suffix[1:] if out else "text")).lower())
+    except ValueError:
+        problem = f"{name!r} is no format" if name else f"the ending of {out} names no format"
+        raise UserError(f"{problem}: give --format with one of {_FORMATS}") from None
+
+
 @dataclass(frozen=True)
 class Output:
     out: Path | None
@@ -50,11 +59,7 @@ class Output:
             check_place(out, sources)
             if out.is_dir():
                 raise UserError(f"cannot write {out}: it is a folder")
-        try:
-            form = ReportFormat((name or (out.suffix[1:] if out else "text")).lower())
-        except ValueError:
-            problem = f"{name!r} is no format" if name else f"the ending of {out} names no format"
-            raise UserError(f"{problem}: give --format with one of {_FORMATS}") from None
+        form = format_named(name, out)
         if not out and form in (ReportFormat.PDF, ReportFormat.XLSX) and sys.stdout.isatty():
             raise UserError(f"{form} is not for a terminal: give --out FILE")
         return cls(out, form)

@@ -1,0 +1,182 @@
+"""The register of erasure requests: when each came, when it was due, and whether it was completed in time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from lineagewatch.reports.controller import Controller, read_controller
+from lineagewatch.reports.dossier.hindsight import hindsight_notes
+from lineagewatch.reports.model import (
+    Cell,
+    Facts,
+    Note,
+    Report,
+    Section,
+    Table,
+    Tone,
+    Value,
+    count,
+    in_brief,
+    plain,
+    stated,
+)
+from lineagewatch.reports.requests.entries import RequestEntry, RequestOutcome, read_entries
+from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
+from lineagewatch.reports.snapshot.erasures import read_erasure
+from lineagewatch.reports.snapshot.read import Snapshot
+from lineagewatch.reports.words import Words
+from lineagewatch.rules.erasure.model import LIMITS
+
+OUTCOMES: dict[RequestOutcome, str] = {
+    "overdue": "overdue",
+    "late": "late",
+    "open": "open",
+    "in_time": "in time",
+    "withdrawn": "withdrawn",
+}
+_TONES: dict[RequestOutcome, Tone] = {
+    "overdue": "bad",
+    "late": "bad",
+    "open": "warn",
+    "in_time": "good",
+    "withdrawn": "quiet",
+}
+_MOST_NAMED = 10
+
+_SAID_AFTER_THE_DEADLINE = """
+    SELECT id FROM erasures JOIN erasure_commands ON erasure = id WHERE recorded_at > deadline
+"""
+
+
+class RequestRegister(ReportData):
+    controller: Controller
+    timezone: str
+    totals: dict[RequestOutcome, int]
+    requests: list[RequestEntry]
+
+
+def build(snapshot: Snapshot, say: Words) -> Report:
+    entries = read_entries(snapshot)
+    _add_doubts(snapshot, entries, say)
+
+    def resting_on(origin: str) -> list[str]:
+        return snapshot.values("SELECT DISTINCT erasure FROM verdicts WHERE origin = ?", origin)
+
+    reasons = [
+        reason("asserted_verdicts", say("Requests with verdicts that rest on the policy"), resting_on("asserted")),
+        reason(
+            "declarations",
+            say("Requests on which operators declared something"),
+            snapshot.values("SELECT DISTINCT erasure FROM erasure_commands"),
+        ),
+    ]
+    unseen = say("A request that was neither imported nor announced is missing here.")
+    outcomes = Counter(entry.outcome for entry in entries)
+    data = RequestRegister(
+        report="requests",
+        scope=read_scope(snapshot, say, reasons, [unseen, *(say(limit) for limit in LIMITS)]),
+        controller=read_controller(snapshot),
+        timezone=snapshot.policy.timezone,
+        totals={outcome: outcomes[outcome] for outcome in OUTCOMES},
+        requests=entries,
+    )
+    sections = [Section(say("Summary"), [_summary(data, say)]), Section(say("Requests"), [_table(data, say)])]
+    covered = Note(say("The verdicts stand on emitted evidence alone. The controller always comes from the policy."))
+    title = say("Register of erasure requests")
+    return assemble(title, say("Art. 12(3) and 17 GDPR"), sections, data, say, covered, list(_findings(data, say)))
+
+
+def _add_doubts(snapshot: Snapshot, entries: list[RequestEntry], say: Words) -> None:
+    """Give a completion in time the doubts that its dossier has. Only those that can have any are read whole."""
+    suspects = set(snapshot.values(_SAID_AFTER_THE_DEADLINE))
+    asserted = set(snapshot.values("SELECT DISTINCT erasure FROM verdicts WHERE origin = 'asserted'"))
+    last_change = (snapshot.policy_on_record(snapshot.manifest.as_of) or {}).get("since")
+    for entry in entries:
+        resettled = last_change and last_change > entry.deadline and entry.id in asserted
+        if entry.outcome == "in_time" and (resettled or entry.id in suspects):
+            entry.doubts = [note.text for note in hindsight_notes(snapshot, read_erasure(snapshot, entry.id), say)]
+
+
+def _findings(register: RequestRegister, say: Words) -> Iterator[Note]:
+    def named(outcome: RequestOutcome) -> str:
+        return in_brief([entry.id for entry in register.requests if entry.outcome == outcome], _MOST_NAMED, say)
+
+    totals = register.totals
+    if totals["overdue"]:
+        yield Note(say("Not complete, and past the deadline: {names}.", names=named("overdue")), "bad")
+    if totals["late"]:
+        yield Note(say("Completed after the deadline: {names}.", names=named("late")), "bad")
+    if register.requests and not (totals["overdue"] or totals["late"]):
+        yield Note(say("No request on record has missed its deadline."))
+    if doubted := sum(bool(entry.doubts) for entry in register.requests):
+        yield Note(say("In time only by what was said after the deadline: {count}.", count=doubted), "warn")
+    if undated := sum(not entry.requested_at and entry.status != "withdrawn" for entry in register.requests):
+        text = say("Requests with no date of receipt, whose true deadline may be earlier: {count}.", count=undated)
+        yield Note(text, "warn")
+
+
+def _summary(register: RequestRegister, say: Words) -> Facts:
+    totals, requests = register.totals, register.requests
+    controller = [*stated(register.controller.name), *stated(register.controller.contact)]
+    return Facts(
+        [
+            (say("Controller"), controller or plain(say("not stated"), tone="quiet")),
+            (say("Requests"), count(len(requests))),
+            *(
+                (say(text), count(totals[outcome], _TONES[outcome] if totals[outcome] else ""))
+                for outcome, text in OUTCOMES.items()
+            ),
+            (say("With an extension"), count(sum(entry.extended for entry in requests))),
+            (say("Time zone of the dates"), plain(register.timezone)),
+        ]
+    )
+
+
+def _table(register: RequestRegister, say: Words) -> Table:
+    zone = ZoneInfo(register.timezone)
+
+    def day(time: datetime | None) -> Cell:
+        return plain(f"{time.astimezone(zone):%Y-%m-%d}") if time else []
+
+    rows = [
+        [
+            plain(entry.id),
+            day(entry.requested_at) or plain(say("not stated"), tone="warn"),
+            day(entry.first_deadline if entry.extended else entry.deadline),
+            day(entry.deadline) if entry.extended else [],
+            day(entry.completion.at) if entry.completion else [],
+            plain(say(OUTCOMES[entry.outcome]), tone="warn" if entry.doubts else _TONES[entry.outcome]),
+            [Value(remark) for remark in _remarks(entry, say)],
+        ]
+        for entry in register.requests
+    ]
+    columns = [
+        say("Request id"),
+        say("Received"),
+        say("Deadline"),
+        say("Extended to"),
+        say("Completed"),
+        say("Outcome"),
+        say("Remarks"),
+    ]
+    return Table(columns, rows, say("No request is on record."), main=True)
+
+
+def _remarks(entry: RequestEntry, say: Words) -> Iterator[str]:
+    if entry.withdrawal_reason is not None:
+        yield entry.withdrawal_reason
+        return
+    if entry.awaits_erasure:
+        yield say("Nothing erased yet.")
+    elif entry.open_copies:
+        yield say("Copies left: {count}.", count=entry.open_copies)
+    if entry.exempt_copies:
+        yield say("Exempt copies: {count}.", count=entry.exempt_copies)
+    if entry.extension_reason is not None and entry.extended:
+        yield say("Extended: {reason}", reason=entry.extension_reason)
+    elif entry.extension_reason is not None:
+        yield say("An extension was recorded after the deadline, and so does not move it.")
+    if entry.opened_by == "source_emptied":
+        yield say("Opened by emptying a personal source.")
+    yield from entry.doubts
