@@ -89,7 +89,7 @@ class PolicyIndex:
 
     def names_plainly(self, names: Collection[str]) -> bool:
         """Tell whether an entry without wildcards, or an import, names the dataset that has these names."""
-        if self.erasure_sources.matching(names) or self.declared.datasets(names):
+        if self.erasure_sources.matching(names) or self.declared.mentions(names):
             return True
         return not self._plain_datasets.isdisjoint(self.dataset_patterns.matching(names))
 

@@ -9,6 +9,7 @@ from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import classifies, says_not_personal, says_personal
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.declared import SilentFlows
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Status
 from lineagewatch.state.timeline import BEGINNING
@@ -87,6 +88,7 @@ class Profiles:
         self._policy = policy
         self._folded = frozenset(graph.store.folding.datasets)
         self._known: dict[str, Profile] = {}
+        self.silent_flows = SilentFlows(graph, policy, self)
 
     def __getitem__(self, dataset: str) -> Profile:
         if (profile := self._known.get(dataset)) is None:

@@ -39,6 +39,10 @@ class DeclaredIndex:
         """Return every dataset that a file describes, or that a declared job reads or writes."""
         return {*self._datasets, *self._readers, *self._writers}
 
+    def mentions(self, names: Iterable[str]) -> bool:
+        """Tell whether the dataset is one of `dataset_names`."""
+        return any(name in self._datasets or name in self._readers or name in self._writers for name in names)
+
     def datasets(self, names: Iterable[str]) -> list[DeclaredDataset]:
         """Return what each file says of the dataset."""
         return [self._declared.datasets[position] for position in _positions(self._datasets, names)]

@@ -25,6 +25,7 @@ TASKS = {
     "erase_and_verify": "erase, and count again",
     "delete_copy": "delete the copy",
     "purge": "remove old versions",
+    "check_declared": "check a declared copy",
 }
 _OWNERS_UP_FRONT = 4
 _NAMED_IN_ADVICE = 3

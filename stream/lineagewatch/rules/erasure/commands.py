@@ -10,6 +10,7 @@ from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.text import one_line
 from lineagewatch.common.times import format_time, parse_moment
 from lineagewatch.events.facts import ErasureAction, ErasureCommand
+from lineagewatch.rules.declared import find_declared
 from lineagewatch.rules.erasure.four_eyes import is_same_person, unconfirmed
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
@@ -174,9 +175,11 @@ def _datasets(said: ErasureDeclaration, rule: ErasureRule) -> tuple[str, ...]:
 
 
 def dataset_named(written: str, rule: ErasureRule) -> str:
-    """Return the dataset that an event or the policy's required sources name so. Raise NotFound for any other."""
+    """Return the dataset that an event, an import or a required source names so. Raise NotFound for any other."""
     if name := rule.graph.find(written):
         return name
     if (name := source_name(written, rule.graph)) in required_sources(rule.tracker.histories):
         return name
+    if declared := find_declared(written, rule.graph, rule.tracker.histories.policy):
+        return declared
     raise unknown("dataset", written, rule.graph.datasets())

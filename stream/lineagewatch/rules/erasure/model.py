@@ -33,6 +33,7 @@ Task = Literal[
     "erase_and_verify",
     "delete_copy",
     "purge",
+    "check_declared",
 ]
 
 MOST_WITHOUT_UPSTREAM = 100

@@ -57,6 +57,10 @@ class ErasureRule(Rule[Unpropagated]):
         if (sources := required_sources(self.tracker.histories)) != self._sources:  # A link has renamed one.
             self._sources = sources
             self.dirty.touched.update(request.id for request in self.requests())
+        rewiring = update.rewiring
+        reshaped = rewiring.added or rewiring.removed or rewiring.renamed or rewiring.rewired or update.reclassified
+        if reshaped and self._profiles.silent_flows.refresh():
+            self.dirty.touched.update(request.id for request in self.requests())
 
     def judge(self, subject: str, now: int) -> Unpropagated | None:
         self.open.pop(subject, None)

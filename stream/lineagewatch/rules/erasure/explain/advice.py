@@ -30,6 +30,7 @@ _ACTIONS: dict[Task, Action] = {
     "erase_and_verify": "erase_in_place",
     "delete_copy": "erase_in_place",
     "purge": "erase_in_place",
+    "check_declared": "erase_in_place",
 }
 
 _IN_PLACE, _DELETE = ("delete_rows", "announce"), ("delete_it", "announce")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from lineagewatch.rules.erasure.explain.declared import DeclaredCopy, declared_copies
 from lineagewatch.rules.erasure.explain.old_versions import Lapse, lapse_of
 from lineagewatch.rules.erasure.model import OPEN_STATES
 from lineagewatch.rules.erasure.solver.history import Histories
@@ -24,6 +25,7 @@ class Copies:
     lingering: dict[str, str] = field(default_factory=dict)  # the state of each that has it in old versions only
     unknown: list[str] = field(default_factory=list)  # erased, and named by nothing else
     missed: dict[str, str] = field(default_factory=dict)  # the state of each required source that was not erased
+    declared: dict[str, DeclaredCopy] = field(default_factory=dict)  # reached only by way of a declared flow
     awaits_erasure: bool = False  # the request was only received
     lapses: dict[str, Lapse] = field(default_factory=dict)  # of old versions, past or future
     clears_at: dict[str, int] = field(default_factory=dict)  # for those that only wait
@@ -32,6 +34,7 @@ class Copies:
     def open(self) -> dict[str, str]:
         """Return the stale and the unverified datasets, with their states."""
         states = {**self.lingering, **dict.fromkeys(self.unknown, "unverified"), **self.missed, **self.holders}
+        states.update((name, copy.state) for name, copy in self.declared.items() if copy.state)
         return {name: state for name, state in states.items() if state in OPEN_STATES}
 
     def incomplete(self) -> bool:
@@ -74,8 +77,17 @@ def copies_of(propagation: Propagation, histories: Histories, now: int) -> Copie
             copies.missed[name] = state
             copies.holders.pop(name, None)
             copies.lingering.pop(name, None)
+    _add_declared(copies, propagation, histories)
     copies.next_change = min(changes, default=None)
     return copies
+
+
+def _add_declared(copies: Copies, propagation: Propagation, histories: Histories) -> None:
+    """Add the declared copies, but for those that events already leave open or exempt."""
+    for name, copy in declared_copies(propagation, histories).items():
+        if name not in copies.holders and name not in copies.lingering and name not in copies.missed:
+            copies.declared[name] = copy
+        copies.clears_at.pop(name, None)  # Waiting would not settle it.
 
 
 def _state(propagation: Propagation, name: str, profile: Profile, certain: bool) -> str:

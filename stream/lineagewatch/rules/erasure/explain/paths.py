@@ -44,6 +44,7 @@ class DataPaths:
         named = (name for erasing in request.erasings for name in erasing.datasets if name not in erasing.files)
         self.roots = self._roots(list(dict.fromkeys([*named, *request.starts])))
         self._paths = {root: DataPath([root], 0) for root in self.roots}
+        self._declared: dict[str, DataPath] = {}
 
     def _feeders(self, name: str) -> list[str]:
         sources = self._histories.graph.predecessors(name)
@@ -60,7 +61,13 @@ class DataPaths:
                 roots.append(name)
         return roots
 
+    def add_declared(self, dataset: str, source: str) -> None:
+        """Hang a declared copy from its source, whose own path must be known by now."""
+        self._declared[dataset] = _extended(self.to(source), dataset)
+
     def to(self, dataset: str) -> DataPath:
+        if dataset in self._declared:
+            return self._declared[dataset]
         if not self._holds[dataset]:  # A source that the erasure should have covered.
             return DataPath([dataset], 0)
         way = self._by_last_sources(dataset) or self._shortest(dataset)

@@ -24,6 +24,7 @@ EXPLANATIONS = {
     "in_old_versions": "gone from the current version, but still in older ones",
     "unknown_dataset": "nothing but the erasure names this dataset",
     "required_source_not_erased": "the policy requires every erasure to cover it, and this one has not",
+    "declared_copy": "an imported file declares this copy, and no event has shown it being filled",
     "rows_found": "the person's rows were found in it",
     "rows_not_found": "none of the person's rows were found in it",
     "rebuilt": "rebuilt from clear inputs",

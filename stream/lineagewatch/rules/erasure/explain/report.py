@@ -61,6 +61,8 @@ def report(rule: ErasureRule, request: Request, now: int, without_upstream: list
     explainer = Explainer(propagation, histories, copies)
     verdicts = explainer.verdicts()
     paths = DataPaths(propagation, histories, explainer.source_of)
+    for name, copy in copies.declared.items():
+        paths.add_declared(name, copy.source)
     status = status_of(request.withdrawal is not None, copies.incomplete())
     steps = rule.tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
     publisher = _Publisher(histories, propagation, copies, steps)

@@ -69,6 +69,15 @@ SENTENCES = {
         "vectors first), then say so with `{purged}`, where TIME is the cut-off that was used. If that happens on a "
         "schedule, add `{line}` under `datasets` in the policy instead. That is untrue if files outlive that time."
     ),
+    "check_declared": (
+        "{other} declares that {job} fills {names}, and no event has shown it. Once its inputs are clear, rebuild it "
+        "or delete the person's rows, and announce that with `{announce}`. Or count the rows with `{verify}`. "
+        "If there is no such copy, take it out of that file."
+    ),
+    "check_declared/onward": (
+        "{names} is built from {other}, to which only a declared flow leads. Settle that first. If this one stays "
+        "unverified, rebuild it or delete the person's rows, and announce that with `{announce}`."
+    ),
     "delete_rows": "Delete the person's rows in place.",
     "delete_it": "Delete it, or the person's rows in it.",
     "announce": "Then announce that with `{announce}`, or nothing shows it.",

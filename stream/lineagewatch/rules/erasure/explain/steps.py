@@ -45,6 +45,7 @@ class Situation(NamedTuple):
     own_steps: frozenset[tuple[str, Step]]
     missed: tuple[str, ...] = ()  # the required sources that were not erased
     awaits_erasure: bool = False
+    declared: tuple[Step, ...] = ()  # one for each open copy to which only a declared flow leads
 
 
 def situation_of(propagation: Propagation, copies: Copies) -> Situation:
@@ -55,7 +56,16 @@ def situation_of(propagation: Propagation, copies: Copies) -> Situation:
         frozenset(dict(_own_steps(propagation, copies)).items()),
         tuple(name for name, state in copies.missed.items() if state in OPEN_STATES),
         copies.awaits_erasure,
+        tuple(_declared_steps(copies)),
     )
+
+
+def _declared_steps(copies: Copies) -> Iterator[Step]:
+    for name, copy in sorted(copies.declared.items(), key=lambda entry: (entry[1].hop.rank, entry[0])):
+        if copy.state in OPEN_STATES and copy.hop.file:
+            yield Step("check_declared", (name,), copy.hop.job, other=(copy.hop.file,), owner=copy.hop.owner or None)
+        elif copy.state in OPEN_STATES:
+            yield Step("check_declared", (name,), why="onward", other=(copy.source,))
 
 
 def _own_steps(propagation: Propagation, copies: Copies) -> Iterator[tuple[str, Step]]:
@@ -78,6 +88,9 @@ def _own_steps(propagation: Propagation, copies: Copies) -> Iterator[tuple[str, 
 
 def remedies(situation: Situation, producers: Mapping[str, Producer], histories: Histories) -> Remedies:
     planned = _Planner(situation, producers, histories).plan()
+    if situation.declared:
+        declared = ((step.datasets[0], "unverified") for step in situation.declared)
+        planned = Remedies((*planned.datasets, *declared), (*planned.steps, *situation.declared))
     if not (situation.missed or situation.awaits_erasure):
         return planned
     first = Step("start_erasure" if situation.awaits_erasure else "cover_sources", situation.missed)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from lineagewatch.rules.erasure.explain.copies import TEMPORARY, Copies
+from lineagewatch.rules.erasure.explain.declared import DeclaredCopy
 from lineagewatch.rules.erasure.explain.puts import Put, last_put
 from lineagewatch.rules.erasure.requests import ErasureRun, ProbeResult
 from lineagewatch.rules.erasure.solver.dataset import DatasetSolver
@@ -33,6 +34,16 @@ class Verdict(Struct, frozen=True, gc=False):
     state: str
     grounds: Grounds
     cleared_at: int | None
+
+
+def _declared(name: str, copy: DeclaredCopy, opening: Sighting) -> Verdict:
+    if probe := copy.counted:
+        grounds = Grounds("rows_not_found", Sighting(probe.end, NO_JOB, ""), observed=True)
+        return Verdict(name, "cleared", grounds, probe.end)
+    if copy.state == "exempt":
+        return Verdict(name, "exempt", Grounds(copy.hop.keeping, opening, "asserted"), None)
+    reason = "declared_copy" if copy.hop.file else "built_from_unverified_input"
+    return Verdict(name, "unverified", Grounds(reason, opening, "asserted"), None)
 
 
 class Explainer:
@@ -64,7 +75,7 @@ class Explainer:
             if state == TEMPORARY or (state == "cleared" and not self._histories.profiles[name].gets_verdicts):
                 continue
             solver, put = self._last_put(name)
-            if name in copies.missed:
+            if name in copies.missed or (name in copies.declared and copies.declared[name].state):
                 continue
             if state != "cleared":
                 found.append(Verdict(name, state, self._held(name, state, solver, put), None))
@@ -74,6 +85,7 @@ class Explainer:
         for name, state in copies.missed.items():
             reason = "legal_hold" if state == "exempt" else "required_source_not_erased"
             found.append(Verdict(name, state, Grounds(reason, opening, "asserted"), None))
+        found += [_declared(name, copy, opening) for name, copy in copies.declared.items() if copy.state]
         return sorted(found, key=lambda verdict: verdict.dataset)
 
     def _gone(self, name: str, went: Tick, solver: DatasetSolver, put: Put | None) -> Verdict | None:

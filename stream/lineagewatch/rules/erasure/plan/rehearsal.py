@@ -34,6 +34,7 @@ _OBSTACLES = {
     "confirm_drop": "nothing shows that a drop deletes its files",
     "join_tables": "a link to another table is in doubt",
     "delete_copy": "its job will not write it again",
+    "check_declared": "no event shows how it is filled",
     "purge": "its old versions keep the rows",
     "rerun": "its job has no rhythm: it ran fewer than three times, or has stopped",
     "no_job": "no job rebuilds it",

@@ -1,0 +1,81 @@
+"""Holds the flows that imported files declare against those that events have shown."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from lineagewatch.common.graphs import components, reachable
+from lineagewatch.common.text import printable
+from lineagewatch.events.names import canonical
+from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.state.graph import Graph
+
+if TYPE_CHECKING:
+    from lineagewatch.rules.profiles import Profiles
+
+#: What erased data would do in a dataset: stay, stay lawfully, end there, or only pass through.
+Keeping = Literal["stores", "legal_hold", "not_personal", "passes"]
+
+
+class Hop(NamedTuple):
+    """Leads to a dataset, from the one that it is filled from."""
+
+    target: str
+    keeping: Keeping
+    rank: int  # the target's place in dependency order
+    job: str = ""
+    file: str = ""  # that declares it; empty where events show the hop
+    owner: str = ""
+
+
+class SilentFlows:
+    """The declared flows into datasets for which no event names an input, and all flows onward from those."""
+
+    def __init__(self, graph: Graph, policy: PolicyIndex, profiles: "Profiles") -> None:
+        self._graph, self._policy, self._profiles = graph, policy, profiles
+        self._hops: dict[str, list[Hop]] | None = None
+
+    @property
+    def hops(self) -> dict[str, list[Hop]]:
+        """Return the hops by the dataset that they start from."""
+        if self._hops is None:
+            self._hops = self._find()
+        return self._hops
+
+    def refresh(self) -> bool:
+        """Look again after the graph or a profile has changed, and tell whether the hops have."""
+        before, self._hops = self._hops, None
+        return before is not None and before != self.hops
+
+    def _find(self) -> dict[str, list[Hop]]:
+        graph, found = self._graph, dict[str, dict[str, Hop]]()
+        for job in self._policy.policy.declared.jobs:
+            for target in map(graph.resolve, job.outputs):
+                if set(graph.upstream(target)) <= {target}:
+                    hop = Hop(target, "stores", 0, job.name, job.file, job.owner)
+                    for source in {graph.resolve(read.dataset) for read in job.inputs} - {target}:
+                        found.setdefault(source, {}).setdefault(target, hop)
+        silent = {target for hops in found.values() for target in hops}
+        for source in silent | reachable(silent, graph.downstream):
+            for target in set(graph.downstream(source)) - {source}:
+                found.setdefault(source, {})[target] = Hop(target, "stores", 0)
+        order = components(sorted(found), lambda name: sorted(found.get(name, ())))
+        ranks = {name: rank for rank, members in enumerate(reversed(order)) for name in members}
+        return {
+            source: [hops[name]._replace(keeping=self._keeping(name), rank=ranks[name]) for name in sorted(hops)]
+            for source, hops in sorted(found.items())
+            if not self._profiles[source].passes_nothing_on
+        }
+
+    def _keeping(self, dataset: str) -> Keeping:
+        profile, declared = self._profiles[dataset], self._policy.declared.datasets(self._graph.aliases.names(dataset))
+        is_view = profile.settings.writes == "view" or (declared and declared[0].view and not profile.settings.writes)
+        if is_view or not profile.gets_verdicts:
+            return "passes"
+        if profile.settings.hold:
+            return "legal_hold"
+        return "not_personal" if profile.passes_nothing_on else "stores"
+
+
+def find_declared(written: str, graph: Graph, policy: PolicyIndex) -> str | None:
+    """Return the dataset that a person means, if an imported file names it."""
+    name = graph.resolve(canonical(printable(written.strip())))
+    return name if policy.declared.mentions(graph.aliases.names(name)) else None

@@ -1,0 +1,80 @@
+"""A copy that only a file declares joins each erasure."""
+
+from random import Random
+
+import pytest
+
+from lineagewatch.events.facts import DatasetFact, Mention, Probe, RowCount
+from lineagewatch.policy.load import load_policy
+from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.erasure.commands import ErasureDeclaration, checked
+from lineagewatch.state.store import Store
+from tests.imports.support import dbt_policy, node
+from tests.properties.chaos import HOURS, NAMES, random_commands, random_history, random_policy
+from tests.rules.support import report, states
+from tests.support.events import erase, facts_of, judged, micros, rebuild, run
+
+ERASED = [*run("load", 1, writes=["src"]), *erase("R1", 10, "src")]
+
+
+@pytest.fixture
+def declaring(tmp_path):
+    return lambda *nodes, **keys: load_policy(dbt_policy(tmp_path, node("src"), *nodes, **keys))
+
+
+def test_a_silent_copy_is_unverified_and_its_step_names_the_file(declaring):
+    policy = declaring(node("view", "src", config={"materialized": "view"}), node("a", "view", meta={"owner": "bi"}))
+    erasure = report(ERASED, policy)
+    copy, _ = erasure.datasets
+    assert (erasure.status, copy.state, copy.reason) == ("open", "unverified", "declared_copy")
+    assert copy.path == ["wh/src", "wh/view", "wh/a"]
+    (step,) = erasure.steps
+    assert (step.owner, step.commands[0]) == ("bi", "lineagewatch-emit erasure R1 wh/a")
+    assert copy.settled_by.startswith("manifest.json declares that dbt/model.shop.a fills wh/a")
+
+
+def test_each_way_of_settling_it_completes_the_erasure(declaring):
+    policy = declaring(node("a", "src"))
+    assert report([*ERASED, *erase("R1", 20, "a")], policy).status == "complete"
+    assert report([*ERASED, *rebuild("a", 20, "src")], policy).status == "complete"
+    counted = DatasetFact(time=micros(20), dataset=Mention("wh/a"), probe=Probe(micros(19), (RowCount("R1", 0),)))
+    assert states(ERASED, policy, commands=[counted]) == {"a": "cleared", "src": "cleared"}
+    with judged(ERASED, policy) as engine:
+        said = ErasureDeclaration(action="attest", id="R1", by="dpo", reason="checked", datasets=["wh/a"])
+        engine.apply([checked(said, engine.erasure_rule, micros(100))])
+        engine.evaluate(micros(101))
+        assert engine.erasure("R1").status == "complete"
+
+
+def test_being_read_or_erased_for_somebody_else_settles_nothing(declaring):
+    events = [*ERASED, *erase("R2", 20, "a"), *rebuild("b", 2, "src"), *rebuild("b", 21, "src", "a")]
+    erasure = report(events, declaring(node("a", "src")))
+    assert [(verdict.dataset, verdict.state) for verdict in erasure.datasets[:2]] == [
+        ("wh/a", "unverified"),
+        ("wh/b", "unverified"),
+    ]
+    assert [step.dataset for step in erasure.steps] == ["wh/a", "wh/b"]
+
+
+def test_a_hold_exempts_it_and_data_that_is_not_personal_goes_no_further(declaring):
+    nodes = [node("sums", "src", meta={"pii": False}), node("chart", "sums"), node("books", "src")]
+    policy = declaring(*nodes, datasets={"wh/books": {"hold": "tax law"}})
+    assert states(ERASED, policy) == {"books": "exempt", "src": "cleared", "sums": "exempt"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_incremental_engine_agrees_with_the_plain_one(tmp_path, seed):
+    random, names = Random(seed), [*NAMES, "x", "y"]
+    nodes = [node(name, *random.sample(names, random.randrange(3))) for name in names]
+    policy = load_policy(dbt_policy(tmp_path, *nodes, **random_policy(random)))
+    events = random_history(random)
+    random.shuffle(events)
+    batches = [facts_of(events[start : start + 8]) for start in range(0, len(events), 8)] + [random_commands(random)]
+    with Store(tmp_path / "fast", durable=False) as fast_store, Store(tmp_path / "plain", durable=False) as plain_store:
+        fast, plain = Engine(fast_store, policy), Engine(plain_store, policy, shortcuts=False)
+        for batch in batches:
+            for engine in (fast, plain):
+                engine.apply(batch)
+                engine.evaluate(micros(HOURS + 10))
+            assert fast.findings == plain.findings
+        assert list(fast.erasures()) == list(plain.erasures())
