@@ -1,14 +1,13 @@
 """Input that is far too large, and far too many readers, under a cap on memory. `-s` prints the figures."""
 
 import asyncio
-import gzip
 import json
 import re
 import resource
 import sys
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 
@@ -56,6 +55,13 @@ def subjects(monitor):
 def padded(name, size):
     (event,) = dataset_event(0, name, padding={"text": "PADDING"})
     return json.dumps(event).encode().replace(b"PADDING", b"a" * size)
+
+
+def gzipped(size):
+    head, _, tail = padded("posted", 1).partition(b'"a"')
+    packer = zlib.compressobj(wbits=31)
+    pieces = [head + b'"', *[b"a" * MIB] * (size // MIB), b'"' + tail]
+    return b"".join(map(packer.compress, pieces)) + packer.flush()
 
 
 def export(hour):
@@ -152,7 +158,7 @@ def test_an_event_with_5000_inputs_and_5000_outputs_passes(estate, tmp_path):
 
 @pytest.mark.parametrize(("size", "status"), [(1024 * MIB, 413), (31 * MIB, 201)])
 def test_32_expanding_posts_at_once(estate, tmp_path, size, status):
-    body = gzip.compress(padded("posted", size))
+    body = gzipped(size)
     with CappedMonitor(estate, tmp_path) as monitor, ThreadPoolExecutor(32) as pool:
         with httpx.Client(trust_env=False, timeout=120, headers=GZIPPED_JSON) as client:
             began = time.monotonic()
@@ -173,19 +179,18 @@ def test_alerts_go_out_while_thirty_people_load_pages(estate, tmp_path):
     done = Event()
 
     def browse(person):
-        with httpx.Client(base_url=monitor.url, trust_env=False, timeout=120) as client:
-            for loaded in range(1000):
-                if done.is_set():
-                    return loaded
-                client.get(pages[(person + loaded) % len(pages)]).raise_for_status()
+        for loaded in range(1000):
+            if done.is_set():
+                return loaded
+            monitor.get(pages[(person + loaded) % len(pages)]).raise_for_status()
         return 1000
 
     def delay(job):
         """The seconds from an event in Kafka to its alert there."""
         estate.produce(run(job, TEN_DAYS_AGO, ["t2999"]))
-        sent = datetime.now(UTC).timestamp()
+        sent = time.monotonic()
         wait_for(lambda: (record := alerts.poll(0.5)) and job.encode() in record.value(), "the alert")
-        return datetime.now(UTC).timestamp() - sent
+        return time.monotonic() - sent
 
     with CappedMonitor(estate, tmp_path, POLICY) as monitor, ThreadPoolExecutor(30) as pool:
         monitor.history()
