@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from lineagewatch.ingest import supervisor
-from lineagewatch.ingest.worker_config import REFUSED, WORKING
+from lineagewatch.ingest.worker_config import READING, REFUSED, WORKING
 from lineagewatch.service.settings import Settings
 from tests.support.clock import ManualClock
 from tests.support.programs import wait_for
@@ -34,12 +34,14 @@ def supervising(tmp_path, monkeypatch, clock):
     """Yields the supervisor, and a file with a line for each worker. The first keeps saying `first_says`."""
 
     @contextmanager
-    def start(first_says, kafka_away=False):
+    def start(first_says, kafka_away=False, dies=False):
         starts, worker = tmp_path / "starts", tmp_path / "worker"
         starts.touch()
+        last_words = 'echo "$says"; kill -9 $$\n' if dies else ""
         worker.write_text(
             f"#!/bin/sh\necho >>'{starts}'\n"
             f"[ $(wc -l <'{starts}') = 1 ] && says='{first_says}' || says='{WORKING}'\n"
+            f"{last_words}"
             'while echo "$says"; do sleep 0.05; done &\ncat >/dev/null\nkill $!\n'
         )
         worker.chmod(0o755)
@@ -72,3 +74,9 @@ def test_a_worker_is_not_replaced_for_what_kafka_does(supervising, clock, says, 
         wait_for(lambda: running.waiting_for == f"ingest: {says}", "the worker's word")
         wait_for(lambda: clock.elapsed > 150, "several times what a worker gets to rejoin")
         assert starts.read_text() == "\n"
+
+
+def test_the_log_says_what_a_killed_worker_had_taken_up(supervising, caplog):
+    with supervising(f"{READING}events, partition 2, offsets 7 to 9", dies=True):
+        death = wait_for(lambda: next((entry for entry in caplog.records if "-9" in entry.message), None), "the log")
+    assert death.last_read == "events, partition 2, offsets 7 to 9"

@@ -77,6 +77,6 @@ def test_facts_that_are_foreign_or_deleted_are_gaps_and_newer_ones_stop_it(monit
     Admin(estate).expire(facts)
     assert any("were deleted before this replica read them" in gap for gap in gaps(monitor.start()))
 
-    append(producer, facts, b'{"version":2,"facts":[]}')
+    append(producer, facts, b'{"version":99,"facts":[]}')
     assert monitor.process.wait(60) == 2
     assert "upgrade Lineagewatch" in monitor.log()

@@ -168,12 +168,13 @@ def test_32_expanding_posts_at_once(estate, tmp_path, size, status):
         assert {answer.status_code for answer in answers} == {status}
 
 
-def test_alerts_go_out_while_thirty_people_load_pages(estate, tmp_path):
+@pytest.mark.parametrize("erased", ["t9", "source"], ids=["a small erasure", "an erasure of 3000 datasets"])
+def test_alerts_go_out_while_thirty_people_load_pages(estate, tmp_path, erased):
     events = waiting_erasures(200, 100)
     for number in range(3000):
         events += rebuild(f"t{number}", TEN_DAYS_AGO, f"t{number // 3}" if number > 2 else "source")
     estate.create_topics()
-    estate.produce([*events, *erase("wide", TEN_DAYS_AGO + 1, "source")])
+    estate.produce([*events, *erase("wide", TEN_DAYS_AGO + 1, erased)])
     pages = ["/", "/erasures", "/erasure?id=wide", "/dataset?name=wh/log", "/search?q=t1", "/jobs"]
     pages += ["/downstream?dataset=wh/source", "/erasure?id=R-1", "/api/v1/alerts", "/consumers?dataset=wh/source"]
     done = Event()
