@@ -11,6 +11,7 @@ from lineagewatch.events.sql.words import MAX_SQL_LENGTH
 from tests.events.support import marks_of, sent
 
 KEEPS = {"keeps_rows"}
+DELETES = {"keeps_rows", "deletes_rows"}
 
 
 @pytest.mark.parametrize(
@@ -21,15 +22,15 @@ KEEPS = {"keeps_rows"}
         ("MERGE WITH SCHEMA EVOLUTION INTO t USING src ON true WHEN MATCHED THEN DELETE", KEEPS),
         ("/* select; */ UPDATE ONLY \"Shop\".\"T\" SET a = 'it''s; DROP TABLE t'", KEEPS),
         ("-- select all\nupdate t set a = 'it\\'s'", KEEPS),
-        ("WITH old AS (SELECT id FROM src) DELETE FROM t WHERE id IN (SELECT id FROM old)", KEEPS),
-        ("DELETE x FROM shop.t AS x JOIN src ON src.id = x.id", KEEPS),
+        ("WITH old AS (SELECT id FROM src) DELETE FROM t WHERE id IN (SELECT id FROM old)", DELETES),
+        ("DELETE x FROM shop.t AS x JOIN src ON src.id = x.id", DELETES),
         ("UPDATE x SET a = 1 FROM shop.t x", KEEPS),
-        ("DELETE FROM t", KEEPS),
+        ("DELETE FROM t", DELETES),
         ("ALTER TABLE IF EXISTS t ADD COLUMN a int", KEEPS),
         ("CREATE TABLE IF NOT EXISTS t (id int)", KEEPS),
         ("CREATE UNIQUE INDEX IF NOT EXISTS i ON t (id)", KEEPS),
         ("CREATE TABLE IF NOT EXISTS t USING delta AS SELECT * FROM src", {"keeps_rows", "creates_once"}),
-        ("BEGIN; DELETE FROM t WHERE day = 1; INSERT INTO t SELECT * FROM src; COMMIT", KEEPS),
+        ("BEGIN; DELETE FROM t WHERE day = 1; INSERT INTO t SELECT * FROM src; COMMIT", DELETES),
         ("TRUNCATE stage.t; MERGE INTO shop.t USING stage.t ON true WHEN MATCHED THEN DELETE", KEEPS),
         ("CREATE TABLE t AS (SELECT * FROM src);", {"creates_once"}),
         ("INSERT OVERWRITE TABLE t PARTITION (day = 1) SELECT * FROM src", {"partial"}),
@@ -95,8 +96,8 @@ def test_reading_an_older_state_flags_that_input_or_else_all(source, past):
 
 
 def test_the_dialect_decides_how_names_are_quoted():
-    assert marks_of(query="DELETE FROM [shop].[t] WHERE a = 1", dialect="sqlserver", writes=["shop.t"]) == KEEPS
-    assert marks_of(query="DELETE FROM t WHERE a = 1", dialect="never heard of", writes=["shop.t"]) == KEEPS
+    assert marks_of(query="DELETE FROM [shop].[t] WHERE a = 1", dialect="sqlserver", writes=["shop.t"]) == DELETES
+    assert marks_of(query="DELETE FROM t WHERE a = 1", dialect="never heard of", writes=["shop.t"]) == DELETES
 
 
 def test_long_sql_is_read_up_to_the_limit():

@@ -13,6 +13,7 @@ from lineagewatch.rules.engine import Engine
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
+from tests.properties.flow_twists import traces, with_flows
 from tests.properties.twists import low_thresholds, observations, twisted, twisted_policy
 from tests.support.events import facts_of, micros
 
@@ -31,6 +32,7 @@ def outcome(active):
         },
         engine.erasure_summaries(),
         engine.coverage(),
+        traces(engine),
     )
 
 
@@ -45,6 +47,8 @@ def history(random):
     if random.random() < 0.6:
         events, names = twisted(random, events)
         policy, seen = twisted_policy(random, policy, names), observations(random, names)
+    if random.random() < 0.5:
+        events, policy = with_flows(random, events, policy)
     return [*facts_of(events), *seen, *random_commands(random)], Policy.model_validate(policy)
 
 

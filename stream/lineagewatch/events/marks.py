@@ -24,6 +24,8 @@ DOUBTED = "doubted"
 PURGE = "purge"
 # The statement changes some rows or none: MERGE, UPDATE, DELETE, ALTER, or CREATE ... IF NOT EXISTS.
 KEEPS_ROWS = "keeps_rows"
+# The statement is a DELETE, which is how a retention period is kept.
+DELETES_ROWS = "deletes_rows"
 # The statement fails or does nothing once its table exists, as CREATE TABLE AS does. A re-run is no remedy.
 CREATES_ONCE = "creates_once"
 # The table of a dbt test, which dbt names whether or not it stores the failures; and evidence that it does.

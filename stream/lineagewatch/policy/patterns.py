@@ -22,6 +22,11 @@ def escape_pattern(name: str) -> str:
     return _WILDCARD.sub(r"[\g<0>]", name)
 
 
+def plain_name(pattern: str) -> str | None:
+    """Return the one name that the pattern matches, or None if it has a wildcard."""
+    return None if _WILDCARD.search(_ESCAPED.sub("", pattern)) else _ESCAPED.sub(lambda found: found[0][1], pattern)
+
+
 def policy_key(name: str) -> str:
     """Return the name as a YAML key that matches it alone."""
     return json.dumps(escape_pattern(name), ensure_ascii=False)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.profiles import Owner, Profiles
+from lineagewatch.rules.tracing.trace import Trace
 from lineagewatch.state.changes import Changes
 from lineagewatch.state.graph import Graph, Rewiring
 from lineagewatch.state.records import Sighting
@@ -37,6 +38,8 @@ class RuleContext:
     profiles: Profiles
     policy: PolicyIndex
     shortcuts: bool = True  # If false, the rule is made anew for each evaluation, and should share no work.
+    #: How each personal column that a dataset holds was copied there. A dataset is restated when that changes.
+    copies_in: Callable[[str], list[Trace]] = lambda _: []
 
 
 @dataclass(frozen=True)

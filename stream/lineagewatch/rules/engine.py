@@ -1,7 +1,7 @@
 """The store, the graph and the rules, kept in step."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,7 @@ from lineagewatch.rules.erasure.rule import ErasureRule
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.rules.purpose.rule import PurposeRule
 from lineagewatch.rules.registry import KINDS, Kind
+from lineagewatch.rules.tracing.columns import PersonalColumns
 from lineagewatch.state.changes import Changes
 from lineagewatch.state.fold import fold
 from lineagewatch.state.graph import Graph
@@ -63,6 +64,9 @@ class Engine:
         self.policy_index = PolicyIndex(policy)
         self.profiles = Profiles(self.graph, self.policy_index)
         context = RuleContext(self.graph, self.profiles, self.policy_index, self._shortcuts)
+        # Before the rules, since a copied column makes a dataset personal for all of them.
+        self.personal_columns = PersonalColumns(context)
+        context = replace(context, copies_in=self.personal_columns.copies_in)
         self._rules: dict[Kind, Rule[Any]] = {name: kind.rule(context) for name, kind in KINDS.items()}
         self.erasure_rule = self.rule(ErasureRule)
         for subject in self.findings:
@@ -84,10 +88,12 @@ class Engine:
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
         datasets = rewiring.renamed.union(map(self.graph.resolve, restated))
         former = {name: profile for name in datasets if (profile := self.profiles.refresh(name))}
+        retraced = self.personal_columns.notice(Update(changes, rewiring, datasets, set()))
+        former = {name: profile for name in retraced if (profile := self.profiles.refresh(name))} | former
         reclassified = {
             name for name, profile in former.items() if profile.invalidation_key != self.profiles[name].invalidation_key
         }
-        update = Update(changes, rewiring, datasets, reclassified)
+        update = Update(changes, rewiring, datasets | retraced, reclassified)
         for rule in self._rules.values():
             rule.notice(update)
         return changes

@@ -44,8 +44,14 @@ class Profile(Struct, frozen=True, gc=False):
     table_format: str = ""  # delta, iceberg or hudi
     shares_location: bool = False  # two tables of one namespace claim its location
 
+    contradicted: bool = False  # it says that it is not personal, and holds a copy of a personal column
     folded: bool = False  # the policy folds many names into it, so no write is whole
     history: int | None = None  # how long old versions keep removed rows, if that is known
+
+    def tag_values(self, key: str) -> list[str]:
+        """Return the values that the events give for a tag, or else those of the policy."""
+        emitted = [tag.value for tag in self.emitted_tags if tag.key == key and tag.value]
+        return emitted or [tag.value for tag in self.asserted_tags if tag.key == key]
 
     @property
     def keeps_old_versions(self) -> bool:
@@ -89,6 +95,8 @@ class Profiles:
         self._folded = frozenset(graph.store.folding.datasets)
         self._known: dict[str, Profile] = {}
         self.silent_flows = SilentFlows(graph, policy, self)
+        #: The datasets that a personal column was copied into, and whether it is still there. See `PersonalColumns`.
+        self.copied_into: dict[str, bool] = {}
 
     def __getitem__(self, dataset: str) -> Profile:
         if (profile := self._known.get(dataset)) is None:
@@ -109,6 +117,8 @@ class Profiles:
         asserted = (*own, *self._policy.declared.tags(names, own))
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
+        denies = not personal and says_not_personal(emitted if origin == "emitted" else asserted)
+        contradicted = denies and self.copied_into.get(dataset, False)
         first_writer, first_reader = record.first_writer_tags, record.first_reader_tags
         a_reader_stood = first_reader is not None and (first_writer is None or first_reader < first_writer)
         _, from_writer, kind = record.type or (0, False, "")
@@ -118,9 +128,10 @@ class Profiles:
             asserted_tags=asserted,
             classified_by=origin,
             once_classified=record.writer_classified or a_reader_stood,
-            personal=personal,
-            not_personal=not personal and says_not_personal(emitted if origin == "emitted" else asserted),
-            was_personal=personal or record.was_personal,
+            personal=personal or contradicted,
+            not_personal=denies and not contradicted,
+            contradicted=contradicted,
+            was_personal=personal or record.was_personal or (denies and dataset in self.copied_into),
             temporary=kind == "TEMPORARY" or dataset.startswith(("inmemory://", JUNCTION_PREFIX)),
             dbt_helper=kind in ("DBT_HELPER", "DBT_TEST"),
             called_view=kind == "VIEW" and not from_writer,

@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any, Literal
 from lineagewatch.rules.base import AlertKind
 from lineagewatch.rules.classification.kind import UNCLASSIFIED_DATASET
 from lineagewatch.rules.erasure.kind import UNPROPAGATED_ERASURE
+from lineagewatch.rules.flow.kind import FORBIDDEN_FLOW
 from lineagewatch.rules.purpose.kind import DROPPED_PURPOSE
+from lineagewatch.rules.retention.kind import RETENTION_EXCEEDED
+from lineagewatch.rules.silence.kind import SILENT_JOB
 
 _ALL: tuple[AlertKind[Any], ...] = (
     UNCLASSIFIED_DATASET,
     DROPPED_PURPOSE,
     UNPROPAGATED_ERASURE,
+    FORBIDDEN_FLOW,
+    RETENTION_EXCEEDED,
+    SILENT_JOB,
 )
 
 KINDS = {kind.name: kind for kind in _ALL}

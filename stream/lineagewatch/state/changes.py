@@ -17,6 +17,9 @@ class Changes:
     mentioned: set[str] = field(default_factory=set)
     datasets: set[str] = field(default_factory=set)  # those of the mentioned that now say something else
     linked: set[str] = field(default_factory=set)  # those that have a new link
+    relineaged: set[str] = field(default_factory=set)  # those whose column lineage is new, or older than was known
+    lineage_repeated: set[str] = field(default_factory=set)  # those of which a run only repeated it
+    blobs: list[str] = field(default_factory=list)  # the ids of new ones
     jobs: set[str] = field(default_factory=set)
     reowned_jobs: set[str] = field(default_factory=set)
     runs: list[RunChange] = field(default_factory=list)

@@ -27,6 +27,8 @@ from lineagewatch.events.facts import (
 from lineagewatch.events.records import unpack
 from lineagewatch.state import keys, merge
 from lineagewatch.state.changes import Changes
+from lineagewatch.state.columns.lineage import add_lineage
+from lineagewatch.state.columns.tags import add_tags
 from lineagewatch.state.dataset_events import writes_shown_by
 from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, Sighting, VersionUse
 from lineagewatch.state.run_batch import RunBatch
@@ -117,6 +119,7 @@ class _Batch:
         known.add(blob.id)
         if self._get(key := keys.BLOB + blob.id.encode()) is None:
             self.entries[key] = bytes(blob.rows)
+            self.changes.blobs.append(blob.id)
 
     def _count(self, fact: JobFact | DatasetFact) -> None:
         totals = self.store.totals
@@ -143,6 +146,11 @@ class _Batch:
                 self.store.datasets.setdefault(link.name, DatasetRecord())
                 self.changes.mentioned.add(link.name)
                 self.changes.datasets.add(link.name)
+        if said.tags and add_tags(record, said.tags, seen.time):
+            self.changes.datasets.add(name)
+        if said.columns:
+            is_news = add_lineage(record, said.columns, seen)
+            (self.changes.relineaged if is_news else self.changes.lineage_repeated).add(name)
         if said.version:
             self._add_version(said, seen.time, is_writer)
         if said.previous:

@@ -12,10 +12,12 @@ from lineagewatch.events.facts import Blob, DatasetFact, ErasedFor, Fact, JobFac
 from lineagewatch.events.names import respell
 from lineagewatch.events.upgrade import upgrade
 from lineagewatch.state import keys
+from lineagewatch.state.columns.lineage import add_lineage
+from lineagewatch.state.columns.tags import add_tags
 from lineagewatch.state.database import Database
 from lineagewatch.state.fold import fold
 from lineagewatch.state.merge import join_datasets
-from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Totals, Write
+from lineagewatch.state.records import NO_JOB, DatasetRecord, JobRecord, RunRecord, Shape, Sighting, Totals, Write
 from lineagewatch.state.store import CommandOrGap, Store
 
 _UNCHANGED = (keys.REJECTION, keys.RETRY, keys.PIECE)
@@ -148,4 +150,13 @@ def _dataset_entries(datasets: dict[str, DatasetRecord], new: Store) -> Iterator
             written=folded.written,
             shown_to_exist=folded.shown_to_exist,
         )
+        _recover_columns(record)
         yield keys.DATASET + name.encode(), msgpack.encode(record)
+
+
+def _recover_columns(record: DatasetRecord) -> None:
+    """Fill in a record of format 1, which kept only the tags that stood and each job's latest column lineage."""
+    for statement in filter(None, (record.writer_tags, record.reader_tags)):
+        add_tags(record, statement.tags, statement.time)
+    for job, (time, blob) in (record.columns or {}).items():
+        add_lineage(record, blob, Sighting(time, job, ""))

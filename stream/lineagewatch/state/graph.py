@@ -28,6 +28,7 @@ class Rewiring:
     renamed: set[str] = field(default_factory=set)  # shown names, before and after
     rewired: set[str] = field(default_factory=set)  # outputs of the shapes that have one of those
     implied: set[str] = field(default_factory=set)  # named only by column lineage, of a run that changed
+    relinked: set[int] = field(default_factory=set)  # the shapes that have one of those, or can get at a new path
     new_feeds: list[OutputEdge] = field(default_factory=list)  # of the shapes that had no run until now
     added: set[tuple[str, str]] = field(default_factory=set)
     removed: set[tuple[str, str]] = field(default_factory=set)
@@ -174,6 +175,7 @@ class Graph:
         )
         result.renamed = aliases.regroup(regrouped)
         relinked = {shape for name in result.renamed | self._add_paths(changes) for shape in self.shapes_with(name)}
+        result.relinked = relinked
         for shape in relinked:
             self._unlink(shape, result)
         for shape in relinked | {run.shape for pair in changes.runs for run in pair if run}:

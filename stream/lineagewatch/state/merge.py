@@ -8,6 +8,8 @@ from lineagewatch.events import marks
 from lineagewatch.events.facts import JobFact, Mention, Tag
 from lineagewatch.events.tags import classifies, says_personal
 from lineagewatch.state.attempts import add_milestone
+from lineagewatch.state.columns.lineage import join_uses
+from lineagewatch.state.columns.tags import join_tags
 from lineagewatch.state.records import (
     ColumnLineageStatement,
     DatasetNote,
@@ -149,6 +151,8 @@ def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
         named=one.named or other.named,
         written=one.written or other.written,
         shown_to_exist=one.shown_to_exist or other.shown_to_exist,
+        lineage_uses=join_uses(one.lineage_uses, other.lineage_uses),
+        column_tags=join_tags(one.column_tags, other.column_tags),
     )
 
 

@@ -63,6 +63,21 @@ class ColumnLineageStatement(NamedTuple):
     blob: str
 
 
+class LineageUse(NamedTuple):
+    """The first and the last event that gave one column lineage for a dataset."""
+
+    first: Sighting
+    last: Sighting
+
+
+class ColumnTags(NamedTuple):
+    """The tags that one event gave to one column."""
+
+    time: int
+    personal: bool  # At the same time, personal wins.
+    tags: tuple[Tag, ...]
+
+
 class JobPurpose(NamedTuple):
     time: int
     purpose: str
@@ -139,6 +154,8 @@ class DatasetRecord(Struct, array_like=True, gc=False):
     named: bool = False  # by something other than the announcement of an erasure
     written: bool = False  # a run, an erasure or a DatasetEvent gave it as an output
     shown_to_exist: bool = False  # it was read, or there is other evidence that a dbt test stores it
+    lineage_uses: dict[str, LineageUse] | None = None  # by blob: every column lineage that it ever had
+    column_tags: dict[str, ColumnTags] | None = None  # the latest for each column and set of keys
 
 
 class JobRecord(Struct, array_like=True, gc=False):

@@ -68,6 +68,8 @@ def _shown_by_name(job: str) -> tuple[str, ...]:
     if any(node in job for node in _DYNAMIC_OVERWRITES):
         return (marks.PARTIAL,)
     node = _NODE.search(job)
+    if node and node[1].startswith("delete"):
+        return marks.KEEPS_ROWS, marks.DELETES_ROWS
     return (_MARK_BY_NODE[node[1]],) if node else ()
 
 

@@ -108,6 +108,8 @@ def _marks(effects: set[SqlEffect]) -> list[str]:
     # A table that the script has just created has no earlier rows to keep.
     if effects & {SqlEffect.CHANGES, SqlEffect.DELETES_ALL} and SqlEffect.CREATES not in effects:
         found.append(marks.KEEPS_ROWS)
+        if effects & {SqlEffect.DELETES, SqlEffect.DELETES_ALL}:
+            found.append(marks.DELETES_ROWS)
     if SqlEffect.CREATES_AS in effects:
         found.append(marks.CREATES_ONCE)
     return found

@@ -9,6 +9,7 @@ from lineagewatch.events.sql.words import TableName, Word, name_at
 
 class SqlEffect(Enum):
     CHANGES = auto()  # some rows, or none
+    DELETES = auto()  # a DELETE with a condition; it also CHANGES
     DELETES_ALL = auto()  # a DELETE without a condition
     INSERTS = auto()
     OVERWRITES_PART = auto()
@@ -49,12 +50,13 @@ def effects_of(statement: list[Word]) -> Effects:
         case ["MERGE", "WITH", "SCHEMA", "EVOLUTION", *_]:
             found = [(_table(words, 4)[0], SqlEffect.CHANGES)]
         case ["UPDATE" | "DELETE", *_] if table := _aliased_target(words, keywords):
-            found = [(table, SqlEffect.CHANGES)]
+            found = _deletes(table) if keywords[0] == "DELETE" else [(table, SqlEffect.CHANGES)]
         case ["MERGE" | "UPDATE", *_]:
             found = [(_table(words, 1)[0], SqlEffect.CHANGES)]
         case ["DELETE", *_]:
             table, end = _table(words, 1)
-            found = [(table, SqlEffect.DELETES_ALL if keywords[end:] in _ALWAYS_TRUE else SqlEffect.CHANGES)]
+            whole = keywords[end:] in _ALWAYS_TRUE
+            found = [(table, SqlEffect.DELETES_ALL)] if whole else _deletes(table)
         case ["ALTER", "TABLE" | "MATERIALIZED", *_]:
             found = _alter(words, keywords)
         case ["CREATE", *_] | ["REPLACE", "TABLE", *_]:
@@ -64,6 +66,10 @@ def effects_of(statement: list[Word]) -> Effects:
         case _:
             found = []
     return [(table, effect) for table, effect in found if table]
+
+
+def _deletes(table: TableName) -> Effects:
+    return [(table, SqlEffect.CHANGES), (table, SqlEffect.DELETES)]
 
 
 def _table(words: list[Word], place: int) -> tuple[TableName, int]:

@@ -23,12 +23,6 @@ class Hop:
     traced: bool = False  # whether they are known, and name columns and not `*`
 
 
-def overlap(first: str, second: str) -> bool:
-    """Tell whether two names are the same column in any letter case, or a struct and one of its fields."""
-    first, second = f"{first.lower()}.", f"{second.lower()}."
-    return first.startswith(second) or second.startswith(first)
-
-
 def schema_of(engine: Engine, dataset: str) -> list[tuple[str, str]]:
     """Return the dataset's columns, each with its type."""
     stated = engine.graph.record(dataset).schema

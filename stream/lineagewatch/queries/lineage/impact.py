@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from lineagewatch.queries.lineage.column_types import same_type, widens
 from lineagewatch.queries.lineage.consumers import Column, Consumer, Consumers
-from lineagewatch.queries.lineage.derivations import overlap
 from lineagewatch.queries.question import Answer
+from lineagewatch.rules.tracing.columns import overlap
 
 
 class Change(BaseModel):

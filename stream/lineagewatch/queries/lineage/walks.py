@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 from lineagewatch.common.errors import NotFound
 from lineagewatch.common.near_names import near
-from lineagewatch.queries.lineage.derivations import Hop, overlap, schema_of, steps_into
+from lineagewatch.queries.lineage.derivations import Hop, schema_of, steps_into
 from lineagewatch.queries.source import QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
+from lineagewatch.rules.tracing.columns import overlap
 
 Direction = Literal["upstream", "downstream"]
 

@@ -3,19 +3,24 @@
 from lineagewatch.common.graphs import reachable
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
-from lineagewatch.rules.profiles import Profile
+from lineagewatch.rules.profiles import Origin, Owner, Profile
+from lineagewatch.rules.tracing.trace import Trace
 from lineagewatch.state.graph import Rewiring
 from lineagewatch.state.records import Sighting
 
 
 class Unclassified(Finding, frozen=True, kw_only=True, gc=False):
-    """Its reason is `never_classified` or `classification_lost`."""
+    """Its reason is `never_classified`, `classification_lost` or `contradicted`."""
+
+    copies: tuple[Trace, ...] = ()  # of personal columns, that it holds
+    denied_by: Origin | None = None  # who says that it is not personal
 
 
 class ClassificationRule(Rule[Unclassified]):
     def __init__(self, context: RuleContext) -> None:
         self._graph = graph = context.graph
         self._profiles = profiles = context.profiles
+        self._copies_in = context.copies_in
         self._grace = context.policy.policy.grace
         self.dirty = DirtySet(graph.datasets())
         #: The datasets that need a classification, and whether each has one.
@@ -73,7 +78,9 @@ class ClassificationRule(Rule[Unclassified]):
         if dataset not in graph or self._left_alone(dataset, profile):
             self.coverage.pop(dataset, None)
             return None
-        self.coverage[dataset] = profile.classified_by is not None
+        self.coverage[dataset] = profile.classified_by is not None and not profile.contradicted
+        if profile.contradicted:
+            return self._contradiction(dataset, profile)
         if profile.classified_by or (evidence := graph.first_seen(dataset)) is None:
             return None
         if now < evidence.time + self._grace:
@@ -82,16 +89,33 @@ class ClassificationRule(Rule[Unclassified]):
         record = graph.record(dataset)
         if profile.once_classified and record.writer_tags:
             evidence = Sighting(record.writer_tags.time, record.writer_tags.job, record.writer_tags.run)
-        if record.last_write:
-            self._written_by.setdefault(record.last_write.job, set()).add(dataset)
         return Unclassified(
             subject=dataset,
             reason="classification_lost" if profile.once_classified else "never_classified",
             severity="critical" if dataset in self._below_personal else "warning",
             evidence=evidence,
-            owner=self._profiles.owner(dataset),
+            owner=self._owner(dataset),
             co_owners=self._profiles.co_owners(dataset),
+            copies=tuple(self._copies_in(dataset)),
         )
+
+    def _contradiction(self, dataset: str, profile: Profile) -> Unclassified:
+        copies = tuple(self._copies_in(dataset))
+        return Unclassified(
+            subject=dataset,
+            reason="contradicted",
+            severity="critical",
+            evidence=copies[0].evidence,
+            owner=self._owner(dataset),
+            co_owners=self._profiles.co_owners(dataset),
+            copies=copies,
+            denied_by=profile.classified_by,
+        )
+
+    def _owner(self, dataset: str) -> Owner | None:
+        if last_write := self._graph.record(dataset).last_write:
+            self._written_by.setdefault(last_write.job, set()).add(dataset)
+        return self._profiles.owner(dataset)
 
     def _left_alone(self, dataset: str, profile: Profile) -> bool:
         if profile.temporary or profile.dbt_helper or profile.settings.ignore:

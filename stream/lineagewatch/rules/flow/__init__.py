@@ -1,0 +1,1 @@
+"""The alert `forbidden_flow`."""

@@ -1,0 +1,38 @@
+"""Reads the value of a `retention` tag."""
+
+import re
+from functools import lru_cache
+
+from dateutil.relativedelta import relativedelta
+
+from lineagewatch.common.times import from_datetime, to_datetime
+
+_UNITS = {
+    "years": r"y|yrs?|years?",
+    "months": r"mo|months?",
+    "weeks": r"w|weeks?",
+    "days": r"d|days?",
+    "hours": r"h|hours?",
+    "minutes": r"min|minutes?",
+    "seconds": r"s|seconds?",
+}
+_IN_WORDS = re.compile("".join(rf"(?:(\d{{1,6}}) ?(?:{spellings}) ?)?" for spellings in _UNITS.values()), re.ASCII)
+_ISO_8601 = re.compile(r"p(?:#y)?(?:#m)?(?:#w)?(?:#d)?(?:t(?:#h)?(?:#m)?(?:#s)?)?".replace("#", r"(\d{1,6})"), re.ASCII)
+_MOST_YEARS = 1000
+
+
+@lru_cache(maxsize=1024)
+def parse_period(text: str) -> relativedelta | None:
+    """Read `30d`, `6 months` or `P7Y`. Return None for anything else, such as `6m`, which may be months or minutes."""
+    text = text.strip().lower()
+    if not (match := _ISO_8601.fullmatch(text) or _IN_WORDS.fullmatch(text)) or not any(match.groups()):
+        return None
+    years, months, weeks, days, hours, minutes, seconds = map(int, match.groups("0"))
+    period = relativedelta(
+        years=years, months=months, weeks=weeks, days=days, hours=hours, minutes=minutes, seconds=seconds
+    )
+    return period if period.years + period.days / 365 <= _MOST_YEARS else None
+
+
+def end_of(period: relativedelta, start: int) -> int:
+    return from_datetime(to_datetime(start) + period)

@@ -1,0 +1,1 @@
+"""Follows what travels with the data: personal columns, purpose limits and residency."""
