@@ -71,14 +71,17 @@ def rehearse(known: Histories, datasets: list[str], now: int, last_event: int) -
     erasing = with_files(known.graph, ErasureRun(now, now, NO_JOB, "", "operator", tuple(sorted(set(datasets)))))
     request = assemble(_REQUEST_ID, [erasing], (), (), timezone)
     assert request, "an operator's erasure always opens a request"
-    near, far = (ProjectedHistories(known, last_event, now, now + ahead) for ahead in (_HORIZON, 2 * _HORIZON))
-    propagation = Propagation(request, far)
-    copies = copies_of(propagation, far, now)
-    # Data that seems to expire only because the projection ends does so later in a longer one.
-    sooner = copies_of(Propagation(request, near), near, now).clears_at
-    clears_at = {name: time for name, time in copies.clears_at.items() if sooner.get(name) == time}
+    projected = ProjectedHistories(known, last_event, now, now + _HORIZON)
+    propagation = Propagation(request, projected)
+    copies = copies_of(propagation, projected, now)
+    clears_at = copies.clears_at
+    if any(time > request.deadline for time in clears_at.values()):
+        # Data that seems to go only because the projection ends does so later in a longer one.
+        longer = ProjectedHistories(known, last_event, now, now + 2 * _HORIZON)
+        later = copies_of(Propagation(request, longer), longer, now).clears_at
+        clears_at = {name: time for name, time in clears_at.items() if later.get(name) == time}
 
-    at_deadline = copies_of(propagation, far, request.deadline)
+    at_deadline = copies_of(propagation, projected, request.deadline)
     producers = {name: producer_of(known, name) for name in {*copies.holders, *copies.open()}}
     steps = remedies(situation_of(propagation, at_deadline), producers, known).steps
     step_for = {name: step for step in reversed(steps) for name in _held_up_by(step)}
@@ -86,7 +89,7 @@ def rehearse(known: Histories, datasets: list[str], now: int, last_event: int) -
 
     def planned(name: str, outlook: Outlook) -> PlannedCopy:
         producer = producers[name]
-        every = far.periods.get(name, {}).get(producer.job)
+        every = projected.periods.get(name, {}).get(producer.job)
         inputs = sorted(staying.intersection(known.graph.upstream(name)) - {name})
         return PlannedCopy(
             dataset=name,
