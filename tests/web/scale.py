@@ -40,6 +40,7 @@ def main(count):
     hub, tree = name(0), name(count // 2)
     paths = [
         "/",
+        "/alerts",
         f"/alerts/{fingerprint('dropped_purpose', 'etl/build-7')}",
         "/erasures",
         f"/erasure?id=R{count // 2}",

@@ -9,7 +9,18 @@ from tests.support.events import run
 from tests.web.support import listening, site
 
 EVENT = run("j", 1)[0]
-PAGES = ["/", "/alerts/x", "/erasures", "/search", "/exports", "/runbooks/x", "/openapi.json", "/nothing"]
+PAGES = [
+    "/",
+    "/do/attest",
+    "/sign-in",
+    "/alerts/x",
+    "/erasures",
+    "/search",
+    "/exports",
+    "/runbooks/x",
+    "/openapi.json",
+    "/nothing",
+]
 
 
 def bearer(token):
@@ -116,6 +127,6 @@ def test_a_browser_gives_the_token_as_a_password(guarded, browser):
     with browser.new_context(http_credentials={"username": "anybody", "password": "read"}) as context:
         page = context.new_page()
         page.goto(guarded.url)
-        page.click("a:has-text('etl/export')")
+        page.click("#actions a:has-text('etl/export')")
         page.wait_for_url("**/job?**")
         assert "etl/export" in page.inner_text("h1")

@@ -17,9 +17,9 @@ def crawl(client):
     """Every page that links lead to, by its address."""
     pages, queue = {}, ["/"]
     for path in queue:
-        if path not in pages and not path.startswith("/runbooks"):
+        if path not in pages and not path.startswith(("/runbooks", "/record")):
             pages[path] = client.get(path, headers=HTML).raise_for_status().text
-            queue += map(unescape, re.findall(r'<a [^>]*href="([^"]*)"', pages[path]))
+            queue += map(unescape, re.findall(r'<a [^>]*href="([^"#]+)', pages[path]))
     return pages
 
 
@@ -54,12 +54,12 @@ def test_an_alert_leads_to_the_erasure_with_each_verdict_in_colour_and_words(sho
 
 
 def test_alerts_are_filtered_and_things_are_found(shop_site, page):
-    page.goto(shop_site.url)
+    page.goto(f"{shop_site.url}/alerts")
     assert page.locator("tbody tr").count() == 3
     page.select_option("[name=kind]", "dropped_purpose")
     page.click("main button")
     page.wait_for_url("**kind=dropped_purpose**")
-    assert page.locator("tbody td:nth-child(3)").all_inner_texts() == ["etl/export"]
+    assert page.locator("tbody td:first-child a").all_inner_texts() == ["etl/export"]
     page.fill("header input", "invoice")
     page.press("header input", "Enter")
     page.wait_for_url("**/search?**")
@@ -82,8 +82,8 @@ def test_names_stay_text_and_inside_the_window(page):
 @pytest.mark.parametrize(
     ("key", "status", "words"),
     [
-        (fingerprint("dropped_purpose", "etl/load"), 200, "has resolved.*/job\\?name=etl%2Fload"),
-        (fingerprint("unclassified_dataset", "wh_old/legacy_accounts"), 200, "has resolved.*/dataset\\?name="),
+        (fingerprint("dropped_purpose", "etl/load"), 200, "does not fire.*/job\\?name=etl%2Fload"),
+        (fingerprint("unclassified_dataset", "wh_old/legacy_accounts"), 200, "does not fire.*/dataset\\?name="),
         ("0123", 404, "No such alert"),
     ],
 )
@@ -122,7 +122,7 @@ def test_a_large_estate_is_paged_and_its_pictures_say_what_they_lack(page):
         assert "Not all are drawn." in client.get("/dataset?name=wh/hub").text
         assert "Not drawn: 241 of the datasets." in client.get("/downstream?dataset=wh/hub").text
         page.goto(f"{client.url}/erasure?id=R")
-        assert "Not drawn: 241 of the datasets." in page.text_content("svg")
+        assert "Not drawn: 241 of the datasets." in page.text_content("figure svg")
         page.click("[rel=next]")
         page.wait_for_url("**after=**")
         assert page.locator("tbody td:nth-child(2) a").all_inner_texts() == [f"wh/t{n}" for n in range(100, 200)]

@@ -89,3 +89,12 @@ def subject_of(source: QuerySource, wanted: str) -> tuple[Kind, str] | None:
     }
     every = ((kind.name, name) for kind in KINDS.values() for name in subjects[kind.subject])
     return next((subject for subject in every if fingerprint(*subject) == wanted), None)
+
+
+def successor_of(source: QuerySource, kind: Kind, subject: str) -> tuple[str, str] | None:
+    """Return the name that a symlink has given to an alert's subject, and the fingerprint that goes with it."""
+    if KINDS[kind].subject != "dataset":
+        return None
+    with source.reading() as engine:
+        name = engine.graph.resolve(subject)
+    return None if name == subject else (name, fingerprint(kind, name))

@@ -10,7 +10,10 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.queries.monitor import Monitor
 from lineagewatch.web.access import Access
 from lineagewatch.web.api import erasures, evidence, exports, intake, queries, status, suppressions
-from lineagewatch.web.pages import routes as page_routes
+from lineagewatch.web.forms import routes as form_routes
+from lineagewatch.web.forms.outcomes import Outcomes
+from lineagewatch.web.pages import alerts, catalog, documents, today
+from lineagewatch.web.pages import erasures as erasure_pages
 from lineagewatch.web.problems import Problem, explain
 from lineagewatch.web.settings import WebSettings
 
@@ -38,7 +41,7 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
         docs_url=None,  # It would load its scripts from a CDN.
         redoc_url=None,
     )
-    app.state.monitor, app.state.settings = monitor, settings
+    app.state.monitor, app.state.settings, app.state.outcomes = monitor, settings, Outcomes()
     app.add_middleware(Access, settings=settings)
     for error in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(error, explain)
@@ -50,7 +53,12 @@ def create_app(monitor: Monitor, settings: WebSettings) -> FastAPI:
         evidence,
         suppressions,
         queries,
-        page_routes,
+        today,
+        alerts,
+        erasure_pages,
+        catalog,
+        documents,
+        form_routes,
     ):
         app.include_router(routes.router)
     return app

@@ -10,7 +10,11 @@ from starlette.exceptions import HTTPException
 
 from lineagewatch.common.errors import NotFound, Unavailable
 from lineagewatch.queries.question import complaint
+from lineagewatch.web.access import FORMS
+from lineagewatch.web.pages.links import Links
 from lineagewatch.web.pages.rendering import render
+
+_NAMING = ("dataset", "name", "id", "waiting_for")
 
 
 class Problem(BaseModel):
@@ -28,8 +32,18 @@ def explain(request: Request, error: Exception) -> Response:
         problem.near, status = error.near, 404
     elif isinstance(error, Unavailable):
         status, headers = 503, {"Retry-After": "5"}
-    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+    is_page = request.method == "GET" or request.scope["path"].startswith(FORMS)
+    if not is_page or "text/html" not in request.headers.get("accept", ""):
         return JSONResponse(problem.model_dump(exclude_defaults=True), status, headers)
-    detail = error.problem if isinstance(error, NotFound) else problem.detail
+    if isinstance(error, NotFound):
+        return not_found_page(request, error, next((key for key in _NAMING if key in request.query_params), "name"))
     title = "No answer yet" if status == 503 else HTTPStatus(status).phrase
-    return render(request, "problem.html", status, title=title, detail=detail, near=problem.near, retry=status == 503)
+    page = render(request, "problem.html", status, title=title, detail=problem.detail, near={}, retry=status == 503)
+    page.headers.update(headers)
+    return page
+
+
+def not_found_page(request: Request, error: NotFound, parameter: str) -> Response:
+    """Say that a name is unknown. Each suggestion leads to the same page, with it as that parameter."""
+    near = {name: Links(request).here(**{parameter: name}) for name in error.near}
+    return render(request, "problem.html", 404, title="Not Found", detail=error.problem, near=near, retry=False)

@@ -18,6 +18,9 @@ from lineagewatch.rules.erasure.model import OPEN_STATES, ErasureReport
 # From "dataset" or "job", and a name, to an address.
 Linker = Callable[[str, str], str]
 
+_SMALL_PICTURE = 10  # datasets
+_SHORT_PATH = 4
+
 
 class Sketch:
     def __init__(self, link: Linker = lambda kind, name: "") -> None:
@@ -99,8 +102,20 @@ def sketch_job(sketch: Sketch, detail: JobDetail) -> Sketch:
     return sketch
 
 
-def sketch_erasure(sketch: Sketch, erasure: ErasureReport, query_source: QuerySource) -> Sketch:
-    """Sketch an erasure. Datasets that still hold the data come first, each with the path that it took."""
+def shows_only_open(erasure: ErasureReport) -> bool:
+    """Tell whether the settled copies would push the open ones out of sight."""
+    longest = max((len(verdict.path) for verdict in erasure.datasets), default=0)
+    is_large = len(erasure.datasets) > _SMALL_PICTURE or longest > _SHORT_PATH
+    return is_large and any(verdict.state in OPEN_STATES for verdict in erasure.datasets)
+
+
+def sketch_erasure(
+    sketch: Sketch, erasure: ErasureReport, query_source: QuerySource, only_open: bool = False
+) -> Sketch:
+    """Sketch an erasure. Datasets that still hold the data come first, each with the path that it took.
+
+    With `only_open`, a large one has just those and their sources, with dashed arrows past the settled copies.
+    """
     states: dict[str, str] = {verdict.dataset: verdict.state for verdict in erasure.datasets}
     # The request also names the copies that were erased in place later. Those have a path, and are no roots.
     copies = {verdict.dataset for verdict in erasure.datasets if len(verdict.path) > 1}
@@ -115,9 +130,19 @@ def sketch_erasure(sketch: Sketch, erasure: ErasureReport, query_source: QuerySo
                 words += " (the erased dataset)" if is_root else " (erased in place)"
             drawn[name] = sketch.add("dataset", name, words, state, strong=is_root)
 
+    brief = only_open and shows_only_open(erasure)
     for verdict in sorted(erasure.datasets, key=lambda verdict: (verdict.state not in OPEN_STATES, len(verdict.path))):
-        if len(drawn) >= MAX_NODES:
+        if len(drawn) >= MAX_NODES or (brief and verdict.state not in OPEN_STATES):
             break
+        if brief:
+            root, *rest = verdict.path
+            kept = [root, *(name for name in rest if states.get(name) in OPEN_STATES)]
+            draw(kept)
+            whole = set() if verdict.path_omitted else set(pairwise(verdict.path))
+            sketch.edges += (
+                Edge(drawn[before], drawn[after], (before, after) not in whole) for before, after in pairwise(kept)
+            )
+            continue
         draw(verdict.path)
         if not verdict.path_omitted:
             sketch.edges += (Edge(drawn[before], drawn[after]) for before, after in pairwise(verdict.path))

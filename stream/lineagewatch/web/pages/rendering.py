@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlencode, urlsplit
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -11,12 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from lineagewatch.queries.erasure_notes import NO_DATASET_NAMED, deadline_text, observations, outlook
+from lineagewatch.queries.lineage.pictures import Sketch, as_svg
+from lineagewatch.queries.today import days_left
 from lineagewatch.rules.erasure.explain.phrases import DECLARED, WITHDRAWN, when
 from lineagewatch.rules.registry import KINDS
-from lineagewatch.web.settings import WebSettings
+from lineagewatch.web.pages.links import Links
+from lineagewatch.web.pages.wording import VERDICTS, age_in_words, cause_in_words, days_in_words, task_in_words
 from lineagewatch.web.source import MonitorSource
 
-_KEY_OF_PAGE = {"dataset": "name", "job": "name", "erasure": "id"}
 #: The page of each kind of alert's subject.
 SUBJECT_PAGES = {name: kind.subject for name, kind in KINDS.items()}
 
@@ -27,7 +28,12 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"DECLARED": DECLARED, "WITHDRAWN": WITHDRAWN, "NO_DATASET_NAMED": NO_DATASET_NAMED}
+_templates.globals |= {
+    "VERDICTS": VERDICTS,
+    "DECLARED": DECLARED,
+    "WITHDRAWN": WITHDRAWN,
+    "NO_DATASET_NAMED": NO_DATASET_NAMED,
+}
 _templates.filters |= {
     "when": lambda time: when(time) if time else "",
     "number": "{:,}".format,
@@ -36,38 +42,33 @@ _templates.filters |= {
     "deadline": deadline_text,
     "observations": observations,
     "outlook": outlook,
+    "age": lambda time: age_in_words(time, datetime.now(UTC)),
+    "cause": cause_in_words,
+    "task": task_in_words,
+    "days": days_in_words,
+    "days_left": lambda erasure: days_left(erasure.deadline, datetime.now(UTC), erasure.timezone),
+    "sentence": lambda text: text[:1].upper() + text[1:],
     "words": lambda name: name.replace("_", " "),
 }
 
 
-class Links:
-    """Builds addresses within the site, which a proxy may serve under the path of the external URL."""
-
-    def __init__(self, request: Request) -> None:
-        settings: WebSettings = request.app.state.settings
-        self._request, self._prefix = request, urlsplit(settings.base_url).path
-
-    def __call__(self, path: str, /, **params: Any) -> str:
-        query = urlencode({key: value for key, value in params.items() if value not in (None, "")}, doseq=True)
-        return f"{self._prefix}{path}?{query}" if query else f"{self._prefix}{path}"
-
-    def to(self, page: str, name: str) -> str:
-        """Return the address of a named thing's page. The name goes in the query, where slashes and dots are safe."""
-        return self(f"/{page}", **{_KEY_OF_PAGE[page]: name})
-
-    def after(self, cursor: str | None) -> str:
-        """Return the address of this list's next page."""
-        given = self._request.query_params
-        return self(self._request.url.path, **{**{key: given.getlist(key) for key in given}, "after": cursor})
+def picture_of(sketch: Sketch, title: str) -> Markup:
+    """Draw a sketch. It may shrink by a quarter to fit the window, and beyond that it scrolls."""
+    svg = as_svg(sketch, title)
+    width = int(svg.partition(' width="')[2].partition('"')[0])
+    return Markup(f'<div style="min-width: {width * 3 // 4}px">{svg}</div>')
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     """Render a page, with a warning if it may be incomplete. Pass the answer's own `basis` where there is one."""
-    monitor = request.app.state.monitor
+    monitor, settings = request.app.state.monitor, request.app.state.settings
     common = {
         "basis": MonitorSource(monitor).basis(),
         "policy_error": monitor.status().policy_error,
         "url": Links(request),
+        "identity": request.state.identity,
+        "can_sign_in": bool(settings.write_token or any(user.token for user in settings.users)),
+        "done": request.app.state.outcomes.get(request.query_params.get("done", "")),
         "asked": request.query_params,
         "now": datetime.now(UTC),
         "subject_pages": SUBJECT_PAGES,

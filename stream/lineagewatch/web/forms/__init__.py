@@ -1,0 +1,1 @@
+"""The forms with which people act on what the pages show."""

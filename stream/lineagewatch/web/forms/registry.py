@@ -1,0 +1,11 @@
+"""Lists the forms."""
+
+from lineagewatch.web.forms.alerts import ACKNOWLEDGE, SILENCE
+from lineagewatch.web.forms.base import FormAction
+from lineagewatch.web.forms.erasures import DECLARATIONS, OpenRequest
+from lineagewatch.web.forms.evidence import VoidRun
+from lineagewatch.web.forms.importing import ImportRequests
+
+ACTIONS: dict[str, FormAction] = {
+    action.name: action for action in (ACKNOWLEDGE, SILENCE, OpenRequest(), ImportRequests(), *DECLARATIONS, VoidRun())
+}

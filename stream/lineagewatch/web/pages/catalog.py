@@ -1,0 +1,91 @@
+"""The pages of datasets, jobs and lineage."""
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from lineagewatch.common.errors import NotFound
+from lineagewatch.queries.alerts import alerts_on
+from lineagewatch.queries.catalog.datasets import DatasetQuestion, DatasetsQuestion
+from lineagewatch.queries.catalog.jobs import JobQuestion, JobsQuestion
+from lineagewatch.queries.erasures import ErasuresQuestion
+from lineagewatch.queries.lineage.consumers import ConsumersQuestion
+from lineagewatch.queries.lineage.pictures import Sketch, sketch_dataset, sketch_job, sketch_lineage
+from lineagewatch.queries.lineage.question import DownstreamQuestion, UpstreamQuestion
+from lineagewatch.queries.lookup import find_dataset
+from lineagewatch.web.pages.links import Links
+from lineagewatch.web.pages.parameters import question_of
+from lineagewatch.web.pages.rendering import picture_of, render
+from lineagewatch.web.problems import not_found_page
+from lineagewatch.web.source import LiveSource
+
+router = APIRouter(include_in_schema=False)
+
+_OTHER_MATCHES = 10
+
+
+@router.get("/dataset")
+def dataset(request: Request, source: LiveSource) -> Response:
+    answer = question_of(request, DatasetQuestion).ask(source)
+    return render(
+        request,
+        "catalog/dataset.html",
+        basis=answer.basis,
+        dataset=answer,
+        alerts=alerts_on(source, "dataset", answer.dataset),
+        picture=picture_of(sketch_dataset(Sketch(Links(request).to), answer), f"Around {answer.dataset}"),
+    )
+
+
+@router.get("/consumers")
+def consumers(request: Request, source: LiveSource) -> Response:
+    return render(request, "catalog/consumers.html", **dict(question_of(request, ConsumersQuestion).ask(source)))
+
+
+@router.get("/job")
+def job(request: Request, source: LiveSource) -> Response:
+    answer = question_of(request, JobQuestion).ask(source)
+    return render(
+        request,
+        "catalog/job.html",
+        basis=answer.basis,
+        job=answer,
+        alerts=alerts_on(source, "job", answer.job),
+        picture=picture_of(sketch_job(Sketch(Links(request).to), answer), f"Around {answer.job}"),
+    )
+
+
+@router.get("/upstream")
+def upstream(request: Request, source: LiveSource) -> Response:
+    return _lineage(request, question_of(request, UpstreamQuestion, nearest_first=True), source)
+
+
+@router.get("/downstream")
+def downstream(request: Request, source: LiveSource) -> Response:
+    return _lineage(request, question_of(request, DownstreamQuestion, nearest_first=True), source)
+
+
+def _lineage(request: Request, question: UpstreamQuestion | DownstreamQuestion, source: LiveSource) -> Response:
+    find_dataset(source, question.dataset)
+    try:
+        answer = question.ask(source)
+    except NotFound as error:  # The dataset is known, so it is the column that is not.
+        return not_found_page(request, error, "column")
+    sketch = sketch_lineage(Sketch(Links(request).to), answer)
+    picture = None if question.after else picture_of(sketch, f"{answer.direction} of {answer.start.dataset}")
+    return render(request, "catalog/lineage.html", **dict(answer), picture=picture, filtered=question.narrows)
+
+
+@router.get("/search")
+def search(request: Request, source: LiveSource) -> Response:
+    question = question_of(request, DatasetsQuestion)
+    answer, jobs, erasures = question.ask(source), None, None
+    if question.q and not question.narrows and not question.after:
+        jobs = JobsQuestion(q=question.q, limit=_OTHER_MATCHES).ask(source)
+        erasures = ErasuresQuestion(q=question.q, limit=_OTHER_MATCHES, open_first=True).ask(source)
+    filtered = bool(question.q) or question.narrows
+    return render(request, "catalog/search.html", **dict(answer), jobs=jobs, erasures=erasures, filtered=filtered)
+
+
+@router.get("/jobs")
+def jobs(request: Request, source: LiveSource) -> Response:
+    return render(request, "catalog/jobs.html", **dict(question_of(request, JobsQuestion).ask(source)))

@@ -1,0 +1,46 @@
+"""The pages of exports, of the evidence and of the runbooks, and the one that makes a browser ask for a token."""
+
+from importlib.resources import files
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import RedirectResponse, Response
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from lineagewatch.queries.evidence import EvidenceQuestion
+from lineagewatch.web.pages.links import Links
+from lineagewatch.web.pages.parameters import question_of
+from lineagewatch.web.pages.rendering import render
+from lineagewatch.web.source import LiveSource
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/sign-in")
+def sign_in(request: Request) -> Response:
+    """Make the browser ask for a token, unless it has one that may act."""
+    if request.state.identity.may("handle"):
+        return RedirectResponse(Links(request)("/"), 303)
+    problem = "give a token that may write as the password, with any user name"
+    raise HTTPException(401, problem, {"WWW-Authenticate": 'Basic realm="Lineagewatch"'})
+
+
+@router.get("/evidence")
+def evidence(request: Request, source: LiveSource) -> Response:
+    return render(request, "records/evidence.html", **dict(question_of(request, EvidenceQuestion).ask(source)))
+
+
+@router.get("/exports")
+def exports(request: Request) -> Response:
+    return render(request, "records/exports.html")
+
+
+@router.get("/runbooks/{name}")
+def runbook(name: str, request: Request) -> Response:
+    """Runbooks link to each other by file name, so `.md` may be left on."""
+    books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
+    if (book := books.get(name.removesuffix(".md") + ".md")) is None:
+        raise HTTPException(404, f"there is no runbook {name!r}")
+    heading, _, text = book.read_text(encoding="utf-8").partition("\n")
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
+    return render(request, "prose.html", title=heading.removeprefix("# "), body=Markup(html))

@@ -1,0 +1,96 @@
+"""The pages of erasure requests."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from lineagewatch.queries.alerts import alerts_on
+from lineagewatch.queries.erasure_notes import step_numbers
+from lineagewatch.queries.erasures import ErasureQuestion, ErasuresQuestion
+from lineagewatch.queries.lineage.pictures import Sketch, shows_only_open, sketch_erasure
+from lineagewatch.queries.question import page_of
+from lineagewatch.queries.source import in_turns
+from lineagewatch.reports.dossier.completion import completion_note, completion_of
+from lineagewatch.reports.dossier.deadline import deadline_notes
+from lineagewatch.reports.model import Note
+from lineagewatch.reports.words import Language, Words
+from lineagewatch.rules.erasure.model import ErasureReport
+from lineagewatch.web.pages.links import Links
+from lineagewatch.web.pages.parameters import question_of
+from lineagewatch.web.pages.rendering import picture_of, render
+from lineagewatch.web.pages.wording import VERDICTS
+from lineagewatch.web.source import LiveSource
+
+router = APIRouter(include_in_schema=False)
+
+_ROWS = 100
+_STATES = tuple(VERDICTS)
+
+
+@router.get("/erasures")
+def erasures(request: Request, source: LiveSource) -> Response:
+    question = question_of(request, ErasuresQuestion, status="open", open_first=True, limit=_ROWS)
+    answer = question.ask(source)
+    # Only its verdicts say when a request became complete.
+    complete = [erasure.id for erasure in answer.erasures if erasure.status == "complete"]
+    completions = {
+        report.id: completion_of(report) for report in in_turns(source, complete, lambda engine, id: engine.erasure(id))
+    }
+    with source.reading() as engine:
+        requests = filter(None, (engine.erasure_rule.request(erasure.id) for erasure in answer.erasures))
+        late = {
+            found.id
+            for found in requests
+            if any(said.action == "extend" and said.time > found.first_deadline for said in found.commands)
+        }
+        four_eyes = engine.policy.four_eyes
+    return render(
+        request,
+        "erasures/list.html",
+        **dict(answer),
+        shown=question.status,
+        filtered=bool(question.q or question.waiting_for),
+        alerts={alert.subject: alert for alert in source.alerts() if alert.erasure},
+        completions=completions,
+        extended_late=late,
+        four_eyes=four_eyes,
+    )
+
+
+@router.get("/erasure")
+def erasure(request: Request, id: str, source: LiveSource, after: str | None = None, picture: str = "") -> Response:
+    answer = ErasureQuestion.model_construct(id=id).ask(source)
+    verdicts, cursor = page_of(
+        answer.datasets, lambda verdict: f"{_STATES.index(verdict.state)}{verdict.dataset}", _ROWS, after
+    )
+    counts: Counter[str] = Counter(verdict.state for verdict in answer.datasets)
+    only_open = picture != "all" and shows_only_open(answer)
+    sketch = sketch_erasure(Sketch(Links(request).to), answer, source, only_open)
+    return render(
+        request,
+        "erasures/one.html",
+        basis=answer.basis,
+        erasure=answer,
+        notes=list(_notes(answer)),
+        counts={state: counts[state] for state in _STATES if counts[state]},
+        seen_clear=sum(verdict.state == "cleared" and verdict.observed for verdict in answer.datasets),
+        verdicts=verdicts,
+        step_numbers=step_numbers(answer, _ROWS),
+        next=cursor,
+        alerts=alerts_on(source, "erasure", id),
+        only_open=only_open,
+        picture=picture_of(sketch, f"Where the data of {id} went"),
+    )
+
+
+def _notes(erasure: ErasureReport) -> Iterator[Note]:
+    """Yield what the dossier says of the deadline."""
+    completion, say = completion_of(erasure), Words(Language.EN)
+    if completion:
+        yield completion_note(completion, say)
+    if not erasure.requested_at and erasure.status != "withdrawn" and (not completion or completion.within_deadline):
+        yield Note("The time of the request is not stated, so the true deadline may be earlier.", "warn")
+    yield from deadline_notes(erasure, completion, datetime.now(UTC), say)

@@ -1,0 +1,35 @@
+"""The first page: what needs somebody today."""
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from lineagewatch.queries.alerts import AlertsQuestion
+from lineagewatch.queries.erasures import ErasuresQuestion
+from lineagewatch.queries.today import MOST_REQUESTS, awaiting_confirmation, by_cause, open_requests, shared_steps
+from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.pages.rendering import render
+from lineagewatch.web.source import LiveSource
+
+router = APIRouter(include_in_schema=False)
+
+_REQUESTS_SHOWN = 8
+
+
+@router.get("/")
+def today(request: Request, source: LiveSource, monitor: RunningMonitor) -> Response:
+    alerts, days = AlertsQuestion().ask(source), open_requests(source)
+    urgent = ErasuresQuestion(status="open", limit=_REQUESTS_SHOWN).ask(source)
+    return render(
+        request,
+        "today.html",
+        basis=alerts.basis,
+        causes=by_cause(alerts.alerts),
+        urgent=urgent,
+        overdue=sum(left < 0 for left in days.values()),
+        this_week=sum(0 <= left <= 7 for left in days.values()),
+        later=sum(left > 7 for left in days.values()),
+        steps=shared_steps(source, list(days)),
+        steps_for=MOST_REQUESTS if len(days) > MOST_REQUESTS else None,
+        unconfirmed=awaiting_confirmation(source),
+        coverage=monitor.status().coverage,
+    )
