@@ -74,7 +74,7 @@ def shared_steps(source: QuerySource, request_ids: list[str]) -> list[SharedStep
     needs = dict(in_turns(source, request_ids[:MOST_REQUESTS], _steps_of))
     remaining = {request_id: dict.fromkeys(map(_work, steps)) for request_id, steps in needs.items() if steps}
     steps = {_work(step): step for own in needs.values() for step in own}
-    chosen = []
+    chosen: list[SharedStep] = []
     while remaining and len(chosen) < _MOST_ACTIONS:
         work = _best(remaining.values())
         helped = [request_id for request_id, works in remaining.items() if work in works]
