@@ -33,12 +33,14 @@ OwnerOption = Annotated[str | None, typer.Option("--owner", metavar="OWNER", hel
 def asking(url: str | None, paths: list[Path] | None, policy: Path | None, now: str | None) -> Iterator[Asker]:
     """Yield a function that answers questions, from the files if any are given and else from the monitor.
 
+    A policy with imports can also answer alone, from its declarations.
     A malformed question within the block becomes a UserError.
     """
     check_one_source(paths, url)
     try:
-        if paths:
-            with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
+        loaded = load_policy(policy) if paths or (policy_was_typed(policy) and not url) else None
+        if loaded and (paths or loaded.imports):
+            with engine_over_files(paths or [], loaded, moment(now, "--now")) as engine:
                 source = FileSource(engine)
                 yield lambda question: question.ask(source)
         elif now or policy_was_typed(policy):

@@ -2,6 +2,7 @@
 
 from lineagewatch.common.near_names import unknown
 from lineagewatch.queries.source import QuerySource
+from lineagewatch.rules.declared import find_declared
 
 
 def dataset_names(source: QuerySource) -> set[str]:
@@ -24,6 +25,6 @@ def job_names(source: QuerySource) -> list[str]:
 def find_dataset(source: QuerySource, written: str) -> str:
     """Return the name under which a typed dataset is shown, or raise NotFound."""
     with source.reading() as engine:
-        if found := engine.graph.find(written):
+        if found := engine.graph.find(written) or find_declared(written, engine.graph, engine.policy_index):
             return found
     raise unknown("dataset", written, dataset_names(source))

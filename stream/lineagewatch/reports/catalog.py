@@ -19,6 +19,7 @@ class ReportName(StrEnum):
     QUALITY = "quality"
     PROVENANCE = "provenance"
     REPRODUCIBILITY = "reproducibility"
+    DRIFT = "drift"
 
 
 # Each module has a function `build`. It is imported only when it is used, since it loads DuckDB.
@@ -30,6 +31,7 @@ _MODULES = {
     ReportName.QUALITY: "quality",
     ReportName.PROVENANCE: "provenance",
     ReportName.REPRODUCIBILITY: "reproducibility",
+    ReportName.DRIFT: "drift.report",
 }
 
 

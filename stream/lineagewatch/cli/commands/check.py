@@ -14,13 +14,15 @@ from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.alerts.model import Alert
 from lineagewatch.cli.display import show_alert, show_erasure, show_runs_without_datasets, show_scope
 from lineagewatch.cli.options import Format, FormatOption, NowOption, PolicyOption, moment, new_app, terminal
-from lineagewatch.common.times import format_time
+from lineagewatch.common.text import counted
+from lineagewatch.common.times import format_time, wall_clock
 from lineagewatch.policy.load import load_policy
 from lineagewatch.queries.erasures import runs_without_datasets
+from lineagewatch.rules.dry_run import engine_over_declarations
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.erasure.model import LIMITS
 from lineagewatch.rules.offline import engine_over_files
-from lineagewatch.rules.scope import scope_of
+from lineagewatch.rules.scope import Scope, scope_of
 
 app = new_app()
 
@@ -37,18 +39,24 @@ class RejectedLine(BaseModel):
 
 @app.command()
 def check(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Event files, folders, or - for stdin.")],
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Event files, folders, or - for stdin.")
+    ] = None,
     policy: PolicyOption = None,
     now: NowOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Apply the rules to event files, with no broker.
+    """Apply the rules to event files, with no broker. Without files, apply them to what the policy's imports declare.
 
     Exits 0 if nothing fires, 1 if something does, and 2 if it could not run.
     """
-    with engine_over_files(paths, load_policy(policy), moment(now, "--now")) as engine:
+    loaded, clock = load_policy(policy), moment(now, "--now")
+    with (
+        engine_over_files(paths, loaded, clock) if paths else engine_over_declarations(loaded, clock or wall_clock())
+    ) as engine:
+        scope = scope_of(engine.store) if paths else None
         alerts = ActiveAlerts(engine).alerts()
-        (_print_json if output is Format.JSON else _print_text)(engine, alerts, _rejects(engine))
+        (_print_json if output is Format.JSON else _print_text)(engine, alerts, _rejects(engine), scope)
     raise typer.Exit(1 if alerts else 0)
 
 
@@ -61,13 +69,14 @@ def _rejects(engine: Engine) -> list[RejectedLine]:
     return sorted(rejects, key=lambda reject: (reject.file, reject.line))
 
 
-def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]) -> None:
+def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine], scope: Scope | None) -> None:
     """Print the result as JSON, one entry at a time, so that the verdicts need not all fit in memory."""
 
     def write(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
-    write(f'{{"now": "{format_time(engine.now)}",\n"events": {scope_of(engine.store).model_dump_json()},\n')
+    events = scope.model_dump_json() if scope else "null"
+    write(f'{{"now": "{format_time(engine.now)}",\n"events": {events},\n')
     lists: dict[str, Iterable[BaseModel]] = {
         "rejects": rejects,
         "alerts": alerts,
@@ -84,7 +93,7 @@ def _print_json(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]
     write(f'"limits": {json.dumps(LIMITS)}}}\n')
 
 
-def _print_text(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]) -> None:
+def _print_text(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine], scope: Scope | None) -> None:
     console = terminal()
     for alert in alerts:
         show_alert(console, alert)
@@ -101,7 +110,11 @@ def _print_text(engine: Engine, alerts: list[Alert], rejects: list[RejectedLine]
         )
     if len(rejects) > _REJECTS_IN_TEXT:
         console.print(f"{len(rejects) - _REJECTS_IN_TEXT:,} more were rejected; --format json lists them all.")
-    show_scope(console, scope_of(engine.store))
+    if scope:
+        show_scope(console, scope)
+    else:
+        judged = f"{counted(len(engine.store.jobs), 'job')} and {counted(len(engine.graph.datasets()), 'dataset')}"
+        console.print(f"No event was read. Judged as declared: {judged}.")
     critical = sum(alert.severity == "critical" for alert in alerts)
     still_open = sum(erasure.status == "open" for erasure in erasures)
     console.print(

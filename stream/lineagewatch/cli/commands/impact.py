@@ -49,7 +49,7 @@ def _describe(result: Impact) -> None:
     write(f"Changes to {result.dataset}" + ("" if result.changes else ": none known"))
     write_rows(((change.in_words(),) for change in result.changes), "  ")
     if not result.schema_known:
-        write("  No writer has stated its present schema, so this goes by what its readers showed.")
+        write("  No writer has stated its present schema, so this goes by what its readers and imports showed.")
     write("\nReaders" + ("" if result.readers else ": none reported"))
     write_rows(
         ((reader.verdict, reader.job, reader.owner or "no owner", _why(reader)) for reader in result.readers), "  "
@@ -62,4 +62,8 @@ def _why(reader: Reader) -> str:
     why = "; ".join(change.in_words() for change in reader.broken_by)
     if reader.verdict == "unknown":
         why = f"its columns are {'only partly known' if reader.columns else 'unknown'}"
-    return why + ("" if reader.in_last_run else " (its last run did not read the dataset)")
+    if reader.schema_version:
+        why += f" (pins schema version {reader.schema_version})"
+    if reader.last_seen is None:
+        return f"{why} (never seen to read it; declared in {reader.declared_in})".lstrip()
+    return why.lstrip() + ("" if reader.in_last_run else " (its last run did not read the dataset)")

@@ -64,7 +64,7 @@ def check(
         str | None, typer.Option("--url", envvar="LINEAGEWATCH_URL", metavar="URL", help="A running monitor.")
     ] = None,
 ) -> None:
-    """Name a policy's mistakes by line and, with --from or --url, its patterns and aliases that match nothing.
+    """Name a policy's mistakes by line and, with --from or --url, its patterns, aliases and imports that match nothing.
 
     It also suggests aliases for names that look alike, which changes no exit code.
 
@@ -79,7 +79,7 @@ def check(
         with asking(url, paths, None, None) as ask:
             known = ask(NamesQuestion())
         warn_of_holes(known.basis)
-    remarks, console = review(text, loaded, known), terminal()
+    remarks, console = review(text, loaded, known, path.parent), terminal()
     for doubt in remarks:
         console.print(f"{path}, line {doubt.line}: {doubt.problem}", style="yellow", soft_wrap=True)
     if known:

@@ -13,17 +13,17 @@ from lineagewatch.rules.tracing.columns import overlap
 
 class Change(BaseModel):
     column: str
-    change: Literal["removed", "retyped", "widened", "added"]
+    change: Literal["removed", "retyped", "widened", "added", "made_nullable"]
     old_type: str | None = None
     new_type: str | None = None
 
     @property
     def breaking(self) -> bool:
-        return self.change in ("removed", "retyped")
+        return self.change in ("removed", "retyped", "made_nullable")
 
     def in_words(self) -> str:
         types = f" from {self.old_type} to {self.new_type}" if self.old_type and self.new_type else ""
-        return f"{self.column} is {self.change}{types}"
+        return f"{self.column} is {self.change.replace('_', ' ')}{types}"
 
 
 class Reader(Consumer):
@@ -47,7 +47,8 @@ class Impact(Answer):
 
 def impact_of(proposed: list[Column], usage: Consumers) -> Impact:
     changes = list(_changes(_current(usage), proposed))
-    readers = [_reader(consumer, [change for change in changes if change.breaking]) for consumer in usage.consumers]
+    breaking = [change for change in changes if change.breaking]
+    readers = [_reader(consumer, breaking, usage.schema_from_writer) for consumer in usage.consumers]
     return Impact(
         basis=usage.basis,
         dataset=usage.dataset,
@@ -76,13 +77,19 @@ def _changes(current: list[Column], proposed: list[Column]) -> Iterator[Change]:
         elif old.type and new.type and not same_type(old.type, new.type):
             change: Literal["widened", "retyped"] = "widened" if widens(old.type, new.type) else "retyped"
             yield Change(column=old.name, change=change, old_type=old.type, new_type=new.type)
+        if new and new.nullable and old.nullable is False:
+            yield Change(column=old.name, change="made_nullable")
     yield from (Change(column=new.name, change="added", new_type=new.type) for new in remaining.values())
 
 
-def _reader(consumer: Consumer, breaking: list[Change]) -> Reader:
-    broken_by = [change for change in breaking if any(overlap(change.column, used) for used in consumer.columns)]
+def _reader(consumer: Consumer, breaking: list[Change], schema_known: bool) -> Reader:
+    if consumer.schema_version:  # A pin is a claim on the whole schema.
+        broken_by, known = breaking, schema_known
+    else:
+        broken_by = [change for change in breaking if any(overlap(change.column, used) for used in consumer.columns)]
+        known = consumer.columns_known
     return Reader(
         **dict(consumer),
-        verdict="breaks" if broken_by else "unaffected" if consumer.columns_known else "unknown",
+        verdict="breaks" if broken_by else "unaffected" if known else "unknown",
         broken_by=broken_by,
     )

@@ -42,6 +42,16 @@ def _unwrapped(document: object) -> object:
     return document
 
 
+def _nullable(column: dict[str, object], name: str) -> bool | None:
+    """Read `nullable`, or a contract's `required`. YAML gives them as text here."""
+    for key, if_true in (("nullable", True), ("required", False)):
+        if (said := str(column.get(key)).lower()) in ("true", "yes", "false", "no"):
+            return (said in ("true", "yes")) == if_true
+        if said not in ("none", "null", ""):
+            raise ValueError(f"`{key}` of {name} is neither true nor false")
+    return None
+
+
 def _columns(listed: object, prefix: str) -> Iterator[Column]:
     if isinstance(listed, dict) and all(isinstance(kind, str | None) for kind in listed.values()):
         listed = [{"name": name, "type": kind} for name, kind in listed.items()]
@@ -54,5 +64,5 @@ def _columns(listed: object, prefix: str) -> Iterator[Column]:
         name, kind = prefix + printable(column["name"].strip()), column.get("type") or column.get("data_type")
         if not isinstance(kind, str | None):
             raise ValueError(f"the type of {name} is not text")
-        yield Column(name=name, type=printable(kind) if kind else None)
+        yield Column(name=name, type=printable(kind) if kind else None, nullable=_nullable(column, name))
         yield from _columns(column.get("fields") or [], f"{name}.")

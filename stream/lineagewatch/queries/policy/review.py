@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from pathlib import Path
 
 from pydantic import BaseModel, Field
 
@@ -13,6 +14,7 @@ from lineagewatch.policy.model import Policy, PolicySection
 from lineagewatch.policy.patterns import Patterns, PolicyIndex, escape_pattern
 from lineagewatch.policy.placeholders import PLACEHOLDERS
 from lineagewatch.queries.policy.alias_review import datasets_by_name, idle_aliases
+from lineagewatch.queries.policy.import_review import doubtful_imports, unenforced_vocabulary, unmatched_imports
 from lineagewatch.queries.policy.look_alikes import LookAlike, look_alikes
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
@@ -47,11 +49,13 @@ class Remark(BaseModel):
     problem: str
 
 
-def review(text: str, policy: Policy, known: KnownNames | None) -> list[Remark]:
+def review(text: str, policy: Policy, known: KnownNames | None, folder: Path = Path()) -> list[Remark]:
     """Return remarks on a policy, which `text` loaded as. Without `known`, its patterns are not checked."""
     doubts = [*_placeholders(text), *_bases(policy), *_tags(policy), *_hidden(policy)]
+    doubts += (*unenforced_vocabulary(policy, folder), *doubtful_imports(policy))
     if known:
         doubts += (*_unmatched(policy, known), *_aliases(policy, known))
+        doubts += unmatched_imports(policy, datasets_by_name(known.datasets, known.linked, policy.aliases))
     lines = lines_of(text, [place for place, _ in doubts])
     remarks = (Remark(line=line, problem=printable(problem)) for line, (_, problem) in zip(lines, doubts, strict=True))
     return sorted(remarks, key=lambda remark: remark.line)
@@ -121,7 +125,8 @@ def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
     fold = policy.fold
     # Event files are read without this policy, so they lack the names that its aliases and folds give.
     datasets = [*datasets_by_name(known.datasets, known.linked, policy.aliases), *map(canonical_pattern, fold.datasets)]
-    jobs = [*known.jobs, *fold.jobs]
+    datasets += index.declared.dataset_names()
+    jobs = [*known.jobs, *fold.jobs, *(job.name for job in policy.declared.jobs)]
     sections: list[tuple[KeyPath, Iterable[str], set[int]]] = [
         (("datasets",), policy.datasets, set(index.dataset_patterns.matching(datasets))),
         (("jobs",), policy.jobs, {position for job in jobs for position in index.job_matches(job)}),

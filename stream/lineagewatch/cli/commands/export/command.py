@@ -138,6 +138,7 @@ _add_report(ReportName.DEPLOYER, "The AI Act deployer's view: models, their purp
 _add_report(ReportName.QUALITY, "Quality assertions, their failures, and the datasets never checked.")
 _add_report_on(ReportName.PROVENANCE, "DATASET", "The chain back through runs to commits and source releases.")
 _add_report(ReportName.REPRODUCIBILITY, "The jobs where the same inputs and code gave different outputs.")
+_add_report(ReportName.DRIFT, "Where the files that the policy imports and the events disagree.")
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""Declared against observed: where imported files and events disagree."""
