@@ -2,6 +2,8 @@
 
 import socket
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Lock, Thread
 
 import httpx
@@ -12,7 +14,7 @@ from lineagewatch.alerts.changes import next_change
 from lineagewatch.alerts.past import PastAlerts
 from lineagewatch.common.errors import Unavailable
 from lineagewatch.common.times import to_datetime, wall_clock
-from lineagewatch.queries.monitor import ServiceStatus
+from lineagewatch.queries.monitor import ServiceStatus, StoreCheckpoint
 from lineagewatch.rules.scope import scope_of
 from lineagewatch.web.app import create_app
 from lineagewatch.web.settings import WebSettings
@@ -80,6 +82,13 @@ class StillMonitor:
     def submit(self, event):
         self._check()
         self.submitted.append(event)
+
+    @contextmanager
+    def cut(self, as_of=None):
+        with TemporaryDirectory() as folder:
+            with self.reading() as engine:
+                engine.store.database.checkpoint(Path(folder, "store"))
+            yield StoreCheckpoint(Path(folder, "store"), engine.policy, engine.now)
 
     def metrics(self):
         return b"lineagewatch_leader 1\n"

@@ -22,6 +22,7 @@ _COMMANDS = (
     "erasure",
     "evidence",
     "export",
+    "sign-off",
     "lineage",
     "datasets",
     "impact",
@@ -39,7 +40,7 @@ class _LazyGroup(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
-        command = typer.main.get_command(import_module(f"lineagewatch.cli.commands.{cmd_name}").app)
+        command = typer.main.get_command(import_module(f"lineagewatch.cli.commands.{cmd_name.replace('-', '_')}").app)
         command.name = cmd_name
         return command
 

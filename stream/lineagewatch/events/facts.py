@@ -256,6 +256,17 @@ class PolicyChange(Struct, frozen=True, tag="policy"):
     document: str  # as JSON, without its defaults
 
 
+class SignOff(Struct, frozen=True, omit_defaults=True, tag="sign_off"):
+    """A person's word that the Art. 30 record is right, as it stood."""
+
+    time: int
+    hash: str  # of the statement
+    by: str
+    reason: str
+    statement: str  # as JSON, so that a later change can be named
+    verified: bool = False
+
+
 class Piece(Struct, frozen=True, tag="piece"):
     """A slice of a record that was too large for Kafka. Nothing counts until all its pieces are there."""
 
@@ -277,5 +288,6 @@ Fact = (
     | Correction
     | TicketUpdate
     | PolicyChange
+    | SignOff
     | Piece
 )

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from lineagewatch.alerts.model import Alert, AlertChange
 from lineagewatch.alerts.past import PastAlerts
-from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, TicketUpdate
+from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, SignOff, TicketUpdate
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import CoverageCounts, Engine
 from lineagewatch.rules.scope import Scope
@@ -48,7 +48,7 @@ class Monitor(Protocol):
     def reading(self) -> AbstractContextManager[Engine]:
         """Lend out the evaluated engine. The stream waits until the block ends, so be quick."""
 
-    def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate | SignOff) -> None:
         """Append to the facts log, and return once this replica has taken them in."""
 
     def submit(self, event: bytes) -> None:

@@ -10,7 +10,7 @@ from lineagewatch.alerts.past import PastAlerts
 from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.common.errors import NotYetJudged, Unavailable, UserError
 from lineagewatch.common.threads import Heartbeat, ThreadGroup
-from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, TicketUpdate
+from lineagewatch.events.facts import AlertCommand, Correction, ErasureCommand, SignOff, TicketUpdate
 from lineagewatch.events.records import pack
 from lineagewatch.ingest.supervisor import Supervisor
 from lineagewatch.kafka.adapters import open_log
@@ -118,7 +118,7 @@ class Service:
     def reading(self) -> AbstractContextManager[Engine]:
         return self._require_loop().reading()
 
-    def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate | SignOff) -> None:
         loop = self._require_loop()
         loop.judged()
         if any(isinstance(command, Correction) and command.action != "settle" for command in commands):

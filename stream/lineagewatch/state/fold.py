@@ -23,6 +23,7 @@ from lineagewatch.events.facts import (
     PolicyChange,
     Rejection,
     Retry,
+    SignOff,
 )
 from lineagewatch.events.records import unpack
 from lineagewatch.state import keys, merge
@@ -36,7 +37,7 @@ from lineagewatch.state.store import CommandOrGap, Store
 
 _encode = msgpack.Encoder().encode
 _MAX_KNOWN_BLOBS = 300_000
-_DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand, PolicyChange)
+_DATED = (JobFact, DatasetFact, ErasureCommand, AlertCommand, PolicyChange, SignOff)
 
 
 def fold(store: Store, facts: Iterable[Fact], offset: int | None = None, until: int | None = None) -> Changes:

@@ -20,6 +20,7 @@ from lineagewatch.events.facts import (
     Parent,
     PolicyChange,
     Rejection,
+    SignOff,
     TicketUpdate,
 )
 from lineagewatch.policy.folding import Folding
@@ -40,7 +41,7 @@ from lineagewatch.state.records import (
 )
 from lineagewatch.state.timeline import Tick, Timeline, span
 
-CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap | PolicyChange
+CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap | PolicyChange | SignOff
 
 _read_run = msgpack.Decoder(RunRecord).decode
 _read_family = msgpack.Decoder(RunFamily).decode

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.events.facts import AlertCommand, ErasureCommand
+from lineagewatch.events.facts import AlertCommand, ErasureCommand, SignOff
 from lineagewatch.rules.erasure.four_eyes import NEEDS_VERIFIED_NAME, says_erased
 from lineagewatch.web.dependencies import RunningMonitor
 from lineagewatch.web.people import Identity
 
 Body = TypeVar("Body", bound=BaseModel)
-Command = TypeVar("Command", bound=ErasureCommand | AlertCommand)
+Command = TypeVar("Command", bound=ErasureCommand | AlertCommand | SignOff)
 
 #: Held from the check of a declaration until it is on record, by the API and the forms alike.
 declaring = RLock()
@@ -33,22 +33,23 @@ class Signer:
 
     def signed(self, command: Command) -> Command:
         """Return the command as it goes on record. Raise UserError if it needs a verified name, and has none."""
-        if (
-            isinstance(command, ErasureCommand)
-            and not self.verified
-            and self._four_eyes
-            and (says_erased(command) or command.confirms)
-        ):
+        if not self.verified and _takes_four_eyes(command) and self._four_eyes:
             raise UserError(NEEDS_VERIFIED_NAME)
         return replace(command, verified=self.verified)
 
-    def record(self, *commands: ErasureCommand | AlertCommand) -> None:
+    def record(self, *commands: ErasureCommand | AlertCommand | SignOff) -> None:
         self._monitor.record(*[self.signed(command) for command in commands])
 
     @cached_property
     def _four_eyes(self) -> bool:
         with self._monitor.reading() as engine:
             return engine.policy.four_eyes
+
+
+def _takes_four_eyes(command: ErasureCommand | AlertCommand | SignOff) -> bool:
+    if isinstance(command, ErasureCommand):
+        return says_erased(command) or command.action == "confirm"
+    return isinstance(command, SignOff)
 
 
 RequestSigner = Annotated[Signer, Depends()]

@@ -2,10 +2,13 @@
 
 from pydantic import Field
 
+from lineagewatch.common.times import from_datetime
+from lineagewatch.events.facts import SignOff
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.reports.art30.activities import Activity, purpose_reasons, read_activities
 from lineagewatch.reports.art30.groups import ITEMS, ActivityGroup, group_activities, lacking
 from lineagewatch.reports.art30.left_out import OutOfScope, read_out_of_scope, read_statements
+from lineagewatch.reports.art30.sign_off import SignOffStatus, sign_off_status, statement_of
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.scope import ReportData, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
@@ -25,6 +28,7 @@ class Art30Record(ReportData):
         [], description="Statements and plan nodes without datasets, which are no activities."
     )
     out_of_scope: list[OutOfScope] = Field([], description="Jobs that the policy leaves out.")
+    sign_off: SignOffStatus | None = None
 
 
 def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
@@ -69,7 +73,7 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
         "Controller, recipients, transfers and security measures always come from the policy, since no run reports "
         "them. They are left aside in the answer on emitted evidence."
     )
-    return Art30Record(
+    record = Art30Record(
         report="art30",
         scope=read_scope(snapshot, say, reasons, [limit]),
         controller=read_controller(snapshot),
@@ -83,6 +87,14 @@ def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
             row["alias"]: row["name"] for row in snapshot.rows("SELECT unnest(aliases) AS alias, name FROM datasets")
         },
     )
+    statement = statement_of(record.model_dump(include={"controller", "activities", "groups", "out_of_scope"}))
+    record.sign_off = sign_off_status(statement, _sign_offs(snapshot), snapshot.policy.four_eyes)
+    return record
+
+
+def _sign_offs(snapshot: Snapshot) -> list[SignOff]:
+    rows = snapshot.rows("FROM sign_offs") if snapshot.has("sign_offs") else []
+    return [SignOff(time=from_datetime(row.pop("recorded_at")), by=row.pop("operator"), **row) for row in rows]
 
 
 def _classified_by_policy(activity: Activity) -> bool:

@@ -5,6 +5,7 @@ from lineagewatch.reports.art30.cells import cells_of, headings, required
 from lineagewatch.reports.art30.groups import ActivityGroup, lacking
 from lineagewatch.reports.art30.left_out import OutOfScope
 from lineagewatch.reports.art30.record import Art30Record, read_record
+from lineagewatch.reports.art30.signatures import sign_off_sections
 from lineagewatch.reports.controller import Controller
 from lineagewatch.reports.model import (
     Facts,
@@ -32,6 +33,7 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     uncounted = Note(say("Activities on no personal data are not counted."), "quiet")
     left_out = _left_out(record, say)
     sections = [
+        *sign_off_sections(record.sign_off, say),
         Section(say("(a) Controller"), [_controller(record.controller, say)]),
         Section(say("Completeness"), [_completeness(by_group, say), uncounted], only_for="pages"),
         Section(say("Completeness"), [_completeness(by_job, say), uncounted], only_for="sheets"),

@@ -199,7 +199,10 @@ def _declarations(erasure: ErasureReport, say: Words) -> Table:
     rows = [
         [
             dated(note.time),
-            plain(note.by),
+            [
+                *plain(note.by),
+                *plain(say("name verified") if note.verified else say("name typed, not verified"), tone="quiet"),
+            ],
             [
                 Value(say(DECLARED[note.action]), "declared"),
                 *plain(*note.datasets, say("erased at {time}", time=when(note.at)) if note.at else None),

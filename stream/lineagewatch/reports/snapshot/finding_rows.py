@@ -6,7 +6,7 @@ import msgspec
 
 from lineagewatch.alerts.model import AlertChange, fingerprint
 from lineagewatch.common.times import from_datetime
-from lineagewatch.events.facts import AlertCommand
+from lineagewatch.events.facts import AlertCommand, SignOff
 from lineagewatch.policy.model import Policy
 from lineagewatch.reports.snapshot.spool import RowSpool, micros
 from lineagewatch.rules.corrections.model import correction_notes
@@ -72,6 +72,7 @@ def add_erasure(spool: RowSpool, erasure: ErasureReport) -> None:
             datasets=note.datasets,
             erased_at=micros(note.at),
             awaits_confirmation=note.awaits_confirmation,
+            verified=note.verified,
         )
 
 
@@ -135,11 +136,22 @@ def add_trail(spool: RowSpool, engine: Engine, gaps: Iterable[str]) -> None:
                 operator=command.by,
                 recorded_at=command.time,
                 ends_at=command.until,
+                verified=command.verified,
                 reason=command.reason,
+            )
+        elif isinstance(command, SignOff):
+            spool.add(
+                "sign_offs",
+                hash=command.hash,
+                operator=command.by,
+                verified=command.verified,
+                recorded_at=command.time,
+                reason=command.reason,
+                statement=command.statement,
             )
     for note in correction_notes(store):
         times = {"since": micros(note.since), "until": micros(note.until), "recorded_at": micros(note.time)}
-        said = note.model_dump(exclude={"by", "time", "since", "until", "reversal", "verified"})
+        said = note.model_dump(exclude={"by", "time", "since", "until", "reversal"})
         spool.add("corrections", operator=note.by, **times, **said)
     for rejection in store.rejections():
         spool.add("rejections", place=rejection.place, field=rejection.field or None, reason=rejection.reason)

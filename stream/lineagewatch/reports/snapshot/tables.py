@@ -105,7 +105,7 @@ CONTENT = (
         "erasure_commands",
         "What operators declared about erasures.",
         "erasure ordinal:count action operator recorded_at:time reason datasets:list erased_at:time",
-        added="awaits_confirmation:flag",
+        added="awaits_confirmation:flag verified:flag",
     ),
     SnapshotTable(
         "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
@@ -129,6 +129,13 @@ TRAIL = (
         "alert_commands",
         "Operators' acks and silences.",
         "fingerprint action operator recorded_at:time ends_at:time reason",
+        added="verified:flag",
+    ),
+    SnapshotTable(
+        "sign_offs",
+        "Who signed off the Art. 30 record, with what it stated then, as JSON.",
+        "hash operator verified:flag recorded_at:time reason statement",
+        since=2,
     ),
     SnapshotTable("rejections", "The events that could not be used.", "place field reason"),
     SnapshotTable("gaps", "Stretches of events that were never read.", "description"),
@@ -138,6 +145,7 @@ TRAIL = (
         "corrections",
         "The voids and unlinks that stand. All other tables are as if what they cover had never come.",
         "id action what job run datasets:list since:time until:time events:count operator recorded_at:time reason",
+        added="verified:flag",
         since=2,
     ),
 )

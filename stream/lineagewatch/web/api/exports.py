@@ -58,6 +58,14 @@ def report(
     return _download(monitor, as_of, request, [id] if id and report is ReportName.DOSSIER else ())
 
 
+def report_as_json(monitor: Monitor, name: ReportName) -> bytes:
+    """Make a report of the present state, for the monitor's own use."""
+    request = ReportRequest(name=name, form=ReportFormat.JSON, language=Language.EN, subject=None)
+    with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
+        _make(monitor, None, request, (), Path(folder, "export.json"))
+        return Path(folder, "export.json").read_bytes()
+
+
 @contextmanager
 def _turn() -> Iterator[None]:
     if not _waiting.acquire(blocking=False):

@@ -5,7 +5,9 @@ from lineagewatch.web.forms.base import FormAction
 from lineagewatch.web.forms.erasures import DECLARATIONS, OpenRequest
 from lineagewatch.web.forms.evidence import VoidRun
 from lineagewatch.web.forms.importing import ImportRequests
+from lineagewatch.web.forms.sign_off import SignOffRecord
 
 ACTIONS: dict[str, FormAction] = {
-    action.name: action for action in (ACKNOWLEDGE, SILENCE, OpenRequest(), ImportRequests(), *DECLARATIONS, VoidRun())
+    action.name: action
+    for action in (ACKNOWLEDGE, SILENCE, OpenRequest(), ImportRequests(), *DECLARATIONS, VoidRun(), SignOffRecord())
 }

@@ -8,12 +8,17 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from lineagewatch.queries.evidence import EvidenceQuestion
+from lineagewatch.queries.question import page_of
+from lineagewatch.web.api.sign_off import present_record
+from lineagewatch.web.dependencies import RunningMonitor
 from lineagewatch.web.pages.links import Links
 from lineagewatch.web.pages.parameters import question_of
 from lineagewatch.web.pages.rendering import render
 from lineagewatch.web.source import LiveSource
 
 router = APIRouter(include_in_schema=False)
+
+_ACTIVITIES_SHOWN = 100
 
 
 @router.get("/sign-in")
@@ -28,6 +33,14 @@ def sign_in(request: Request) -> Response:
 @router.get("/evidence")
 def evidence(request: Request, source: LiveSource) -> Response:
     return render(request, "records/evidence.html", **dict(question_of(request, EvidenceQuestion).ask(source)))
+
+
+@router.get("/record")
+def record(request: Request, source: LiveSource, monitor: RunningMonitor, after: str | None = None) -> Response:
+    basis, present = source.basis(), present_record(monitor)
+    names, cursor = page_of(present.statement, str, _ACTIVITIES_SHOWN, after)
+    stated = {name: present.statement[name] for name in names}
+    return render(request, "records/art30.html", basis=basis, standing=present.status, stated=stated, next=cursor)
 
 
 @router.get("/exports")
