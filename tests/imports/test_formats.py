@@ -61,13 +61,14 @@ def test_a_contract_names_its_own_store(tmp_path):
 
 def test_fides_is_not_personal_only_where_every_field_is_system_data(tmp_path):
     declared = loaded(tmp_path, imports=[sample("fides.yml", "wh")]).declared
-    datasets, (job,) = by_name(declared.datasets), declared.jobs
+    datasets, (job, further) = by_name(declared.datasets), declared.jobs
     assert ("special_category", "health", "diagnosis") in datasets["wh/clinic.patients"].tags
     assert [name for name, dataset in datasets.items() if ("pii", "false", "") in dataset.tags] == [
         "wh/clinic.migrations"
     ]
     assert (job.purpose, job.legal_basis) == ("essential.service.payment_processing", "legal-obligation")
     assert (len(job.inputs), job.outputs, job.owner) == (3, ("wh/billing.invoices",), "Finance")
+    assert (further.purpose, further.inputs) == ("marketing.advertising", (("wh/billing.invoices", ""),))
 
 
 def test_descriptors_name_a_source_after_the_domain_that_owns_it(tmp_path):
@@ -110,6 +111,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         ("m.json", manifest(node("a")), "m.json names no store"),
         ("m.json", '{"metadata":\n', "m.json, line 2: not valid JSON"),
+        ("m.json", manifest(node("a", columns=[1])), "m.json is no valid dbt manifest: .*columns"),
         ("m.yml", "version: 2\n", "m.yml is none of the formats"),
         ("m.yml", "", "m.yml is none of the formats"),
         ("m.yml", BOMB, "aliases repeat too much"),

@@ -29,3 +29,4 @@ system:
         data_categories: [user.contact.email]
         data_subjects: [patient]
         legal_basis_for_processing: Legal obligations
+      - {data_use: marketing.advertising, dataset_references: [billing]}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lineagewatch.policy.documents import PolicyError, read_text
 from lineagewatch.policy.imports.formats import dbt, descriptors, fides, odcs, tag_csv
+from lineagewatch.policy.imports.formats.dbt_manifest import manifest_in
 from lineagewatch.policy.imports.mapping import TagMapping
 from lineagewatch.policy.imports.model import Declarations, DeclaredDataset, DeclaredJob, Vocabulary
 from lineagewatch.policy.imports.source import ImportedDocument, ImportSource, documents_in
@@ -31,11 +32,12 @@ def read_imports(policy: Policy, folder: Path) -> Declarations:
         if source.file.lower().endswith((".csv", ".tsv")):
             said += tag_csv.read(content, source)
             continue
+        if manifest := manifest_in(content, source.file):
+            said += dbt.read(manifest, source)
+            continue
         for document in documents_in(content, source.file) or [ImportedDocument(None, source.file)]:
             keys = document.content if isinstance(document.content, dict) else {}
-            if dbt.recognises(keys):
-                said += dbt.read(document, source)
-            elif odcs.recognises(keys):
+            if odcs.recognises(keys):
                 said += odcs.read(document, source)
             elif descriptors.recognises(keys):
                 descriptor_files.append((document, source))

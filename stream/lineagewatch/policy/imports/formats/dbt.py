@@ -1,142 +1,27 @@
 """Reads dbt's manifest.json. Datasets and jobs get the names that `dbt-ol` gives them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-from pydantic import Field
+from collections.abc import Iterator
 
 from lineagewatch.common.graphs import reachable
-from lineagewatch.common.times import DAY, HOUR, MINUTE
 from lineagewatch.events.facets.base import text
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.names import job_name
+from lineagewatch.policy.imports.formats.dbt_manifest import DbtColumn, DbtManifest, DbtNode
 from lineagewatch.policy.imports.model import DeclaredColumn, DeclaredDataset, DeclaredInput, DeclaredJob
-from lineagewatch.policy.imports.source import Foreign, ImportedDocument, ImportSource, value_of, without
-from lineagewatch.policy.model import Texts
+from lineagewatch.policy.imports.source import ImportSource, value_of, without
 
-_PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
-_TABLES = ("model", "seed", "snapshot", "source")
 _OWNER_KEYS = ("owner", "owner.name", "owner.email")
 
 
-class _Config(Foreign):
-    enabled: bool = True
-    materialized: str = ""
-    store_failures: bool = False
-    store_failures_as: str = ""
-    group: str = ""
-    meta: dict[str, Any] = Field(default_factory=dict)
-    tags: Texts = ()
-
-
-class _Labels(Foreign):
-    meta: dict[str, Any] = Field(default_factory=dict)
-    tags: Texts = ()
-
-
-class _Constraint(Foreign):
-    type: str = ""
-
-
-class _Column(_Labels):
-    name: str
-    data_type: str = ""
-    config: _Labels = _Labels()
-    constraints: tuple[_Constraint, ...] = ()
-
-
-class _Age(Foreign):
-    count: float = Field(0, ge=0, le=1e6)
-    period: str = ""
-
-
-class _Freshness(Foreign):
-    warn_after: _Age = _Age()
-    error_after: _Age = _Age()
-
-
-class _Owner(Foreign):
-    name: str = ""
-    email: Texts = ()
-
-    def __str__(self) -> str:
-        return text(self.name or next(iter(self.email), ""))
-
-
-class _Parents(Foreign):
-    nodes: tuple[str, ...] = ()
-
-
-class _TestMetadata(Foreign):
-    name: str = ""
-
-
-class _Node(_Labels):
-    resource_type: str = "exposure"
-    name: str
-    database: str = ""
-    schema_name: str = Field("", alias="schema")
-    alias: str = ""
-    identifier: str = ""
-    config: _Config = _Config()
-    source_meta: dict[str, Any] = Field(default_factory=dict)
-    columns: dict[str, _Column] = Field(default_factory=dict)
-    depends_on: _Parents = _Parents()
-    freshness: _Freshness = _Freshness()
-    owner: _Owner = _Owner()
-    test_metadata: _TestMetadata = _TestMetadata()
-    attached_node: str = ""
-    column_name: str = ""
-
-    @property
-    def kind(self) -> str:
-        """Return `table`, `view`, or "" if the node leaves nothing in the warehouse."""
-        config = self.config
-        if self.resource_type == "test":
-            stored_as = config.store_failures_as or ("table" if config.store_failures else "")
-        else:
-            stored_as = (config.materialized or "table") if self.resource_type in _TABLES else ""
-        if stored_as in ("", "ephemeral") or not config.enabled:
-            return ""
-        return "view" if stored_as == "view" else "table"
-
-
-class _Group(Foreign):
-    name: str
-    owner: _Owner = _Owner()
-
-
-class _Metadata(Foreign):
-    adapter_type: str = ""
-
-
-class _Manifest(Foreign):
-    metadata: _Metadata
-    nodes: dict[str, _Node]
-    sources: dict[str, _Node] = Field(default_factory=dict)
-    exposures: dict[str, _Node] = Field(default_factory=dict)
-    groups: dict[str, _Group] = Field(default_factory=dict)
-
-
-def recognises(keys: Mapping[str, Any]) -> bool:
-    metadata = keys.get("metadata")
-    return isinstance(metadata, dict) and "/manifest/" in str(metadata.get("dbt_schema_version"))
-
-
-def read(document: ImportedDocument, source: ImportSource) -> Iterator[DeclaredDataset | DeclaredJob]:
-    manifest = document.shaped(_Manifest)
+def read(manifest: DbtManifest, source: ImportSource) -> Iterator[DeclaredDataset | DeclaredJob]:
     nodes = {**manifest.sources, **manifest.nodes, **manifest.exposures}
     store = "bigquery" if manifest.metadata.adapter_type == "bigquery" else ""
-    names = {
-        key: source.dataset(node.database, node.schema_name, node.alias or node.identifier or node.name, store=store)
-        for key, node in nodes.items()
-        if node.kind
-    }
-    group_owners = {group.name: str(group.owner) for group in manifest.groups.values()}
+    names = {key: source.dataset(*_relation(node), store=store) for key, node in nodes.items() if node.kind}
+    group_owners = {group.name: str(group.owner) for group in (manifest.groups or {}).values()}
     never_null = {
         (node.attached_node or next(iter(node.depends_on.nodes), ""), node.column_name.lower())
         for node in nodes.values()
-        if node.test_metadata.name == "not_null"
+        if node.column_name and node.test_metadata and node.test_metadata.name == "not_null"
     }
 
     def parents(key: str) -> tuple[str, ...]:
@@ -145,19 +30,19 @@ def read(document: ImportedDocument, source: ImportSource) -> Iterator[DeclaredD
     for key, node in nodes.items():
         if key not in names and key not in manifest.exposures:
             continue
-        tags = source.tags({**node.source_meta, **node.config.meta, **node.meta}, (*node.tags, *node.config.tags))
-        owner = str(node.owner) or value_of(tags, *_OWNER_KEYS) or group_owners.get(node.config.group, "")
+        tags = _tags(node, source)
+        owner = str(node.owner) or value_of(tags, *_OWNER_KEYS) or group_owners.get(node.config.group or "", "")
         if key in names:
+            columns = node.columns.values()
+            column_tags = (tag for column in columns for tag in _tags(column, source))
             yield DeclaredDataset(
                 name=names[key],
                 file=source.file,
-                tags=(*without(tags, "purpose", "legal_basis", *_OWNER_KEYS), *_column_tags(node, source)),
-                columns=tuple(
-                    _column(column, (key, column.name.lower()) in never_null) for column in node.columns.values()
-                ),
+                tags=(*without(tags, "purpose", "legal_basis", *_OWNER_KEYS), *column_tags),
+                columns=tuple(_column(column, (key, column.name.lower()) in never_null) for column in columns),
                 owner=owner,
                 view=node.kind == "view",
-                expect_every=_micros(node.freshness.error_after) or _micros(node.freshness.warn_after),
+                expect_every=node.longest_age,
             )
         if key not in manifest.sources:
             # An ephemeral model is no dataset: what it reads, its readers read.
@@ -176,24 +61,25 @@ def read(document: ImportedDocument, source: ImportSource) -> Iterator[DeclaredD
             )
 
 
-def _job_names(key: str, node: _Node) -> tuple[str, ...]:
+def _relation(node: DbtNode) -> tuple[str, str, str]:
+    return node.database or "", node.schema or "", node.alias or node.identifier or node.name
+
+
+def _job_names(key: str, node: DbtNode) -> tuple[str, ...]:
     """Return the node's id, as with structured logs, and the names that `dbt-ol` makes up without them."""
     if not node.kind:
         return ()
-    plain = f"{node.database or None}.{node.schema_name}.{key.partition('.')[2]}"
+    plain = f"{node.database}.{node.schema}.{key.partition('.')[2]}"  # It prints a missing database as None, too.
     step = "snapshot" if node.resource_type == "snapshot" else "run"
     return key, plain, f"{plain}.build.{step}"
 
 
-def _column_tags(node: _Node, source: ImportSource) -> Iterator[Tag]:
-    for column in node.columns.values():
-        yield from source.tags({**column.config.meta, **column.meta}, (*column.tags, *column.config.tags), column.name)
+def _tags(part: DbtNode | DbtColumn, source: ImportSource) -> tuple[Tag, ...]:
+    inherited, column = (part.source_meta, "") if isinstance(part, DbtNode) else (None, part.name)
+    meta = {**(inherited or {}), **(part.config.meta or {}), **(part.meta or {})}
+    return source.tags(meta, part.labels + part.config.labels, column)
 
 
-def _column(column: _Column, tested: bool) -> DeclaredColumn:
+def _column(column: DbtColumn, tested: bool) -> DeclaredColumn:
     required = tested or any(constraint.type in ("not_null", "primary_key") for constraint in column.constraints)
     return DeclaredColumn(text(column.name), text(column.data_type), False if required else None)
-
-
-def _micros(age: _Age) -> int | None:
-    return round(age.count * _PERIODS.get(age.period, 0)) or None

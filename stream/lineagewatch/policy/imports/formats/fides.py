@@ -17,16 +17,18 @@ from lineagewatch.policy.model import Texts
 _RESOURCES = {"dataset", "system", "organization", "policy", "registry", "data_category", "data_use", "data_subject"}
 _BASES = {"public interest": "public-task", "legal obligations": "legal-obligation"}
 _BASES |= {"legitimate interests": "legitimate-interest", "vital interests": "vital-interests"}
-# The categories of the default taxonomy that Art. 9 names.
+# The steps of a category's key that Art. 9 names. Versions of the taxonomy put them under different parents.
 _SPECIAL = {
-    "user.health_and_medical.genetic": "genetic",
-    "user.health_and_medical": "health",
-    "user.biometric": "biometric",
-    "user.authorization.biometric": "biometric",
-    "user.demographic.race_ethnicity": "racial-or-ethnic-origin",
-    "user.demographic.political_opinion": "political-opinions",
-    "user.demographic.religious_belief": "religious-or-philosophical-beliefs",
-    "user.demographic.sexual_orientation": "sex-life-or-orientation",
+    "genetic": "genetic",
+    "health_and_medical": "health",
+    "biometric_health": "health",
+    "biometric": "biometric",
+    "biometric_credentials": "biometric",
+    "race": "racial-or-ethnic-origin",
+    "race_ethnicity": "racial-or-ethnic-origin",
+    "political_opinion": "political-opinions",
+    "religious_belief": "religious-or-philosophical-beliefs",
+    "sexual_orientation": "sex-life-or-orientation",
 }
 
 
@@ -99,7 +101,8 @@ def read(files: Iterable[tuple[ImportedDocument, ImportSource]]) -> Iterator[Dec
             yield from collections
     bases = {use.fides_key: use.legal_basis for found, _ in resources for use in found.data_use}
     for found, source in resources:
-        yield from (_job(system, source, tables, bases) for system in found.system)
+        for system in found.system:
+            yield from _jobs(system, source, tables, bases)
 
 
 def _collection(dataset: _Dataset, collection: _Field, source: ImportSource) -> DeclaredDataset:
@@ -136,15 +139,18 @@ def _fields(parent: _Field, prefix: str) -> Iterator[tuple[str, _Field]]:
 def _tags(element: _Categorised, source: ImportSource, column: str = "") -> tuple[Tag, ...]:
     personal = [category for category in element.data_categories if category.partition(".")[0] != "system"]
     special = [
-        next((word for prefix, word in _SPECIAL.items() if f"{category}.".startswith(f"{prefix}.")), "")
-        for category in personal
+        next((word for step, word in _SPECIAL.items() if step in category.split(".")), "") for category in personal
     ]
     values = {"data_category": personal, "special_category": special, "subject_type": list(element.data_subjects)}
     harmless = (Tag("pii", "false", column),) if column and element.data_categories and not personal else ()
     return source.tags(values, column=column) + harmless
 
 
-def _job(system: _System, source: ImportSource, tables: dict[str, list[str]], bases: dict[str, str]) -> DeclaredJob:
+def _jobs(
+    system: _System, source: ImportSource, tables: dict[str, list[str]], bases: dict[str, str]
+) -> Iterator[DeclaredJob]:
+    """Yield the system with its first data use. A job has one purpose, so each further use is a reader of its own."""
+
     def named(keys: Iterable[str]) -> list[str]:
         if missing := sorted(set(keys).difference(tables)):
             raise PolicyError(
@@ -158,17 +164,22 @@ def _job(system: _System, source: ImportSource, tables: dict[str, list[str]], ba
     referenced = [*system.dataset_references, *(key for use in uses for key in use.dataset_references)]
     read_keys = [flow.fides_key for flow in system.ingress if flow.type == "dataset"]
     read_keys += [key for key in referenced if key not in written]
-    said: tuple[Tag, ...] = ()
-    if uses:  # A job has one purpose, and a basis belongs to its own use.
-        basis = uses[0].legal_basis_for_processing or bases.get(uses[0].data_use, "")
-        said = source.tags({"purpose": uses[0].data_use, "legal_basis": _BASES.get(basis.lower(), basis.lower())})
-    return DeclaredJob(
+    job = DeclaredJob(
         name=job_name("fides", system.fides_key),
         file=source.file,
         inputs=tuple(map(DeclaredInput, named(read_keys))),
         outputs=tuple(named(written)),
         other_names=(text(system.fides_key),),
-        purpose=value_of(said, "purpose"),
-        legal_basis=value_of(said, "legal_basis"),
         owner=text(system.administrating_department),
     )
+    if not uses:
+        yield job
+    for position, use in enumerate(uses):
+        basis = (use.legal_basis_for_processing or bases.get(use.data_use, "")).lower()
+        said = source.tags({"purpose": use.data_use, "legal_basis": _BASES.get(basis, basis)})
+        stated = job._replace(purpose=value_of(said, "purpose"), legal_basis=value_of(said, "legal_basis"))
+        if position:
+            inputs = tuple(map(DeclaredInput, named(use.dataset_references))) or job.inputs
+            name = f"{job.name}.{text(use.data_use)}"
+            stated = stated._replace(name=name, inputs=inputs, outputs=(), other_names=(), emits=False)
+        yield stated
