@@ -53,7 +53,7 @@ def test_drift_lists_each_kind_of_difference(command, files):
 def test_policy_check_lists_what_matched_no_dataset(command, files):
     code, out, _ = command("policy", "check", *files)
     assert code == 1
-    assert [line.split("'")[1] for line in out.splitlines() if "matches no" in line] == ["wh/other", "wh/mailing"]
+    assert [line.split("'")[1] for line in out.splitlines() if "matches no" in line] == ["wh/mailing", "wh/other"]
 
 
 def test_policy_check_tells_of_overruled_personal_data_and_of_an_unused_vocabulary(command, tmp_path):
@@ -71,6 +71,13 @@ def test_check_judges_declarations_without_events(command, tmp_path):
     alerts = {(alert["kind"], alert["subject"]) for alert in json.loads(out)["alerts"]}
     assert (code, alerts) == (1, {("unclassified_dataset", "wh/new"), ("dropped_purpose", "dbt/model.shop.new")})
     assert command("check")[0] == 2
+
+
+def test_check_finds_a_declared_use_that_the_policy_forbids(command, tmp_path):
+    board = node("board", "people", kind="exposure", meta={"purpose": "marketing", "legal_basis": "consent"})
+    policy = dbt_policy(tmp_path, node("people", meta=SCORING), board, datasets={"wh/people": {"purposes": "scoring"}})
+    code, out, _ = command("check", "--policy", policy)
+    assert (code, "forbidden_flow dbt/exposure.shop.board" in out) == (1, True)
 
 
 def test_a_dataset_shows_the_file_of_each_value(command, tmp_path):

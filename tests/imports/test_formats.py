@@ -28,7 +28,7 @@ def test_a_manifest_declares_tables_columns_owners_and_jobs(tmp_path):
     )
     declared = load_policy(path).declared
     datasets, jobs = by_name(declared.datasets), by_name(declared.jobs)
-    assert list(datasets) == ["wh/customers", "wh/d.s.mart", "wh/kept"]
+    assert sorted(datasets) == ["wh/customers", "wh/d.s.mart", "wh/kept"]
     assert datasets["wh/customers"].tags == (("pii", "true", "email"),)
     assert datasets["wh/customers"].expect_every == 6 * HOUR
     mart = datasets["wh/d.s.mart"]
@@ -95,6 +95,13 @@ def test_each_layout_of_a_csv_gives_the_same_tags(tmp_path, text):
     assert (table.name, table.tags) == ("wh/d.s.t", (("pii", "true", "email"),))
 
 
+def test_a_csv_keeps_an_owner_whole_and_maps_its_headings(tmp_path):
+    text = 'Table,Owner,Contains PII\ns3://b/t,"Risk, EMEA",yes\nTotal,,\n'
+    imports = [{"path": "t.csv", "namespace": "wh"}]
+    (table,) = loaded(tmp_path, {"t.csv": text}, imports=imports, mapping={"Contains PII": "pii"}).declared.datasets
+    assert (table.owner, table.tags) == ("Risk, EMEA", (("pii", "yes", ""),))
+
+
 def test_declarations_travel_with_the_policy(tmp_path):
     imports = [sample("*.yml", "wh"), sample("contract.odcs.yaml"), sample("tags.csv", "wh")]
     policy = loaded(tmp_path, imports=imports, mapping={"a": "pii", "b": {"pii": True}})
@@ -118,6 +125,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("m.yml", "kind: DataContract\napiVersion: v2.2.2\n", "only version 3"),
         ("m.yml", "dataset:\n- fides_key: a\n  collections:\n  - fields: []\n", "line 4: dataset.collections.name"),
         ("m.yml", "system:\n- {fides_key: s, dataset_references: [d]}\n", "names the dataset 'd', which no"),
+        ("m.csv", "table,key,value\ns3://b/t,subject_type,\n", "line 2: the tag subject_type has no value"),
         ("m.csv", "a,b\n1,2\n", "m.csv has no heading"),
         ("m.csv", "table,pii\n,true\n", "m.csv, line 2: the row names no table"),
         ("m.csv", 'table,pii\ns3://b/t,"true\n', "not valid CSV"),

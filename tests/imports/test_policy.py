@@ -51,9 +51,17 @@ def test_the_policy_wins_and_then_the_first_file_but_no_file_hides_personal_data
 )
 def test_the_mapping_reads_the_tags_of_events(tmp_path, tags, personal, classified):
     mapping = {"contains_pii": "pii", "PII.Sensitive": {"pii": True}, "class=c3": {"subject_type": "customer"}}
-    with judged(run("load", 0, writes=[dataset("t", tags=tags)]), loaded(tmp_path, mapping=mapping)) as engine:
-        profile = engine.profiles["wh/t"]
-        assert (profile.personal, profile.classified_by == "emitted") == (personal, classified)
+    events = run("load", 0, [dataset("read", tags=tags)], [dataset("written", tags=tags)])
+    with judged(events, loaded(tmp_path, mapping=mapping)) as engine:
+        for profile in (engine.profiles["wh/read"], engine.profiles["wh/written"]):
+            assert (profile.personal, profile.classified_by == "emitted") == (personal, classified)
+
+
+def test_a_promise_of_freshness_makes_a_job_expected(tmp_path):
+    policy = loaded(tmp_path, imports=[sample("scoring.yml"), sample("totals.yml")])
+    with judged(run("cordata.risk/risk-scores", 0), policy, now=30) as engine:
+        silent = {name: finding.reason for (kind, name), finding in engine.findings.items() if kind == "silent_job"}
+    assert silent == {"cordata.risk/risk-scores": "overdue", "cordata.ledger/daily-totals": "never_seen"}
 
 
 @pytest.mark.parametrize(("name", "content"), [("v.json", ONTOLOGY), ("v.yaml", TERMS)])

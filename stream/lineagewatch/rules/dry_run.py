@@ -14,7 +14,7 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.offline import new_engine_over_files
 
-_NO_RUN = "00000000-0000-0000-0000-000000000000"
+_NO_RUN = "as-declared"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.declared import SilentFlows
 from lineagewatch.state.graph import Graph
-from lineagewatch.state.records import Status
+from lineagewatch.state.records import DatasetRecord, Status
 from lineagewatch.state.timeline import BEGINNING
 from lineagewatch.state.wiring import JUNCTION_PREFIX
 
@@ -111,8 +111,7 @@ class Profiles:
     def _build(self, dataset: str) -> Profile:
         record, names = self._graph.record(dataset), self._graph.aliases.names(dataset)
         settings = self._policy.dataset(names)
-        statement = record.writer_tags or record.reader_tags
-        emitted = self._policy.mapping.apply(statement.tags) if statement else ()
+        emitted = self._emitted_tags(record)
         own = _own_tags(settings)
         asserted = (*own, *self._policy.declared.tags(names, own))
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
@@ -143,6 +142,13 @@ class Profiles:
             history=_DEFAULT_HISTORY.get(scheme) if settings.history is None else settings.history,
             shares_location=bool(self._graph.aliases.rivals(dataset)),
         )
+
+    def _emitted_tags(self, record: DatasetRecord) -> tuple[Tag, ...]:
+        mapping = self._policy.mapping
+        if statement := record.writer_tags or record.reader_tags:
+            return mapping.apply(statement.tags)
+        labels = mapping.apply(record.reader_labels.tags) if record.reader_labels else ()
+        return labels if classifies(labels) else ()
 
     def tag_files(self, dataset: str) -> dict[Tag, str]:
         """Return those of the asserted tags that were imported, each with its file."""

@@ -107,7 +107,10 @@ def _add_tags(record: DatasetRecord, tags: tuple[Tag, ...], seen: Sighting, is_w
     time, job, run = seen
     weight, tags = _weigh(tags)
     if not is_writer and not weight:
-        return False
+        before = record.reader_labels
+        if tags:
+            record.reader_labels = latest(before, TagStatement(time, weight, tags, job, run))
+        return bool(tags) and (before is None or (record.reader_labels is not before and before.tags != tags))
     standing = record.writer_tags if is_writer else record.reader_tags
     first = record.first_writer_tags if is_writer else record.first_reader_tags
     changed = first is None or time < first
@@ -138,6 +141,7 @@ def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
         last_write=latest(one.last_write, other.last_write),
         writer_tags=latest(one.writer_tags, other.writer_tags),
         reader_tags=latest(one.reader_tags, other.reader_tags),
+        reader_labels=latest(one.reader_labels, other.reader_labels),
         first_writer_tags=earliest(one.first_writer_tags, other.first_writer_tags),
         first_reader_tags=earliest(one.first_reader_tags, other.first_reader_tags),
         writer_classified=one.writer_classified or other.writer_classified,

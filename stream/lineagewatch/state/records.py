@@ -156,6 +156,7 @@ class DatasetRecord(Struct, array_like=True, gc=False):
     shown_to_exist: bool = False  # it was read, or there is other evidence that a dbt test stores it
     lineage_uses: dict[str, LineageUse] | None = None  # by blob: every column lineage that it ever had
     column_tags: dict[str, ColumnTags] | None = None  # the latest for each column and set of keys
+    reader_labels: TagStatement | None = None  # a reader's latest that classifies nothing, unless a policy maps it
 
 
 class JobRecord(Struct, array_like=True, gc=False):

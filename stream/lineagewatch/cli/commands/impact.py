@@ -62,8 +62,9 @@ def _why(reader: Reader) -> str:
     why = "; ".join(change.in_words() for change in reader.broken_by)
     if reader.verdict == "unknown":
         why = f"its columns are {'only partly known' if reader.columns else 'unknown'}"
-    if reader.schema_version:
-        why += f" (pins schema version {reader.schema_version})"
+    notes = [f"pins schema version {reader.schema_version}"] if reader.schema_version else []
     if reader.last_seen is None:
-        return f"{why} (never seen to read it; declared in {reader.declared_in})".lstrip()
-    return why.lstrip() + ("" if reader.in_last_run else " (its last run did not read the dataset)")
+        notes.append(f"only declared, in {reader.declared_in}")
+    elif not reader.in_last_run:
+        notes.append("its last run did not read the dataset")
+    return f"{why} ({'; '.join(notes)})".lstrip() if notes else why

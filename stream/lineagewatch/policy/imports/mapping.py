@@ -1,6 +1,8 @@
 """Turns a team's own tags into ours."""
 
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.tags import says_personal
@@ -8,13 +10,17 @@ from lineagewatch.events.tags import says_personal
 _Target = str | Mapping[str, tuple[str, ...]]
 
 
+@lru_cache(maxsize=4096)
+def folded(word: str) -> str:
+    """Return a key, value or heading in lower case, with an underscore for each space or hyphen."""
+    return re.sub(r"[\s_-]+", "_", word.strip().lower())
+
+
 class TagMapping:
     """The policy's `mapping`. An entry names `key=value`, `key.value`, a label or a key, in any letter case."""
 
     def __init__(self, entries: Mapping[str, _Target]) -> None:
-        self._entries = {
-            "=".join(part.strip() for part in theirs.lower().split("=", 1)): ours for theirs, ours in entries.items()
-        }
+        self._entries = {"=".join(map(folded, theirs.split("=", 1))): ours for theirs, ours in entries.items()}
 
     def apply(self, tags: Iterable[Tag]) -> tuple[Tag, ...]:
         """Return the tags, with ours in place of each that an entry names."""
@@ -23,12 +29,12 @@ class TagMapping:
         return tuple(dict.fromkeys(ours for tag in tags for ours in self._translate(tag)))
 
     def _translate(self, tag: Tag) -> list[Tag]:
-        value = tag.value.lower()
-        target = self._entries.get(f"{tag.key}={value}") or self._entries.get(f"{tag.key}.{value}")
+        their_key, their_value = folded(tag.key), folded(tag.value)
+        target = self._entries.get(f"{their_key}={their_value}") or self._entries.get(f"{their_key}.{their_value}")
         if target is None:
-            target = self._entries.get(tag.key)
+            target = self._entries.get(their_key)
             # `contains_pii: {subject_type: customer}` must not speak for `contains_pii: false`.
-            if not isinstance(target, str) and not says_personal((Tag("pii", value, ""),)):
+            if not isinstance(target, str) and not says_personal((Tag("pii", tag.value, ""),)):
                 target = None
         if target is None:
             return [tag]

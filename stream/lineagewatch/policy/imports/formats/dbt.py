@@ -27,7 +27,7 @@ def read(manifest: DbtManifest, source: ImportSource) -> Iterator[DeclaredDatase
     def parents(key: str) -> tuple[str, ...]:
         return nodes[key].depends_on.nodes if key in nodes else ()
 
-    for key, node in nodes.items():
+    for key, node in sorted(nodes.items()):  # The order changes from parse to parse, and must not change the policy.
         if key not in names and key not in manifest.exposures:
             continue
         tags = _tags(node, source)

@@ -10,7 +10,9 @@ from itertools import islice
 from lineagewatch.events.facets.base import text
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.names import canonical
+from lineagewatch.events.tags import CLASSIFYING_KEYS
 from lineagewatch.policy.documents import PolicyError
+from lineagewatch.policy.imports.mapping import folded
 from lineagewatch.policy.imports.model import DeclaredColumn, DeclaredDataset
 from lineagewatch.policy.imports.source import ImportSource, value_of, without
 
@@ -48,11 +50,17 @@ def read(content: str, source: ImportSource) -> Iterator[DeclaredDataset]:
             store = replace(source, namespace=cells["namespace"]) if cells.get("namespace") else source
             name = store.dataset(cells.get("database", ""), cells.get("schema", ""), table)
         column, labels = text(cells.get("column")), _items(cells.get("labels", ""))
-        values = {key: _items(cell) for key, cell in others.items()}
-        if "key" in cells:  # The other columns of such an export are about the tag, not the data.
-            values = {cells["key"]: _items(cells["value"])} if cells.get("value") else {}
-            labels += [] if values else _items(cells["key"])
-        tags.setdefault(name, {}).update(dict.fromkeys(source.tags(values, labels, column)))
+        if "key" in cells:  # Most other columns of such an export are about the tag, not the data.
+            others = {"owner": others.get("owner", "")}
+            if cells.get("value"):
+                others[cells["key"]] = cells["value"]
+            elif cells["key"].lower() in CLASSIFYING_KEYS - {"pii"}:
+                raise PolicyError(f"{source.file}, line {line}: the tag {cells['key']} has no value")
+            else:
+                labels += _items(cells["key"])
+        said = source.tags({key: _values(key, cell) for key, cell in others.items()}, labels, column)
+        if said or column:
+            tags.setdefault(name, {}).update(dict.fromkeys(said))
         if column:
             columns.setdefault(name, {}).setdefault(column, DeclaredColumn(column, text(cells.get("type"))))
     for name, found in tags.items():
@@ -64,13 +72,13 @@ def _items(cell: str) -> list[str]:
     return [item for part in re.split(r"[,;|\n]", cell) if (item := part.strip(" \r[]\"'"))]
 
 
-def _folded(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+def _values(key: str, cell: str) -> list[str]:
+    return [cell] if folded(key) == "owner" else _items(cell)  # A name may hold a comma.
 
 
 def _roles(row: list[str]) -> dict[str, int]:
     """Return the position of each role's column, if the row is a heading."""
-    headings, roles = [_folded(cell) for cell in row], dict[str, int]()
+    headings, roles = [folded(cell) for cell in row], dict[str, int]()
     for role, names in _HEADINGS.items():
         free = (headings.index(name) for name in names if name in headings)
         if (position := next((position for position in free if position not in roles.values()), None)) is not None:
@@ -93,7 +101,7 @@ def _records(content: str, file: str) -> Iterator[tuple[int, dict[str, str], dic
             raise PolicyError(f"{file} has no heading with a column `table` or `dataset`, and a column of tags")
         above, delimiter, heading = found
         roles = _roles(heading)
-        others = {_folded(name): position for position, name in enumerate(heading) if position not in roles.values()}
+        others = {folded(name): position for position, name in enumerate(heading) if position not in roles.values()}
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         lines[:above] = ["\n"] * above
         for row in reader:
