@@ -27,6 +27,7 @@ _COMMANDS = (
     "datasets",
     "impact",
     "policy",
+    "redact",
     "rejected",
     "topics",
     "mcp",

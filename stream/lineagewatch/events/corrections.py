@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from lineagewatch.events.facts import Correction, DatasetFact, JobFact, Mention
+from lineagewatch.events.redaction.redactor import Redactor
 
 
 class Corrections:
@@ -23,10 +24,11 @@ class Corrections:
         self.standing = [
             correction
             for correction in self.on_record.values()
-            if correction.action != "reverse" and correction.id not in self.reversals
+            if correction.action not in ("reverse", "redact") and correction.id not in self.reversals
         ]
         #: The ids of the standing voids and unlinks. A store must be folded under one and the same set.
         self.filters = frozenset(correction.id for correction in self.standing if correction.action != "settle")
+        self.redactor = Redactor(self.on_record.values())
         #: By a rejection's place or a gap's id, the word that it was dealt with.
         self.settled: dict[str, Correction] = {}
         self._by_job: dict[str, list[Correction]] = defaultdict(list)

@@ -227,16 +227,26 @@ class AlertCommand(Struct, frozen=True, omit_defaults=True, tag="alert"):
     verified: bool = False
 
 
+class HashedText(Struct, frozen=True):
+    """What is kept of a removed text: enough to know its letters and digits again, and not to read them."""
+
+    salt: bytes
+    length: int
+    checksum: int  # one byte
+    digest: bytes
+
+
 class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
     """An operator's word on the evidence itself.
 
     `void` covers the `runs` of `job`. With `until`, it also covers a period of that job's events, or of the
     DatasetEvents of `datasets`. `unlink` parts two `datasets`. `settle` marks rejections and gaps as dealt with,
-    and `reverse` takes back other corrections: both name theirs in `targets`.
+    and `reverse` takes back other corrections: both name theirs in `targets`. `redact` keeps the `removed` text
+    out for good, and stands in the first record of the log.
     """
 
     time: int
-    action: CorrectionAction
+    action: Literal[CorrectionAction, "redact"]
     id: str
     by: str
     reason: str
@@ -247,6 +257,7 @@ class Correction(Struct, frozen=True, omit_defaults=True, tag="correction"):
     until: int | None = None
     targets: tuple[str, ...] = ()
     verified: bool = False
+    removed: HashedText | None = None
 
 
 class PolicyChange(Struct, frozen=True, tag="policy"):

@@ -2,9 +2,10 @@
 
 import gzip
 import os
+import shutil
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -23,12 +24,15 @@ _OPENING = b'{"lineagewatch_backup":1}\n'
 Role = Literal["alerts", "history", "facts"]
 
 
-class _Line(msgspec.Struct):
-    topic: Role
+class StoredRecord(msgspec.Struct, omit_defaults=True):
+    """One line of a backup."""
+
+    topic: str  # a Role or, in the working copy of a redaction, `rejected`
     timestamp: int
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes | None]]
+    offset: int = 0  # where it was read
 
 
 def back_up(connection: Connection, file: Path) -> Counter[str]:
@@ -39,18 +43,24 @@ def back_up(connection: Connection, file: Path) -> Counter[str]:
     with topics.reach(connection) as cluster:
         if not cluster.describe([connection.facts_topic]):
             raise UserError(f"the topic {connection.facts_topic} does not exist: check --topic-prefix")
+    return write_backup(file, (record for role in get_args(Role) for record in read_records(connection, role)))
+
+
+def write_backup(file: Path, records: Iterable[StoredRecord]) -> Counter[str]:
+    """Replace the file by a whole backup of these records, and return how many there are of each topic."""
     counts: Counter[str] = Counter()
     partial = file.with_name(f".{file.name}.{os.getpid()}")
     try:
         with partial.open("wb") as raw:
             with gzip.GzipFile("", "wb", 3, raw) as output:
                 output.write(_OPENING)
-                for role in get_args(Role):
-                    for message in read_topic(connection, f"{connection.topic_prefix}.{role}"):
-                        output.write(msgspec.json.encode(_line(role, message)) + b"\n")
-                        counts[role] += 1
+                for record in records:
+                    output.write(msgspec.json.encode(record) + b"\n")
+                    counts[record.topic] += 1
             raw.flush()
             os.fsync(raw.fileno())
+        if file.exists():
+            shutil.copymode(file, partial)
         partial.replace(file)
     except OSError as error:
         raise UserError(f"cannot write {file}: {error.strerror}") from None
@@ -59,15 +69,20 @@ def back_up(connection: Connection, file: Path) -> Counter[str]:
     return counts
 
 
-def _line(role: Role, message: Message) -> _Line:
+def read_records(connection: Connection, role: str) -> Iterator[StoredRecord]:
+    """Yield the records of the topic PREFIX.`role`."""
+    return (_line(role, message) for message in read_topic(connection, f"{connection.topic_prefix}.{role}"))
+
+
+def _line(role: str, message: Message) -> StoredRecord:
     headers = msgspec.convert(message.headers() or [], list[tuple[str, bytes | None]])
     _, timestamp = message.timestamp()
-    return _Line(topic=role, timestamp=timestamp, key=message.key(), value=message.value(), headers=headers)
+    return StoredRecord(role, timestamp, message.key(), message.value(), headers, message.offset() or 0)
 
 
 def restore(connection: Connection, file: Path) -> Counter[str]:
     """Restore a backup into missing or empty topics. Ingest then reads the lineage topic anew, for what came after."""
-    counts = Counter[str](line.topic for line in _lines(file))  # Nothing is written unless the file is whole.
+    counts = Counter[str](line.topic for line in read_backup(file))  # Nothing is written unless the file is whole.
     wanted = topics.manifest(connection)
     with topics.reach(connection) as cluster:
         topics.create_missing(cluster, list(wanted.values()))
@@ -76,21 +91,28 @@ def restore(connection: Connection, file: Path) -> Counter[str]:
             if next(read_topic(connection, wanted[role].name), None) is not None:
                 raise UserError(f"{wanted[role].name} is not empty: delete it, or restore under another --topic-prefix")
         cluster.forget_group(connection.group("ingest"))
+    write_records(connection, _with_later_alerts(read_backup(file)))
+    return counts
+
+
+def write_records(connection: Connection, records: Iterable[StoredRecord]) -> None:
+    """Append the records to their topics, in order."""
     producer, failures = new_producer(connection, **{"enable.idempotence": True, "message.timeout.ms": 60_000}), []
 
     def delivered(error: KafkaError | None, _: object) -> None:
         if error:
             failures.append(error)
 
-    for line in _with_later_alerts(_lines(file)):
+    for line in records:
         while len(producer) > 500:
             producer.poll(0.1)
         if failures:
             break
         producer.produce(
-            wanted[line.topic].name,
+            f"{connection.topic_prefix}.{line.topic}",
             line.value,
             line.key,
+            partition=0 if line.topic in ("facts", "history") else -1,
             timestamp=line.timestamp,
             headers=list(line.headers),
             on_delivery=delivered,
@@ -98,22 +120,22 @@ def restore(connection: Connection, file: Path) -> Counter[str]:
     producer.flush()
     if failures:
         raise UserError(f"Kafka did not take a record ({words(failures[0])}): delete the topics, and restore again")
-    return counts
 
 
-def _with_later_alerts(lines: Iterator[_Line]) -> Iterator[_Line]:
+def _with_later_alerts(lines: Iterator[StoredRecord]) -> Iterator[StoredRecord]:
     """Adds to the alerts topic what was published between its copy and the history's."""
     said: dict[bytes | None, int] = {}
     for line in lines:
         yield line
-        if line.topic != "facts" and (sequence := sequence_of(line.value)) > said.get(line.key, 0):
+        if line.topic in ("alerts", "history") and (sequence := sequence_of(line.value)) > said.get(line.key, 0):
             said[line.key] = sequence
             if line.topic == "history":
                 yield msgspec.structs.replace(line, topic="alerts")
 
 
-def _lines(file: Path) -> Iterator[_Line]:
-    decode = msgspec.json.Decoder(_Line).decode
+def read_backup(file: Path) -> Iterator[StoredRecord]:
+    """Yield the records of a backup. Raises UserError, at the latest at its end, unless it is whole."""
+    decode = msgspec.json.Decoder(StoredRecord).decode
     try:
         with gzip.open(file) as lines:
             if lines.readline(100) != _OPENING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.clients import PATIENCE, library_log, words
@@ -75,6 +75,14 @@ class Cluster:
                 if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise
         return found
+
+    def has_readable_records(self, name: str) -> bool:
+        """Tell whether this user may read the topic and would find a record, without being refused for trying."""
+        asked = self._admin.describe_topics(
+            TopicCollection([name]), include_authorized_operations=True, request_timeout=self._patience
+        )
+        allowed = asked[name].result().authorized_operations
+        return (allowed is None or AclOperation.READ in allowed) and any(self.ends([PartitionKey(name, 0)]).values())
 
     def replication(self, name: str) -> Replication:
         """Return how many brokers keep the topic's first partition, and how many there are."""

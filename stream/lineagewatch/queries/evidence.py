@@ -11,11 +11,12 @@ from lineagewatch.queries.monitor import Monitor
 from lineagewatch.queries.question import Page, PagedQuestion
 from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.corrections.commands import CorrectionRequest, checked_correction
-from lineagewatch.rules.corrections.model import CorrectionNote, Hole, correction_notes, holes
+from lineagewatch.rules.corrections.model import CorrectionNote, Hole, OperatorsWord, correction_notes, holes, word_of
 
 
 class EvidenceRecord(Page):
     corrections: list[CorrectionNote] = Field(description="Every void and unlink, the reversed too. Not paged.")
+    redactions: list[OperatorsWord] = Field([], description="Who had a text removed, when and why. Not paged.")
     holes: list[Hole] = Field(description="Gaps, then rejected events.")
 
 
@@ -25,8 +26,16 @@ class EvidenceQuestion(PagedQuestion[EvidenceRecord]):
     def answer(self, source: QuerySource, freshness: Freshness) -> EvidenceRecord:
         with source.reading() as engine:
             corrections, found = correction_notes(engine.store, with_reversed=True), holes(engine.store)
+            redactions = [word for word in map(word_of, engine.store.corrections.redactor.redactions) if word]
         page, following = self.page(found, lambda hole: f"{hole.kind} {hole.time:%F %T.%f} {hole.id}")
-        return EvidenceRecord(basis=freshness, total=len(found), next=following, corrections=corrections, holes=page)
+        return EvidenceRecord(
+            basis=freshness,
+            total=len(found),
+            next=following,
+            corrections=corrections,
+            redactions=redactions,
+            holes=page,
+        )
 
 
 class CorrectionReceipt(BaseModel):

@@ -196,6 +196,8 @@ class MonitorLoop:
             raise
         if store.totals.outdated:
             self._stand_down("rebuilding the store after a correction")
+        if changes.holds_removed_text:
+            log.error("a removed text is in the facts topic again: let ingest read that topic, and redact once more")
         for notice in changes.notices:
             if isinstance(notice, Gap):
                 log.error("a gap in the evidence", extra={"gap": notice.description})

@@ -49,7 +49,7 @@ class PolicyRecorder:
             return
         with self._loop.reading() as engine:
             policy, on_record = engine.policy, policy_changes(engine.store)[-1:]
-        document = policy.model_dump_json(exclude_defaults=True)
+        document = engine.store.corrections.redactor.document(policy.model_dump_json(exclude_defaults=True))
         # After a change of its own, the store may not have read that back yet: then it is the writer who knows.
         if self._settled and self._settled[0] is engine:
             changed = self._settled[1].digest() != policy.digest()

@@ -120,7 +120,8 @@ class Service:
 
     def record(self, *commands: ErasureCommand | AlertCommand | Correction | TicketUpdate | SignOff) -> None:
         loop = self._require_loop()
-        loop.judged()
+        redactor = loop.judged().engine.store.corrections.redactor
+        commands = tuple(map(redactor, commands))
         if any(isinstance(command, Correction) and command.action != "settle" for command in commands):
             self._require_whole_log()
         offsets = [self._kafka.append(self.settings.facts_topic, value, partition=0) for value in pack(commands)]

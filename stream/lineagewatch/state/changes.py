@@ -27,3 +27,4 @@ class Changes:
     notices: list[CommandOrGap] = field(default_factory=list)
     observations: list[DatasetFact] = field(default_factory=list)
     versions: dict[str, dict[str, int]] = field(default_factory=dict)  # by dataset and version: its earliest report
+    holds_removed_text: bool = False  # The facts topic does, and the store does not.

@@ -65,6 +65,8 @@ class _Batch:
         self.runs = RunBatch(store, self.entries, self.changes)
 
     def add(self, fact: Fact) -> None:
+        if self.store.corrections.redactor.redactions:
+            fact = self._redacted(fact)
         store, emitted = self.store, fact
         if store.folding.is_on:
             fact = store.folding(fact)
@@ -91,6 +93,12 @@ class _Batch:
             self._add_notice(fact)
         elif isinstance(fact, Correction) and fact.id not in self.store.corrections.on_record:
             self._add_correction(fact)
+
+    def _redacted(self, fact: Fact) -> Fact:
+        """Redact what an ingest let through that may not read the redactions. Else one dataset would become two."""
+        redacted = self.store.corrections.redactor(fact)
+        self.changes.holds_removed_text |= redacted != fact
+        return redacted
 
     def _keeps_out(self, fact: JobFact | DatasetFact, emitted: JobFact | DatasetFact) -> bool:
         """Tell whether the event is void, folded or not, and count it if so. An outdated store takes no events."""

@@ -27,11 +27,14 @@ def list_evidence(url: UrlOption = None, output: FormatOption = Format.TEXT) -> 
         return
     for note in answer.corrections:
         _write_note(note)
-    if answer.corrections and answer.holes:
+    for word in answer.redactions:
+        write(f"{word.id}  stands  redact a text\n    by {_signature(word)}")
+    corrected = answer.corrections or answer.redactions
+    if corrected and answer.holes:
         write("")
     if answer.holes:
         write_rows([("KIND", "ID", "CAUSE", "SETTLED"), *map(_hole_row, answer.holes)])
-    elif not answer.corrections:
+    elif not corrected:
         remark("Nothing was corrected, no event was rejected, and there is no gap.")
 
 

@@ -15,6 +15,7 @@ from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
 from lineagewatch.ingest.pipeline import Translation, translate
+from lineagewatch.ingest.redacting import load_redactor, redact
 from lineagewatch.ingest.worker_config import READING, REFUSED, say
 from lineagewatch.kafka.connection import Connection, revealed
 from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange, Span
@@ -80,6 +81,7 @@ class IngestApp(faust.App):
         #: Why the agent is sending the same facts again.
         self.refusal: str | None = None
         self._limit = MAX_RECORD_BYTES
+        self._redactor = load_redactor(connection)
         events = self.topic(connection.lineage_topic, schema=_WholeFetches(), acks=False)
         self.agent(events, name="ingest")(self._ingest)
 
@@ -96,6 +98,7 @@ class IngestApp(faust.App):
                 say(READING + _place(self.connection.lineage_topic, fetch.spans))
             made = translate(fetch.events)
             fetch.events.clear()  # Faust keeps the fetch for a while.
+            redact(made, self._redactor)
             if made.rejects:
                 first = made.rejects[0].reject
                 details = {"count": len(made.rejects), "first": first.place, "field": first.field}

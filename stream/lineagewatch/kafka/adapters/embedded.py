@@ -23,6 +23,9 @@ class _EmbeddedCluster(Cluster):
         listed = {name: self._admin.list_topics(name, self._patience).topics[name] for name in names}
         return {name: Topic("embedded", len(topic.partitions)) for name, topic in listed.items()}
 
+    def has_readable_records(self, name: str) -> bool:
+        return False  # It names no rights, and nothing in it is ever redacted.
+
 
 class _EmbeddedOffsets(ClusterOffsets):
     def _warnings(self) -> list[str]:

@@ -126,6 +126,8 @@ def _standing(ids: list[str], store: Store) -> tuple[str, ...]:
     for wanted in ids:
         if (correction := store.corrections.on_record.get(wanted)) is None:
             raise NotFound(f"no correction has the id {wanted}: `lineagewatch evidence list` gives the ids")
+        if correction.action == "redact":
+            raise UserError(f"{wanted} is a redaction, and nothing can bring its text back")
         if correction.action == "reverse":
             raise UserError(f"{wanted} is itself a reversal: make the correction anew")
         if reversal := store.corrections.reversals.get(wanted):

@@ -1,0 +1,104 @@
+"""`lineagewatch redact`."""
+
+import sys
+from getpass import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lineagewatch.cli.attribution import ByOption, ReasonOption, operator
+from lineagewatch.cli.kafka_options import BrokersOption, ConfigOption, PrefixOption, load_connection
+from lineagewatch.cli.options import PolicyOption, new_app
+from lineagewatch.cli.printing import remark, write
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.text import counted, one_line
+
+if TYPE_CHECKING:
+    from lineagewatch.redaction.procedure import RedactionPreview
+
+app = new_app()
+
+_NAMES_SHOWN = 20
+_AFTERWARDS = "Delete every monitor's data directory, which still holds the text, and start the processes."
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def redact(
+    context: typer.Context,
+    reason: ReasonOption,
+    work_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder on a lasting disk, for the copy of the topics.")
+    ],
+    backups: Annotated[
+        list[Path] | None, typer.Option("--backup", metavar="FILE", help="A backup to rewrite too. Repeatable.")
+    ] = None,
+    policy: PolicyOption = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, it only says what it would do.")] = False,
+    by: ByOption = None,
+    brokers: BrokersOption = None,
+    topic_prefix: PrefixOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Remove a text from our topics and backups for good, and keep it out. It is read from a prompt or a pipe."""
+    from lineagewatch.kafka import topics
+    from lineagewatch.policy.load import load_policy, read_policy_text
+    from lineagewatch.redaction.layout import EstateAdmin
+    from lineagewatch.redaction.procedure import Redaction
+    from lineagewatch.redaction.workspace import Workspace
+
+    if context.args:  # The usual error would repeat them.
+        raise UserError("`redact` takes no argument: it asks for the text, so that no shell's history keeps it")
+    by, reason = one_line(operator(by)).strip(), one_line(reason).strip()
+    if not by or not reason or len(by) > 200 or len(reason) > 2000:
+        raise UserError("--by takes 1 to 200 characters, and --reason 1 to 2,000")
+    load_policy(policy)
+    connection, workspace = load_connection(config, brokers=brokers, topic_prefix=topic_prefix), Workspace(work_dir)
+    try:
+        with workspace.opened(), topics.reach(connection) as cluster:
+            if workspace.is_unfinished:
+                if not yes:
+                    raise UserError("an earlier redaction was interrupted")
+                admin = EstateAdmin(cluster)
+                admin.require_stopped()
+                workspace.carry_out(admin, cluster.identify())
+                write(f"Finished the interrupted redaction of the topics. {_AFTERWARDS}")
+                write("Give the command once more for the backups.")
+                return
+            redaction = Redaction(cluster, workspace, _read_text(), by, reason)
+            rehearsal = redaction.rehearse(read_policy_text(policy) if policy else "", backups or [])
+            _show(rehearsal)
+            if not yes:
+                remark("Nothing was changed. With --yes it is done, under other stand-ins, and cannot be undone.")
+            elif redaction.carry_out(backups or []):
+                write(f"Done. {_AFTERWARDS}")
+            else:
+                write("Done. The topics did not hold the text, and are as they were.")
+    finally:
+        if workspace.is_unfinished:
+            remark(f"Start nothing, and keep {work_dir}: it has the only whole copy of the topics.", "bold red")
+            remark("Give the same command again, with --yes, to finish.", "bold red")
+
+
+def _read_text() -> str:
+    try:
+        text = getpass("The text to remove (not shown): ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode()
+    except UnicodeDecodeError:
+        raise UserError("the text on standard input is not UTF-8") from None
+    if len(text.strip().splitlines()) > 1:
+        raise UserError("standard input has several lines: remove one text at a time")
+    return text.strip()
+
+
+def _show(rehearsal: "RedactionPreview") -> None:
+    for role, count in rehearsal.in_topics.items():
+        write(f"{role}: {counted(count, 'record')} to rewrite")
+    for file, count in rehearsal.in_backups.items():
+        write(f"{file}: {counted(count, 'record')} to rewrite")
+    write(f"{counted(len(rehearsal.renamed), 'name')} to change. The verdicts stay the same.")
+    for name in rehearsal.renamed[:_NAMES_SHOWN]:
+        write(f"  {name}")
+    if rehearsal.policy_lines:
+        write("The policy holds the text. Before the processes start, these lines must become:")
+    for number, line in rehearsal.policy_lines.items():
+        write(f"  line {number}: {line}")

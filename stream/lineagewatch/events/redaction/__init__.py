@@ -1,0 +1,1 @@
+"""Keeps a removed text out of facts, without knowing the text."""

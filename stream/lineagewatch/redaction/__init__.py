@@ -1,0 +1,1 @@
+"""Removes a text from an estate's topics and backups, by writing them anew."""

@@ -1,0 +1,149 @@
+"""Removes a text: copies the topics without it, checks the verdicts, and puts the copy in their place."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.times import wall_clock
+from lineagewatch.delivery.relay import Progress
+from lineagewatch.events.facts import Correction
+from lineagewatch.events.records import MAX_RECORD_BYTES
+from lineagewatch.events.redaction.redactor import Redactor
+from lineagewatch.events.redaction.text import hashed
+from lineagewatch.kafka.adapters import open_log
+from lineagewatch.kafka.backup import StoredRecord, read_backup, read_records, write_backup
+from lineagewatch.kafka.cluster import Cluster, PartitionKey
+from lineagewatch.kafka.redactions import read_redactor, redactions_in
+from lineagewatch.policy.load import parse_policy
+from lineagewatch.redaction.layout import EstateAdmin, GroupOffset
+from lineagewatch.redaction.records import Rewriter
+from lineagewatch.redaction.verdicts import judgement, require_same
+from lineagewatch.redaction.workspace import Replacement, Workspace
+
+
+@dataclass(frozen=True)
+class RedactionPreview:
+    """What a redaction would change."""
+
+    in_topics: Counter[str]  # records, by role
+    in_backups: dict[Path, int]
+    renamed: list[str]
+    policy_lines: dict[int, str]  # by number, as they must become
+
+
+class Redaction:
+    """One run of the procedure: first `rehearse`, and then `carry_out` if the operator agrees."""
+
+    def __init__(self, cluster: Cluster, workspace: Workspace, text: str, by: str, reason: str) -> None:
+        self._cluster, self._connection, self._workspace = cluster, cluster.connection, workspace
+        self._admin = EstateAdmin(cluster)
+        self._topics = self._admin.layouts()
+        facts = self._connection.facts_topic
+        if "facts" not in self._topics:
+            raise UserError(f"the topic {facts} does not exist: check --topic-prefix")
+        if any(cluster.starts([PartitionKey(facts, 0)]).values()):
+            raise UserError(
+                f"{facts} has lost its first records, which only the stores still hold, and those would have to go: "
+                "restore the topic from a backup first"
+            )
+        earlier = read_redactor(open_log(self._connection))
+        self.redactor = _with_text(earlier, text, by, reason)
+        self._is_new = self.redactor is not earlier
+        self._changes_topics = False
+        self._ends: dict[PartitionKey, int] = {}
+        self._history_offsets: list[int] = []
+
+    def rehearse(self, policy_text: str, backups: Sequence[Path]) -> RedactionPreview:
+        """Write the redacted copy, and raise UserError unless it gives the same verdicts. Nothing else changes."""
+        policy, redacted_policy = parse_policy(policy_text or "{}"), self._policy_lines(policy_text)
+        in_backups = {file: self._count_in(file) for file in backups}
+        self._ends = self._present_ends()
+        allowed = int((self._cluster.config(self._connection.facts_topic) or {}).get("max.message.bytes", 2**30))
+        rewriter = Rewriter(self.redactor, min(MAX_RECORD_BYTES, allowed * 9 // 10))
+        write_backup(self._workspace.records, rewriter.rewrite(self._records()))
+        if self._is_new and not rewriter.changed.total() and not any(in_backups.values()):
+            raise UserError("the text is in no topic and no backup that was given: check how it is spelled")
+        now, folder = wall_clock(), self._workspace.store
+        before = judgement(self._facts, policy, now, self.redactor, folder)
+        policy = parse_policy("\n".join(redacted_policy) or "{}")
+        require_same(before, judgement(lambda: read_backup(self._workspace.records), policy, now, Redactor(), folder))
+        lines = enumerate(zip(policy_text.splitlines(), redacted_policy, strict=True), 1)
+        changed_lines = {number: new for number, (old, new) in lines if new != old}
+        self._changes_topics = self._is_new or bool(rewriter.changed.total())
+        return RedactionPreview(+rewriter.changed, in_backups, before.renamed, changed_lines)
+
+    def carry_out(self, backups: Sequence[Path]) -> bool:
+        """Replace the topics unless they are clean, and then the backups. Return whether the topics were replaced."""
+        if self._changes_topics:
+            self._admin.require_stopped()
+            offsets = [self._moved(offset) for offset in self._admin.offsets()]
+            if self._present_ends() != self._ends:
+                raise UserError("a process wrote to the topics meanwhile: stop every one, and give the command again")
+            cluster_id = self._cluster.identify()
+            self._workspace.commit(Replacement(cluster_id, self._topics, offsets))
+            self._workspace.carry_out(self._admin, cluster_id)
+        for file in backups:
+            # Through a link, the file itself must go.
+            write_backup(file.resolve(), Rewriter(self.redactor).rewrite(read_backup(file)))
+        return self._changes_topics
+
+    def _policy_lines(self, policy_text: str) -> list[str]:
+        return [self.redactor(line) for line in policy_text.splitlines()]
+
+    def _count_in(self, backup: Path) -> int:
+        first = next((record for record in read_backup(backup) if record.topic == "facts"), None)
+        known = {redaction.id for redaction in self.redactor.redactions}
+        if first and any(redaction.id not in known for redaction in redactions_in(first.value)):
+            raise UserError(f"{backup} has a redaction that this estate has not: it is another estate's backup")
+        rewriter = Rewriter(self.redactor)
+        for _ in rewriter.rewrite(read_backup(backup)):
+            pass
+        return rewriter.changed.total()
+
+    def _present_ends(self) -> dict[PartitionKey, int]:
+        topics = self._topics.values()
+        return self._cluster.ends(
+            PartitionKey(topic.name, part) for topic in topics for part in range(topic.partitions)
+        )
+
+    def _records(self) -> Iterator[StoredRecord]:
+        for role in self._topics:
+            for record in self._facts() if role == "facts" else read_records(self._connection, role):
+                if role == "history":
+                    self._history_offsets.append(record.offset)
+                yield record
+
+    def _facts(self) -> Iterator[StoredRecord]:
+        """Yield the same facts each time, even in a rehearsal beside running processes."""
+        end = self._ends[PartitionKey(self._connection.facts_topic, 0)]
+        return (record for record in read_records(self._connection, "facts") if record.offset < end)
+
+    def _moved(self, place: GroupOffset) -> GroupOffset:
+        """Carry a receiver's place over to the new history, whose offsets lack the markers of transactions."""
+        if place.topic != self._connection.history_topic:
+            return place
+        note, offsets = "", self._history_offsets
+        with suppress(ValidationError):  # An operator has set the offset.
+            progress = Progress.model_validate_json(place.note)
+            progress.joined, progress.end = bisect_left(offsets, progress.joined), bisect_left(offsets, progress.end)
+            note = progress.model_dump_json()
+        return replace(place, offset=bisect_left(offsets, place.offset), note=note)
+
+
+def _with_text(earlier: Redactor, text: str, by: str, reason: str) -> Redactor:
+    """Return a redactor that removes the text too: `earlier` itself, if one of its redactions is of that text."""
+    removed = hashed(text)
+    if any(old.removed and old.removed == hashed(text, old.removed.salt) for old in earlier.redactions):
+        return earlier
+    time = max([wall_clock(), *(old.time + 1 for old in earlier.redactions)])
+    new = Correction(time=time, action="redact", id=token_hex(5), by=by, reason=reason, removed=removed)
+    redactions = [*earlier.redactions, new]
+    return Redactor(map(Redactor(redactions), redactions))  # Their own reasons may hold it.
