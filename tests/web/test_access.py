@@ -130,3 +130,14 @@ def test_a_browser_gives_the_token_as_a_password(guarded, browser):
         page.click("#actions a:has-text('etl/export')")
         page.wait_for_url("**/job?**")
         assert "etl/export" in page.inner_text("h1")
+
+
+def test_where_reading_is_open_a_browser_signs_in_to_act(browser):
+    credentials = {"username": "anybody", "password": "write"}
+    with site(write_token="write") as client, browser.new_context(http_credentials=credentials) as context:
+        page = context.new_page()
+        page.goto(client.url)
+        with page.expect_navigation():
+            page.click("text=Sign in to act")
+        page.goto(f"{client.url}/do/extend")
+        assert page.locator("[name=by]").count() == 1 and not page.locator("#command").count()

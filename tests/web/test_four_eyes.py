@@ -47,3 +47,17 @@ def test_an_opening_is_no_way_around_it(client):
     assert (opened["status"], opened["awaits_erasure"]) == ("open", True)
     confirmed = declare(client, "paul", "confirm", "N")
     assert (confirmed["status"], confirmed["deadline"]) == ("complete", opened["deadline"])
+
+
+def test_the_first_page_leads_the_second_person_to_the_confirmation(client, page):
+    declare(client, "petra", "attest", datasets=["wh/copy"])
+    page.set_extra_http_headers(as_user("paul"))
+    page.goto(client.url)
+    page.click("#unconfirmed a")
+    page.click("text=Confirm…")
+    page.fill("[name=reason]", "checked")
+    page.click("main form button.primary")
+    assert "Settles: wh/copy" in page.inner_text("#preview")
+    page.click("text=Put it on record")
+    page.wait_for_selector("#done")
+    assert "complete" in page.inner_text("h1")

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from lineagewatch.alerts.model import Alert
 from lineagewatch.common.times import to_datetime
+from lineagewatch.events.facts import SignOff
 from lineagewatch.queries.source import QuerySource, in_turns
 from lineagewatch.rules.engine import Engine, Subject
 from lineagewatch.rules.erasure.explain.copies import copies_of
@@ -67,6 +68,13 @@ def awaiting_confirmation(source: QuerySource) -> list[str]:
             lambda engine, request: request.id if unconfirmed(request.commands, engine.graph) else None,
         )
     )
+
+
+def last_sign_off(source: QuerySource) -> datetime | None:
+    """Return when the Art. 30 record was last signed. Only the record itself can say whether that still holds."""
+    with source.reading() as engine:
+        notices = list(engine.store.notices.values())
+    return max((to_datetime(notice.time) for notice in notices if isinstance(notice, SignOff)), default=None)
 
 
 def shared_steps(source: QuerySource, request_ids: list[str]) -> list[SharedStep]:

@@ -5,7 +5,14 @@ from fastapi.responses import Response
 
 from lineagewatch.queries.alerts import AlertsQuestion
 from lineagewatch.queries.erasures import ErasuresQuestion
-from lineagewatch.queries.today import MOST_REQUESTS, awaiting_confirmation, by_cause, open_requests, shared_steps
+from lineagewatch.queries.today import (
+    MOST_REQUESTS,
+    awaiting_confirmation,
+    by_cause,
+    last_sign_off,
+    open_requests,
+    shared_steps,
+)
 from lineagewatch.web.dependencies import RunningMonitor
 from lineagewatch.web.pages.rendering import render
 from lineagewatch.web.source import LiveSource
@@ -31,5 +38,6 @@ def today(request: Request, source: LiveSource, monitor: RunningMonitor) -> Resp
         steps=shared_steps(source, list(days)),
         steps_for=MOST_REQUESTS if len(days) > MOST_REQUESTS else None,
         unconfirmed=awaiting_confirmation(source),
+        signed_at=last_sign_off(source),
         coverage=monitor.status().coverage,
     )
