@@ -19,6 +19,12 @@ _CAUSES = {
     "legal_basis": "A job has no valid legal basis",
     "never_classified": "Nobody has said whose data a dataset holds",
     "classification_lost": "A dataset lost its classification",
+    "contradicted": "A dataset's classification is contradicted",
+    "purpose": "A job uses data for a purpose that is not allowed",
+    "residency": "A job takes data out of its region",
+    "never_cleaned": "A dataset is past its retention",
+    "overdue": "A job has gone silent",
+    "never_seen": "An expected job has never reported",
 }
 _TASKS = {
     "run_erasure": "Complete the erasure run of",
@@ -35,6 +41,7 @@ _TASKS = {
     "erase_and_verify": "Delete the people's rows, and count them, in",
     "delete_copy": "Delete the copy",
     "purge": "Purge the old versions of",
+    "check_declared": "Check a copy that is declared, and that no event shows:",
 }
 
 
