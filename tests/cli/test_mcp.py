@@ -34,10 +34,17 @@ def test_every_tool_only_reads_and_answers(shop_files):
         "list_erasures": {"status": "open"},
         "get_erasure_status": {"id": shop.REQUEST},
         "list_alerts": {"kind": "dropped_purpose"},
+        "get_reach": {"grant": {"domain": ["marketing"]}, "dataset": "wh/accounts"},
+        "list_domains": {},
+        "get_erasure_scope": {"subject_type": "customer"},
     }
     tools, (*results, mistake) = call(shop_files, *calls.items(), ("get_dataset", {"dataset": "wh/acounts"}))
     assert {tool.name: tool.annotations.read_only_hint for tool in tools} == dict.fromkeys(calls, True)
-    found, dataset, consumers, up, down, erasures, erasure, alerts = (one.structured_content for one in results)
+    *answers, reach, domains, scope = (result.structured_content for result in results)
+    found, dataset, consumers, up, down, erasures, erasure, alerts = answers
+    assert ("iban", "token") in {(copy["of"], copy["column"]) for copy in reach["datasets"][0]["copies"]}
+    assert [domain["domain"] for domain in domains["domains"]] == ["marketing"]
+    assert scope["total"] == 5
     assert (len(found["datasets"]), found["total"]) == (3, 4)
     assert dataset["owner"] == "team:core"
     assert consumers["consumers"][0]["columns"] == ["token"]

@@ -12,12 +12,18 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
+from lineagewatch.state.wiring import JUNCTION_PREFIX
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
 from tests.properties.flow_twists import traces, with_flows
 from tests.properties.twists import low_thresholds, observations, twisted, twisted_policy
 from tests.support.events import facts_of, micros
 
 randoms = st.randoms(use_true_random=True)
+
+
+def held_in_datasets(holds):
+    """Junctions are left out, since they are numbered in the order of arrival."""
+    return {name: held for name, held in holds.whole().items() if not name.startswith(JUNCTION_PREFIX)}
 
 
 def outcome(active):
@@ -27,7 +33,7 @@ def outcome(active):
         [erasure.model_dump() for erasure in engine.erasures()],
         # A walk that is wrong about the past may show in a verdict only much later.
         {
-            request.id: [holds.whole() for holds in engine.erasure_rule.tracker.propagation(request).holds]
+            request.id: [held_in_datasets(holds) for holds in engine.erasure_rule.tracker.propagation(request).holds]
             for request in engine.erasure_rule.requests()
         },
         engine.erasure_summaries(),

@@ -23,6 +23,9 @@ QUERIES = {
     "/api/v1/consumers": {"dataset": "wh/accounts"},
     "/api/v1/lineage/upstream": {"dataset": "wh/segments"},
     "/api/v1/lineage/downstream": {"dataset": "wh/accounts", "column": "iban"},
+    "/api/v1/reach": {"grant": ["subject_type=customer"]},
+    "/api/v1/erasure-scope": {"subject_type": "customer"},
+    "/api/v1/domains": {},
     "/api/v1/jobs": {},
     "/api/v1/job": {"name": "etl/load"},
 }

@@ -10,9 +10,12 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, ValidationError
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.queries.access.reach import GrantReach, ReachQuestion
+from lineagewatch.queries.access.subject_scope import SubjectScope, SubjectScopeQuestion
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.queries.catalog.briefs import Classification
 from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, Datasets, DatasetsQuestion
+from lineagewatch.queries.catalog.domains import Domains, DomainsQuestion
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
 from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
 from lineagewatch.queries.lineage.question import DownstreamQuestion, Lineage, UpstreamQuestion
@@ -35,6 +38,11 @@ Type = Annotated[str | None, Field(description="A type such as `view`, or a sche
 ColumnArgument = Annotated[str | None, Field(description="Follow this column alone, and say where it is masked.")]
 Depth = Annotated[int | None, Field(description="The most steps to take.")]
 WordsArgument = Annotated[str | None, Field(description="Words to look for.")]
+GrantArgument = Annotated[
+    dict[str, list[str]],
+    Field(description="Tag keys with their allowed values. All keys must match, any value of each."),
+]
+SubjectType = Annotated[str, Field(description="Such as customer or employee. Never a person's name or id.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 After = Annotated[str | None, Field(description="The `next` of the page before.")]
 
@@ -99,6 +107,27 @@ def new_server(asker: Asker) -> MCPServer:
 
     add_walk(UpstreamQuestion, "get_upstream", "Where a dataset's data came from: all that has ever fed it.")
     add_walk(DownstreamQuestion, "get_downstream", "Where a dataset's data went: all that it has ever fed.")
+
+    @tool
+    def get_reach(
+        grant: GrantArgument, dataset: DatasetName | None = None, limit: Limit = _PAGE, after: After = None
+    ) -> GrantReach:
+        """The columns that a tag-based grant reaches, in one dataset or in all, and the reachable copies of the rest.
+
+        `unknown` columns are unclassified: never report them as out of reach.
+        """
+        terms = [f"{key}={','.join(values)}" for key, values in grant.items()]
+        return ask(ReachQuestion, grant=terms, dataset=dataset, limit=limit, after=after)
+
+    @tool
+    def list_domains(limit: Limit = _PAGE, after: After = None) -> Domains:
+        """The domains, with the number of their datasets and jobs, and when each was last heard of."""
+        return ask(DomainsQuestion, limit=limit, after=after)
+
+    @tool
+    def get_erasure_scope(subject_type: SubjectType, limit: Limit = _PAGE, after: After = None) -> SubjectScope:
+        """What an erasure would concern for a type of data subject: the datasets tagged so, and their copies."""
+        return ask(SubjectScopeQuestion, subject_type=subject_type, limit=limit, after=after)
 
     @tool
     def list_erasures(

@@ -10,6 +10,12 @@ def dataset_names(source: QuerySource) -> set[str]:
         return engine.graph.datasets()
 
 
+def seen_or_declared_names(source: QuerySource) -> set[str]:
+    """Return the datasets that events or imported files name."""
+    with source.reading() as engine:
+        return engine.graph.datasets() | set(map(engine.graph.resolve, engine.policy_index.declared.dataset_names()))
+
+
 def linked_names(source: QuerySource) -> set[str]:
     """Return every name that a symlink joins to another."""
     with source.reading() as engine:

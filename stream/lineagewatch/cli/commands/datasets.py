@@ -7,11 +7,19 @@ import typer
 from lineagewatch.cli.asking import ClassificationOption, DatasetArgument, OwnerOption, TagOption, TypeOption, asking
 from lineagewatch.cli.options import Format, FormatOption, FromOption, NowOption, PolicyOption, UrlOption, new_app
 from lineagewatch.cli.printing import remark, warn_of_holes, write, write_json, write_rows
+from lineagewatch.queries.access.copies import ReachableCopy
+from lineagewatch.queries.access.reach import DatasetReach, ReachQuestion
 from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, DatasetsQuestion
 from lineagewatch.queries.question import whole
 from lineagewatch.rules.erasure.explain.phrases import when
 
-app = new_app("Find datasets, and see what is known of one.")
+app = new_app("Find datasets, see what is known of one, and what a grant reaches.")
+
+_COPY_EVIDENCE = {
+    "column_lineage": "",
+    "same_name": "by its name alone",
+    "untraced": "perhaps: no column lineage",
+}
 
 
 @app.command()
@@ -56,6 +64,46 @@ def show(
         detail = ask(DatasetQuestion(name=dataset))
     (write_json if output is Format.JSON else _describe)(detail)
     warn_of_holes(detail.basis)
+
+
+@app.command()
+def reach(
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="By default, all datasets.")] = None,
+    grant: Annotated[
+        list[str] | None,
+        typer.Option("--grant", metavar="KEY=VALUE[,VALUE]", help="A tag key and its allowed values. Repeat for each."),
+    ] = None,
+    output: FormatOption = Format.TEXT,
+    url: UrlOption = None,
+    paths: FromOption = None,
+    policy: PolicyOption = None,
+    now: NowOption = None,
+) -> None:
+    """List the columns that a tag-based grant reaches, and the reachable copies of those that it does not."""
+    with asking(url, paths, policy, now) as ask:
+        found = whole(ask, ReachQuestion(grant=grant or [], dataset=dataset), "datasets")
+    if output is Format.JSON:
+        write_json(found)
+    elif found.datasets:
+        for entry in found.datasets:
+            _describe_reach(entry)
+    else:
+        remark("The grant reaches no dataset.")
+    warn_of_holes(found.basis)
+
+
+def _describe_reach(entry: DatasetReach) -> None:
+    write(entry.dataset)
+    answers = {"reached": entry.reached, "not reached": entry.not_reached, "unknown": entry.unknown}
+    rows = [(label, ", ".join(columns)) for label, columns in answers.items() if columns]
+    write_rows([*rows, *(("copy", _copy_in_words(copy)) for copy in entry.copies)], "  ")
+
+
+def _copy_in_words(copy: ReachableCopy) -> str:
+    remarks = ["reached" if copy.reached == "yes" else "unclassified", _COPY_EVIDENCE[copy.evidence]]
+    if copy.masked:
+        remarks.append("masked")
+    return f"{copy.of} -> {copy.column} in {copy.dataset} ({'; '.join(filter(None, remarks))})"
 
 
 def _describe(detail: DatasetDetail) -> None:

@@ -74,6 +74,11 @@ def overruled(profile: Profile, asserted: Tag) -> bool:
     return profile.classified_by == "emitted" and classifies((asserted,)) and not says_personal((asserted,))
 
 
+def standing_tags(profile: Profile) -> list[Tag]:
+    """Return the tags that count, of the dataset and of its columns."""
+    return [*profile.emitted_tags, *(tag for tag in profile.asserted_tags if not overruled(profile, tag))]
+
+
 class DatasetFilter(PagedQuestion[A]):
     tag: list[str] = Field([], description="KEY=VALUE or KEY, on the dataset or on a field. All must match.")
     type: str | None = Field(None, description="A reported type such as `view`, or a scheme such as `s3`.")
@@ -111,5 +116,4 @@ class DatasetFilter(PagedQuestion[A]):
 def _has_tag(profile: Profile, tag_filter: str) -> bool:
     key, _, value = tag_filter.lower().partition("=")
     key, value = key.strip(), value.strip()
-    asserted = (tag for tag in profile.asserted_tags if not overruled(profile, tag))
-    return any(tag[0] == key and value in ("", tag[1].lower()) for tag in (*profile.emitted_tags, *asserted))
+    return any(tag.key == key and value in ("", tag.value.lower()) for tag in standing_tags(profile))

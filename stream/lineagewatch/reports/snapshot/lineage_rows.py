@@ -6,8 +6,8 @@ from functools import lru_cache
 from lineagewatch.common.times import SECOND
 from lineagewatch.events.names import split_name
 from lineagewatch.events.tags import CLASSIFYING_KEYS, says_personal
-from lineagewatch.policy.model import JobSettings
 from lineagewatch.reports.snapshot.spool import RowSpool
+from lineagewatch.rules.domains import domain_of_job
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.profiles import Origin, Profile
 from lineagewatch.rules.purpose.stated import judged_run, stated_purpose, valid_basis
@@ -86,7 +86,7 @@ def add_jobs(spool: RowSpool, engine: Engine) -> None:
         valid = basis is not None
         if not valid:
             basis, basis_origin = _first(stated_basis, settings.legal_basis)
-        domain, domain_origin = _domain(engine, name, settings)
+        domain, domain_origin = domain_of_job(engine, name) or _UNSAID
         owner, owner_origin = engine.profiles.job_owner(name) or _UNSAID
         disclosure = settings.model_dump(include={"recipients", "transfers", "security_measures"})
         general = policy.model_dump(include=set(disclosure))
@@ -127,19 +127,6 @@ def _stated(engine: Engine, job: str) -> tuple[str | None, str, str]:
         return run.id, *stated_purpose(store, run)
     _, purpose, basis, _ = store.jobs[job].last_purpose or (0, "", "", "")
     return None, purpose, basis
-
-
-def _domain(engine: Engine, job: str, settings: JobSettings) -> Said:
-    namespace = split_name(job)[0].casefold()
-    listed = (
-        domain for domain in engine.policy.domains if domain.casefold() in (namespace, namespace.rpartition(".")[2])
-    )
-    if asserted := settings.domain or next(listed, None):
-        return asserted, "asserted"
-    graph = engine.graph
-    written = {feed.dataset for shape in graph.shapes_of(job) for feed in graph.wiring(shape).feeds}
-    tagged = {value for name in written for key, value, _ in engine.profiles[name].emitted_tags if key == "domain"}
-    return (tagged.pop(), "emitted") if len(tagged) == 1 else _UNSAID
 
 
 def add_edges(spool: RowSpool, engine: Engine) -> None:

@@ -4,8 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from lineagewatch.queries.access.reach import GrantReach, ReachQuestion
+from lineagewatch.queries.access.subject_scope import SubjectScope, SubjectScopeQuestion
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.queries.catalog.datasets import DatasetDetail, DatasetQuestion, Datasets, DatasetsQuestion
+from lineagewatch.queries.catalog.domains import Domains, DomainsQuestion
 from lineagewatch.queries.catalog.jobs import JobDetail, JobQuestion, Jobs, JobsQuestion
 from lineagewatch.queries.erasures import ErasureAnswer, ErasureQuestion, Erasures, ErasuresQuestion
 from lineagewatch.queries.lineage.consumers import Consumers, ConsumersQuestion
@@ -76,6 +79,24 @@ def upstream(question: Annotated[UpstreamQuestion, Query()], source: LiveSource)
 @router.get(DownstreamQuestion.path)
 def downstream(question: Annotated[DownstreamQuestion, Query()], source: LiveSource) -> Lineage:
     """All that a dataset, or one of its columns, has ever fed."""
+    return question.ask(source)
+
+
+@router.get(ReachQuestion.path)
+def reach(question: Annotated[ReachQuestion, Query()], source: LiveSource) -> GrantReach:
+    """The columns that a tag-based grant reaches, and the reachable copies of those that it does not."""
+    return question.ask(source)
+
+
+@router.get(SubjectScopeQuestion.path)
+def erasure_scope(question: Annotated[SubjectScopeQuestion, Query()], source: LiveSource) -> SubjectScope:
+    """The datasets that an erasure would concern, for one type of data subject."""
+    return question.ask(source)
+
+
+@router.get(DomainsQuestion.path)
+def domains(question: Annotated[DomainsQuestion, Query()], source: LiveSource) -> Domains:
+    """The domains, with the number of their datasets and jobs."""
     return question.ask(source)
 
 

@@ -1,0 +1,1 @@
+"""Questions about who can reach which data, and whose data is where."""
