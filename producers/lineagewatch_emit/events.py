@@ -9,7 +9,7 @@ from openlineage.client import event_v2 as spec
 from openlineage.client.facet_v2 import tags_run
 
 from lineagewatch_emit.parent import ParentRun
-from lineagewatch_emit.values import Mode, Name, Tag, rfc3339
+from lineagewatch_emit.values import Mode, Name, StatedTag, rfc3339
 
 PRODUCER = "urn:lineagewatch:emit:0.1.0"
 
@@ -49,7 +49,7 @@ class ErasureRequest:
 @dataclass
 class Dataset:
     name: Name
-    tags: list[Tag] = field(default_factory=list)
+    tags: list[StatedTag] = field(default_factory=list)
     version: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     owner: str | None = None

@@ -9,7 +9,7 @@ from openlineage.client.uuid import generate_new_uuid
 from lineagewatch_emit.events import Dataset, Job, run_event
 from lineagewatch_emit.parent import parent_run
 from lineagewatch_emit.sender import Sender, log
-from lineagewatch_emit.values import Mode, Name, Named, Tag, Tags, mode_of, name_of, tags_of, text_of
+from lineagewatch_emit.values import Mode, Name, Named, StatedTag, Tags, mode_of, name_of, tags_of, text_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class RunPlan:
     job: Job
     inputs: list[Dataset] = field(default_factory=list)
     outputs: list[Dataset] = field(default_factory=list)
-    tags: Mapping[Name, list[Tag]] = field(default_factory=dict)
+    tags: Mapping[Name, list[StatedTag]] = field(default_factory=dict)
     mode: Mode | None = None
     #: The outputs again, once for each further part of a batch of requests that one event cannot hold.
     more_outputs: list[list[Dataset]] = field(default_factory=list)

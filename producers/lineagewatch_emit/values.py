@@ -34,7 +34,7 @@ class Name(NamedTuple):
         return f"{self.namespace}/{self.name.lstrip('/')}"
 
 
-class Tag(NamedTuple):
+class StatedTag(NamedTuple):
     key: str
     value: str
     field: str | None
@@ -89,7 +89,7 @@ def mode_of(mode: Mode | None) -> Mode | None:
     return mode
 
 
-def tags_of(tags: Tags, field: str | None = None) -> list[Tag]:
+def tags_of(tags: Tags, field: str | None = None) -> list[StatedTag]:
     if not isinstance(tags, Mapping):
         raise TypeError(f"tags must be a mapping, such as {{'subject_type': 'customer'}}, not {tags!r}")
     found = []
@@ -102,7 +102,7 @@ def tags_of(tags: Tags, field: str | None = None) -> list[Tag]:
         for value in given if isinstance(given, list | tuple) else [given]:
             if not isinstance(value, str | int) or not str(value).strip():
                 raise ValueError(f"the tag {key!r} needs a string or a boolean as its value, not {value!r}")
-            found.append(Tag(key, str(value).lower() if isinstance(value, bool) else str(value), field))
+            found.append(StatedTag(key, str(value).lower() if isinstance(value, bool) else str(value), field))
     return found
 
 

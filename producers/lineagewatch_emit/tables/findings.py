@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from lineagewatch_emit.values import Name
 
-CommitKind = Literal["replaced", "refilled", "added", "rewrote", "restored", "cloned"]
+LoggedKind = Literal["replaced", "refilled", "added", "rewrote", "restored", "cloned"]
 
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 """Stands for a time that no log or file tells."""
@@ -22,7 +22,7 @@ class TableCommit:
     """One change to a table's rows. `as_of` and `source` say where a restore or a clone took them from."""
 
     time: datetime
-    kind: CommitKind
+    kind: LoggedKind
     version: str
     as_of: datetime | None = None
     source: Name | None = None

@@ -17,7 +17,7 @@ from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.scope import Scope
 
 StyledText = tuple[str, str]  # text, and its style
-Row = tuple[str, str | None]  # a label, and its value
+DisplayRow = tuple[str, str | None]  # a label, and its value
 
 _NAMES_LISTED = 10
 
@@ -35,7 +35,7 @@ def evidence_text(evidence: Evidence) -> str:
     return ", ".join(filter(None, (evidence.job, evidence.run and f"run {evidence.run}", when(evidence.time))))
 
 
-def _details(console: Console, rows: list[Row], width: int = 0) -> Iterator[StyledText]:
+def _details(console: Console, rows: list[DisplayRow], width: int = 0) -> Iterator[StyledText]:
     """Yield labels beside their values. Values are wrapped only on a terminal, and never within a name."""
     given = [(label, value) for label, value in rows if value]
     width = max([width, *(len(label) for label, _ in given)])
@@ -72,7 +72,7 @@ def show_alert(console: Console, alert: Alert) -> None:
     handled = (
         f"{handling.action} by {handling.by} until {when(handling.until)}: {handling.reason}" if handling else None
     )
-    rows: list[Row] = [
+    rows: list[DisplayRow] = [
         ("wrong", alert.summary),
         ("evidence", evidence_text(alert.evidence)),
         ("owner", alert.owner),
@@ -86,9 +86,9 @@ def show_alert(console: Console, alert: Alert) -> None:
 def show_erasure(console: Console, erasure: ErasureReport) -> None:
     dates = f" {erasure.status}; opened {when(erasure.opened_at)}, deadline {deadline_text(erasure)}\n"
     numbers = step_numbers(erasure)
-    verdicts: list[Row] = [(verdict.state, _verdict_text(verdict, numbers)) for verdict in erasure.datasets]
-    steps: list[Row] = [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
-    blind_spots: list[Row] = [
+    verdicts: list[DisplayRow] = [(verdict.state, _verdict_text(verdict, numbers)) for verdict in erasure.datasets]
+    steps: list[DisplayRow] = [(f"step {number}", step.advice) for number, step in enumerate(erasure.steps, 1)]
+    blind_spots: list[DisplayRow] = [
         ("not erased", ", ".join(f"{name} (upstream)" for name in erasure.sources_not_erased)),
         ("history unknown", ", ".join(erasure.first_seen_after_opening)),
         ("no upstream", _without_upstream(erasure)),

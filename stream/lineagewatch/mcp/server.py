@@ -42,7 +42,7 @@ GrantArgument = Annotated[
     dict[str, list[str]],
     Field(description="Tag keys with their allowed values. All keys must match, any value of each."),
 ]
-SubjectType = Annotated[str, Field(description="Such as customer or employee. Never a person's name or id.")]
+SubjectTypeArgument = Annotated[str, Field(description="Such as customer or employee. Never a person's name or id.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 After = Annotated[str | None, Field(description="The `next` of the page before.")]
 
@@ -125,7 +125,7 @@ def new_server(asker: Asker) -> MCPServer:
         return ask(DomainsQuestion, limit=limit, after=after)
 
     @tool
-    def get_erasure_scope(subject_type: SubjectType, limit: Limit = _PAGE, after: After = None) -> SubjectScope:
+    def get_erasure_scope(subject_type: SubjectTypeArgument, limit: Limit = _PAGE, after: After = None) -> SubjectScope:
         """What an erasure would concern for a type of data subject: the datasets tagged so, and their copies."""
         return ask(SubjectScopeQuestion, subject_type=subject_type, limit=limit, after=after)
 

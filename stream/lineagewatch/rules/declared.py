@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Keeping = Literal["stores", "legal_hold", "not_personal", "passes"]
 
 
-class Hop(NamedTuple):
+class DeclaredHop(NamedTuple):
     """Leads to a dataset, from the one that it is filled from."""
 
     target: str
@@ -31,10 +31,10 @@ class SilentFlows:
 
     def __init__(self, graph: Graph, policy: PolicyIndex, profiles: "Profiles") -> None:
         self._graph, self._policy, self._profiles = graph, policy, profiles
-        self._hops: dict[str, list[Hop]] | None = None
+        self._hops: dict[str, list[DeclaredHop]] | None = None
 
     @property
-    def hops(self) -> dict[str, list[Hop]]:
+    def hops(self) -> dict[str, list[DeclaredHop]]:
         """Return the hops by the dataset that they start from."""
         if self._hops is None:
             self._hops = self._find()
@@ -45,18 +45,18 @@ class SilentFlows:
         before, self._hops = self._hops, None
         return before is not None and before != self.hops
 
-    def _find(self) -> dict[str, list[Hop]]:
-        graph, found = self._graph, dict[str, dict[str, Hop]]()
+    def _find(self) -> dict[str, list[DeclaredHop]]:
+        graph, found = self._graph, dict[str, dict[str, DeclaredHop]]()
         for job in self._policy.policy.declared.jobs:
             for target in map(graph.resolve, job.outputs):
                 if set(graph.upstream(target)) <= {target}:
-                    hop = Hop(target, "stores", 0, job.name, job.file, job.owner)
+                    hop = DeclaredHop(target, "stores", 0, job.name, job.file, job.owner)
                     for source in {graph.resolve(read.dataset) for read in job.inputs} - {target}:
                         found.setdefault(source, {}).setdefault(target, hop)
         silent = {target for hops in found.values() for target in hops}
         for source in silent | reachable(silent, graph.downstream):
             for target in set(graph.downstream(source)) - {source}:
-                found.setdefault(source, {})[target] = Hop(target, "stores", 0)
+                found.setdefault(source, {})[target] = DeclaredHop(target, "stores", 0)
         order = components(sorted(found), lambda name: sorted(found.get(name, ())))
         ranks = {name: rank for rank, members in enumerate(reversed(order)) for name in members}
         return {

@@ -35,7 +35,7 @@ class InputLimit(NamedTuple):
     until: Tick = FOREVER
 
 
-class Names(Protocol):
+class NameLookup(Protocol):
     """What wiring needs to know of other datasets. `Graph` has the methods."""
 
     aliases: Aliases
@@ -98,7 +98,7 @@ def _shared(found: frozenset[str]) -> frozenset[str]:
     return found
 
 
-def wire(number: int, shape: Shape, names: Names) -> ResolvedShape:
+def wire(number: int, shape: Shape, names: NameLookup) -> ResolvedShape:
     wirer = _Wirer(shape, names)
     for write in shape.writes:
         wirer.add(write)
@@ -106,7 +106,7 @@ def wire(number: int, shape: Shape, names: Names) -> ResolvedShape:
 
 
 class _Wirer:
-    def __init__(self, shape: Shape, names: Names) -> None:
+    def __init__(self, shape: Shape, names: NameLookup) -> None:
         self._shape = shape
         self._names = names
         self._resolve = resolve = names.aliases.resolve

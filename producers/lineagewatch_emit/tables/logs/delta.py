@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.findings import LONG_AGO, CommitKind, Findings, Retained, TableCommit
+from lineagewatch_emit.tables.findings import LONG_AGO, Findings, LoggedKind, Retained, TableCommit
 from lineagewatch_emit.tables.locations import Location
 from lineagewatch_emit.tables.logs.delta_log import DeltaActions, DeltaLog, is_outside
 from lineagewatch_emit.tables.storage import Listing, Storage
@@ -97,7 +97,7 @@ class _DeltaFiles:
             return True
 
 
-def _kind(actions: DeltaActions, live: set[str]) -> CommitKind | None:
+def _kind(actions: DeltaActions, live: set[str]) -> LoggedKind | None:
     """Tell what a commit does to a table whose files are `live`. None means that it touches no rows."""
     if not actions.removed and not actions.changes_data and actions.added.keys() <= live:
         return "replaced" if actions.version == 0 else None

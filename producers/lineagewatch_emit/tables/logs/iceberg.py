@@ -7,7 +7,7 @@ from itertools import pairwise
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot
 
-from lineagewatch_emit.tables.findings import CommitKind, Findings, TableCommit, from_millis
+from lineagewatch_emit.tables.findings import Findings, LoggedKind, TableCommit, from_millis
 from lineagewatch_emit.tables.logs.iceberg_files import oldest_retained
 from lineagewatch_emit.tables.logs.iceberg_snapshots import ancestry, figure, operation_of
 from lineagewatch_emit.tables.logs.iceberg_table import IcebergTable
@@ -49,7 +49,7 @@ def _commits(metadata: TableMetadata, snapshots: Mapping[int, Snapshot]) -> Iter
             yield TableCommit(from_millis(snapshot.timestamp_ms), "added", str(snapshot.snapshot_id))
 
 
-def _kind(snapshot: Snapshot) -> CommitKind | None:
+def _kind(snapshot: Snapshot) -> LoggedKind | None:
     """None means that it touched no rows."""
     operation = operation_of(snapshot)
     total, added = figure(snapshot, "total-records"), figure(snapshot, "added-records") or 0

@@ -20,7 +20,7 @@ from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.purpose.stated import LEGAL_BASES, valid_basis
 
-Doubt = tuple[KeyPath, str]
+PolicyDoubt = tuple[KeyPath, str]
 
 _MOST_COMPARISONS = 50_000
 
@@ -66,17 +66,17 @@ def suggested_aliases(policy: Policy, known: KnownNames) -> list[LookAlike]:
     return look_alikes(datasets_by_name(known.datasets, known.linked, policy.aliases))
 
 
-def _placeholders(text: str) -> Iterator[Doubt]:
+def _placeholders(text: str) -> Iterator[PolicyDoubt]:
     for place, word in placeholders_of(text):
         yield place, f"{word} is a placeholder, and says nothing; give {PLACEHOLDERS[word]}"
 
 
-def _aliases(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
+def _aliases(policy: Policy, known: KnownNames) -> Iterator[PolicyDoubt]:
     for source, side in idle_aliases(policy.aliases, known.datasets):
         yield ("aliases", source), f"this alias joins nothing: {side!r} is no namespace, folder or dataset seen so far"
 
 
-def _hidden(policy: Policy) -> Iterator[Doubt]:
+def _hidden(policy: Policy) -> Iterator[PolicyDoubt]:
     """Yield the settings of single entries that a glob above them overrules."""
     index = PolicyIndex(policy)
     for name, settings in policy.datasets.items():
@@ -87,7 +87,7 @@ def _hidden(policy: Policy) -> Iterator[Doubt]:
             yield from _overruled(("jobs", name), job, index.job(name))
 
 
-def _overruled(place: KeyPath, written: PolicySection, standing: PolicySection) -> Iterator[Doubt]:
+def _overruled(place: KeyPath, written: PolicySection, standing: PolicySection) -> Iterator[PolicyDoubt]:
     for key, value in written:
         if value is not None and getattr(standing, key) != value:
             yield (
@@ -101,7 +101,7 @@ def _suggestion(word: str, choices: Iterable[str], cutoff: float) -> str:
     return f"; did you mean {near[0]!r}?" if near else ""
 
 
-def _bases(policy: Policy) -> Iterator[Doubt]:
+def _bases(policy: Policy) -> Iterator[PolicyDoubt]:
     entries: list[tuple[KeyPath, str | None]] = [
         *((("jobs", pattern), job.legal_basis) for pattern, job in policy.jobs.items()),
         *((("activities", index), activity.legal_basis) for index, activity in enumerate(policy.activities)),
@@ -112,7 +112,7 @@ def _bases(policy: Policy) -> Iterator[Doubt]:
             yield (*place, "legal_basis"), f"{basis!r} is no legal basis of Art. 6(1){hint}"
 
 
-def _tags(policy: Policy) -> Iterator[Doubt]:
+def _tags(policy: Policy) -> Iterator[PolicyDoubt]:
     for pattern, settings in policy.datasets.items():
         for key in settings.tags or ():
             place = ("datasets", pattern, "tags", key)
@@ -120,7 +120,7 @@ def _tags(policy: Policy) -> Iterator[Doubt]:
                 yield place, f"the tag {key!r} classifies nothing{hint}"
 
 
-def _unmatched(policy: Policy, known: KnownNames) -> Iterator[Doubt]:
+def _unmatched(policy: Policy, known: KnownNames) -> Iterator[PolicyDoubt]:
     index, erasure = PolicyIndex(policy), policy.erasure
     fold = policy.fold
     # Event files are read without this policy, so they lack the names that its aliases and folds give.

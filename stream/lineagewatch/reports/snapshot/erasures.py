@@ -7,7 +7,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.reports.snapshot.read import Row, Snapshot
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.erasure.model import MOST_WITHOUT_UPSTREAM, ErasureReport, ErasureSummary
-from lineagewatch.rules.erasure.wording import Wording
+from lineagewatch.rules.erasure.wording import Sentences
 
 
 def _with_evidence(row: Row, time: str) -> Row:
@@ -59,5 +59,5 @@ def _not_found(snapshot: Snapshot, request_id: str) -> UserError:
     return UserError(f"no erasure is known as {shown}; `lineagewatch erasure list` shows the ids")
 
 
-def _wordings(rows: list[Row], text: str) -> dict[str, Wording]:
-    return {row[text]: msgspec.json.decode(row["wording"], type=Wording) for row in rows if row.get("wording")}
+def _wordings(rows: list[Row], text: str) -> dict[str, Sentences]:
+    return {row[text]: msgspec.json.decode(row["wording"], type=Sentences) for row in rows if row.get("wording")}

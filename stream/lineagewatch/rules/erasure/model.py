@@ -10,7 +10,7 @@ from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import ErasureAction
 from lineagewatch.rules.erasure.requests import OpenedBy
 from lineagewatch.rules.erasure.standing import ErasureStatus, is_overdue
-from lineagewatch.rules.erasure.wording import Wording
+from lineagewatch.rules.erasure.wording import Sentences
 from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.profiles import Origin
 
@@ -127,7 +127,7 @@ class ErasureReport(ErasureSummary):
     )
     personal_without_upstream_omitted: int = 0
     #: By its English text, how each `advice` and `settled_by` was worded. It is for translation, and not published.
-    wordings: SkipJsonSchema[dict[str, Wording]] = Field({}, exclude=True)
+    wordings: SkipJsonSchema[dict[str, Sentences]] = Field({}, exclude=True)
 
 
 class OpenDataset(BaseModel):

@@ -12,11 +12,11 @@ class Names:
 
 
 @dataclass(frozen=True)
-class Wording:
+class Sentences:
     """Sentences by their keys in `explain.sentences`, and what fills their blanks. Snapshots store it as JSON."""
 
     sentences: tuple[str, ...]
     values: dict[str, str | Names]
 
-    def followed_by(self, sentence: str, **values: str | Names) -> "Wording":
-        return Wording((*self.sentences, sentence), self.values | values)
+    def followed_by(self, sentence: str, **values: str | Names) -> "Sentences":
+        return Sentences((*self.sentences, sentence), self.values | values)

@@ -10,7 +10,7 @@ from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.erasure.explain.sentences import SENTENCES, in_words
 from lineagewatch.rules.erasure.explain.steps import Step
 from lineagewatch.rules.erasure.model import Action, NextStep, Task
-from lineagewatch.rules.erasure.wording import Names, Wording
+from lineagewatch.rules.erasure.wording import Names, Sentences
 
 _NAMES_IN_WORDS = 3
 _NAMES_IN_COMMANDS = 20
@@ -54,7 +54,7 @@ _SEQUELS = {
 _CARRYING_OUT = ("announce", "inspect", "purged", "verify")
 
 
-def wording_of(step: Step, request_id: str, most_names: int = _NAMES_IN_COMMANDS) -> Wording:
+def wording_of(step: Step, request_id: str, most_names: int = _NAMES_IN_COMMANDS) -> Sentences:
     """Choose a step's sentences, and the values that they need."""
     first = f"{step.task}/{step.why}" if step.why else step.task
     sentences = [first, *_SEQUELS.get(first, ())]
@@ -76,7 +76,7 @@ def wording_of(step: Step, request_id: str, most_names: int = _NAMES_IN_COMMANDS
     if step.job:
         values["job"] = step.job
     text = "".join(SENTENCES[key] for key in sentences)
-    return Wording(tuple(sentences), {blank: value for blank, value in values.items() if f"{{{blank}}}" in text})
+    return Sentences(tuple(sentences), {blank: value for blank, value in values.items() if f"{{{blank}}}" in text})
 
 
 def next_step(step: Step, request_id: str) -> NextStep:
@@ -89,7 +89,7 @@ def short_step(step: Step, request_id: str, most_names: int) -> NextStep:
     return published_step(first_few, wording_of(step, request_id, most_names))
 
 
-def published_step(step: Step, wording: Wording) -> NextStep:
+def published_step(step: Step, wording: Sentences) -> NextStep:
     return NextStep(
         action=_ACTIONS[step.task],
         task=step.task,

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from lineagewatch.rules.declared import Hop
+from lineagewatch.rules.declared import DeclaredHop
 from lineagewatch.rules.erasure.requests import ProbeResult
 from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.intervals import WORST
@@ -12,7 +12,7 @@ from lineagewatch.rules.erasure.solver.propagation import Propagation
 
 class DeclaredCopy(NamedTuple):
     source: str
-    hop: Hop
+    hop: DeclaredHop
     counted: ProbeResult | None  # since the opening, and it found no rows
 
     @property

@@ -31,7 +31,7 @@ from lineagewatch.rules.erasure.solver.inspected import commits_without_run
 from lineagewatch.rules.erasure.solver.intervals import WORST
 from lineagewatch.rules.erasure.solver.propagation import Propagation
 from lineagewatch.rules.erasure.standing import status_of
-from lineagewatch.rules.erasure.wording import Wording
+from lineagewatch.rules.erasure.wording import Sentences
 from lineagewatch.rules.evidence import Evidence
 
 
@@ -111,7 +111,7 @@ class _Publisher:
         self._histories = histories
         self._propagation = propagation
         self._copies = copies
-        self.wordings: dict[str, Wording] = {}
+        self.wordings: dict[str, Sentences] = {}
         self._steps: dict[str, Step] = {}
         for step in steps:
             for name in step.other if step.task == "erase_source" else step.datasets:
@@ -157,13 +157,13 @@ class _Publisher:
         self.wordings[text] = wording
         return text
 
-    def _settling(self, name: str, reason: str, path: DataPath) -> Wording | None:
+    def _settling(self, name: str, reason: str, path: DataPath) -> Sentences | None:
         source, step = path.names[-2] if len(path.names) > 1 else None, self._steps.get(name)
         if source and self._copies.holders.get(source) == "unverified" and (not step or step.task == "rerun"):
-            return Wording(("settle_source",), {"source": source})
+            return Sentences(("settle_source",), {"source": source})
         if step is None:
             clears_at = self._copies.clears_at.get(name)
-            return None if clears_at is None else Wording(("only_waits",), {"time": when(to_datetime(clears_at))})
+            return None if clears_at is None else Sentences(("only_waits",), {"time": when(to_datetime(clears_at))})
         own = step if step.task == "erase_source" else only_about(step, name)
         wording = wording_of(own, self._propagation.request.id)
         if reason == "unknown_dataset" and (nearest := near(name, self._histories.graph.datasets() - {name})):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lineagewatch.rules.erasure.wording import Names, Wording
+from lineagewatch.rules.erasure.wording import Names, Sentences
 
 #: A step opens with the sentence `TASK` or `TASK/CASE`.
 SENTENCES = {
@@ -95,7 +95,7 @@ SENTENCES = {
 NO_JOB, AND_MORE, AND_LAST = "A write without lineage", "{names} and {count} more", "{names} and {last}"
 
 
-def in_words(wording: Wording, say: Callable[..., str] = str.format) -> str:
+def in_words(wording: Sentences, say: Callable[..., str] = str.format) -> str:
     """Put advice into words. `say` takes an English text and the values of its blanks, and may translate it."""
     values = {
         blank: _listed(value, say) if isinstance(value, Names) else value for blank, value in wording.values.items()
