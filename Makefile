@@ -37,7 +37,7 @@ SOURCES := pyproject.toml $(wildcard topics/* ops/runbooks/*)
 
 .venv/installed: $(SOURCES) | $(BIN)/python
 	@echo "Installing into .venv ..."
-	@$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[tables]'
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[pipeline,tables]'
 	@touch $@
 
 .venv/installed-dev: $(SOURCES) | $(BIN)/python

@@ -10,6 +10,7 @@ from lineagewatch_emit.announcements import classify
 from lineagewatch_emit.command import wrap
 from lineagewatch_emit.declaration import declare
 from lineagewatch_emit.erasure_cli import add_erasure_command, announce_erasure
+from lineagewatch_emit.pipeline.cli import add_pipeline_command
 from lineagewatch_emit.sender import MustBeSent, log, new_client, spooling
 from lineagewatch_emit.spool import spool_root
 from lineagewatch_emit.tables.cli import add_commands
@@ -50,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Say why a job processes data, what a dataset holds, or that it was erased; or ask the tables.",
         epilog="Events go where openlineage.yml or OPENLINEAGE__* says. Names are NAMESPACE/NAME.",
     )
-    commands = parser.add_subparsers(required=True, metavar="{run,erasure,classify,inspect,verify,purged,flush}")
+    commands = parser.add_subparsers(
+        required=True, metavar="{run,erasure,classify,inspect,verify,purged,pipeline,flush}"
+    )
 
     def command(name: str, act: object, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=summary, description=summary, usage=usage, prog=f"{parser.prog} {name}")
@@ -86,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--owner", help="whom alerts should name, such as team:billing")
 
     add_commands(command)
+    add_pipeline_command(command)
 
     flush = command("flush", _flush, "Send the events that wait on disk. Exits with 1 if some remain.")
     flush.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="default: %(default)s")

@@ -1,7 +1,7 @@
 """Turns what was declared into OpenLineage events. Whatever nobody said is left out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from lineagewatch_emit.values import Mode, Name, StatedTag, rfc3339
 PRODUCER = "urn:lineagewatch:emit:0.1.0"
 
 _standard = "https://openlineage.io/spec/facets/{0}/{1}.json#/$defs/{1}".format
+_ASSERTIONS = _standard("1-1-0", "DataQualityAssertionsDatasetFacet")
 _DATASET_OWNERS = _standard("1-0-1", "OwnershipDatasetFacet")
 _DATASET_TAGS = _standard("1-0-0", "TagsDatasetFacet")
 _DATASET_TYPE = _standard("1-0-1", "DatasetTypeDatasetFacet")
@@ -46,6 +47,18 @@ class ErasureRequest:
     requested_at: datetime | None
 
 
+@dataclass(frozen=True)
+class AssertionResult:
+    assertion: str
+    column: str | None
+    success: bool
+    actual: str
+
+    def __str__(self) -> str:
+        subject = f"{self.assertion} on {self.column}" if self.column else self.assertion
+        return f"{subject} {'passed' if self.success else 'failed'} ({self.actual})"
+
+
 @dataclass
 class Dataset:
     name: Name
@@ -55,6 +68,7 @@ class Dataset:
     owner: str | None = None
     mode: Mode | None = None
     erasures: tuple[ErasureRequest, ...] = ()
+    assertions: tuple[AssertionResult, ...] = ()
 
 
 def run_event(
@@ -143,6 +157,8 @@ def _facets(dataset: Dataset) -> Facets:
 
 def _output_facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
+    if dataset.assertions:
+        facets["dataQualityAssertions"] = facet(_ASSERTIONS, assertions=list(map(asdict, dataset.assertions)))
     if dataset.mode == "append":
         facets["lineagewatch_write"] = facet(_WRITE, mode="append")
     requests = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from openlineage.client.uuid import generate_new_uuid
 
-from lineagewatch_emit.events import Dataset, Job, run_event
+from lineagewatch_emit.events import AssertionResult, Dataset, Job, run_event
 from lineagewatch_emit.parent import parent_run
 from lineagewatch_emit.sender import Sender, log
 from lineagewatch_emit.values import Mode, Name, Named, StatedTag, Tags, mode_of, name_of, tags_of, text_of
@@ -80,6 +80,10 @@ class Run:
             known.version = version or known.version
             known.columns = types or known.columns
             known.mode = mode or known.mode
+
+    def _checked(self, output: Name, results: Iterable[AssertionResult]) -> None:
+        with self._lock:
+            self._outputs[output].assertions = tuple(results)
 
     def _start(self) -> None:
         self._send("START")

@@ -1,0 +1,1 @@
+"""Runs pipeline descriptors on DuckDB. Only `cli` and `errors` can be imported without the extra `pipeline`."""

@@ -1,0 +1,100 @@
+"""The commands `pipeline run` and `pipeline register`."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lineagewatch_emit.pipeline.errors import PipelineError, PublishBlocked
+from lineagewatch_emit.sender import log
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def add_pipeline_command(command: Callable[..., argparse.ArgumentParser]) -> None:
+    """Add `pipeline` through `command(name, act, summary)`."""
+    actions = command("pipeline", None, "Run a pipeline descriptor on DuckDB.").add_subparsers(required=True)
+
+    def action(name: str, act: object, summary: str) -> argparse.ArgumentParser:
+        parser: argparse.ArgumentParser = actions.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(act=act, parser=parser)
+        parser.add_argument(
+            "--database", type=Path, default="catalog.duckdb", metavar="FILE", help="default: %(default)s"
+        )
+        return parser
+
+    run = action("run", _run, "Run a descriptor. Exits with 1 if its expectations block or quarantine the rows.")
+    run.add_argument("file", type=Path, metavar="FILE", help="the descriptor")
+    run.add_argument("--warehouse", type=Path, metavar="DIR", help="for files; default: warehouse, beside the database")
+    run.add_argument("--vocabulary", type=Path, metavar="FILE", help="default: the nearest ontology.json above FILE")
+    run.add_argument("--namespace", help="of the datasets; default: cordata://DOMAIN")
+    run.add_argument("--code-version", metavar="VERSION", help="default: a hash of the pipeline's files")
+
+    register = action("register", _register, "Record a table's columns in the catalog, and print the version to pin.")
+    register.add_argument("table", metavar="DATABASE.TABLE")
+
+
+def _run(options: argparse.Namespace) -> None:
+    _require_extra()
+    from lineagewatch_emit.pipeline.descriptor import LoadedPipeline
+    from lineagewatch_emit.pipeline.runner import PipelineRunner
+
+    pipeline = LoadedPipeline.read(options.file)
+    vocabulary = options.vocabulary or _nearest_vocabulary(options.file)
+    warehouse = options.warehouse or options.database.parent / "warehouse"
+    with _connect(options.database) as db:
+        try:
+            outcome = PipelineRunner(db, warehouse, vocabulary, options.namespace).run(pipeline, options.code_version)
+        except PublishBlocked as error:
+            log.error("%s", error)
+            sys.exit(1)
+    for result in outcome.failed:
+        log.warning("%s", result)
+    rows = "1 row" if outcome.rows == 1 else f"{outcome.rows:,} rows"
+    print(f"{outcome.table}: {rows} {'quarantined' if outcome.quarantined else 'published'}")
+    if outcome.quarantined:
+        sys.exit(1)
+
+
+def _register(options: argparse.Namespace) -> None:
+    _require_extra()
+    from lineagewatch_emit.pipeline.catalog import Catalog
+    from lineagewatch_emit.pipeline.descriptor import CatalogTable
+
+    database, _, name = options.table.partition(".")
+    if not database.strip() or not name.strip():
+        raise PipelineError(f"{options.table!r} is not DATABASE.TABLE, such as raw.orders")
+    with _connect(options.database) as db:
+        db.begin()
+        version = Catalog(db).register(CatalogTable(database=database, table=name))
+        db.commit()
+    print(f"{options.table}: schema_version {version}")
+
+
+def _require_extra() -> None:
+    if missing := [name for name in ("duckdb", "pydantic", "yaml") if not find_spec(name)]:
+        raise PipelineError(
+            f"this needs the extra `pipeline` (missing: {', '.join(missing)}): "
+            "pip install 'lineagewatch[pipeline]', or './producers[pipeline]' for the emitter alone"
+        )
+
+
+def _nearest_vocabulary(descriptor: Path) -> Path:
+    for folder in descriptor.resolve().parents:
+        if (file := folder / "ontology.json").is_file():
+            return file
+    raise PipelineError(f"no folder above {descriptor} has an ontology.json: give --vocabulary")
+
+
+def _connect(file: Path) -> "DuckDBPyConnection":
+    import duckdb
+
+    if not file.is_file():
+        raise PipelineError(f"there is no database {file}: give --database")
+    try:
+        return duckdb.connect(file)
+    except duckdb.Error as error:
+        raise PipelineError(f"cannot open {file}: {error}") from None
