@@ -1,4 +1,4 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn]
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn] [flows]
 
 Without arguments, it runs all. Linux only.
 """
@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ops.bench import backlog, batch, churn, files, latency, scaling, tables
+from ops.bench import backlog, batch, churn, files, flows, latency, scaling, tables
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn")
+_PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn", "flows")
 
 
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
@@ -22,6 +22,8 @@ def _results(parts: list[str], folder: Path) -> Iterator[Result]:
         yield from scaling.measure()
     if "churn" in parts:
         yield from churn.measure()
+    if "flows" in parts:
+        yield from flows.measure(folder)
     if "tables" in parts:
         yield from tables.measure(folder)
     if on_kafka := [

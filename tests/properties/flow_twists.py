@@ -1,5 +1,6 @@
 """Adds to a random history what the rules on flows look at: column lineage, limits, residency, retention, rhythm."""
 
+from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.rules.flow.rule import FlowRule
 from tests.support.events import dataset_event
 from tests.support.facets import lineage
@@ -91,4 +92,16 @@ def limited(random, policy, names):
 def traces(engine):
     """Return what has spread where. A wrong trace may show in an alert only much later."""
     spreads = (engine.personal_columns, *engine.rule(FlowRule).spreads)
-    return [{name: found for name, found in spread.arrived.items() if name in engine.graph} for spread in spreads]
+    return [
+        {name: found for name, found in spread.arrived.items() if name in engine.graph}
+        for spread in spreads
+        if spread.own
+    ]
+
+
+def relimited(random, policy):
+    """Return the policy with other purposes for one pattern, which the engine follows without starting anew."""
+    pattern = random.choice([*policy.datasets, "wh/[ab]", "wh/c"])
+    purposes = random.choice([None, *map(tuple, PURPOSES)])
+    entry = policy.datasets.get(pattern, DatasetSettings()).model_copy(update={"purposes": purposes})
+    return policy.model_copy(update={"datasets": policy.datasets | {pattern: entry}})

@@ -14,7 +14,7 @@ from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 from lineagewatch.state.wiring import JUNCTION_PREFIX
 from tests.properties.chaos import HOURS, random_commands, random_history, random_policy
-from tests.properties.flow_twists import traces, with_flows
+from tests.properties.flow_twists import relimited, traces, with_flows
 from tests.properties.twists import low_thresholds, observations, twisted, twisted_policy
 from tests.support.events import facts_of, micros
 
@@ -100,6 +100,8 @@ def test_each_step_of_a_live_stream_equals_a_fresh_evaluation(random):
             now = max(now, *(getattr(fact, "time", 0) for fact in facts[:size]))
             active.engine.apply(facts[:size])
             del facts[:size]
+            if random.random() < 0.03:
+                active.engine.set_policy(policy := relimited(random, policy))
             active.refresh(now)
             if random.random() < 0.2:
                 assert outcome(active) == from_scratch(store, policy, now)

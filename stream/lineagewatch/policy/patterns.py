@@ -69,6 +69,10 @@ class PolicyIndex:
     """A policy, ready to be asked about one dataset or job. For each setting, the first match wins."""
 
     def __init__(self, policy: Policy) -> None:
+        self.adopt(policy)
+
+    def adopt(self, policy: Policy) -> None:
+        """Answer by this policy from now on."""
         self.policy = policy
         self.declared = DeclaredIndex(policy.declared)
         self.mapping = TagMapping(policy.mapping)

@@ -6,21 +6,23 @@ from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from lineagewatch.events.facts import Fact
+from lineagewatch.policy.differences import relimited_patterns
 from lineagewatch.policy.model import Policy
-from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.policy.patterns import Patterns, PolicyIndex
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.classification.rule import ClassificationRule
 from lineagewatch.rules.erasure.explain import report
 from lineagewatch.rules.erasure.model import ErasureReport, ErasureSummary
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.rules.erasure.rule import ErasureRule
+from lineagewatch.rules.flow.rule import FlowRule
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.rules.purpose.rule import PurposeRule
 from lineagewatch.rules.registry import KINDS, Kind
 from lineagewatch.rules.tracing.columns import PersonalColumns
 from lineagewatch.state.changes import Changes
 from lineagewatch.state.fold import fold
-from lineagewatch.state.graph import Graph
+from lineagewatch.state.graph import Graph, Rewiring
 from lineagewatch.state.store import Store
 
 SomeRule = TypeVar("SomeRule", bound=Rule[Any])
@@ -53,10 +55,24 @@ class Engine:
         #: The clock of the last `evaluate`. It never goes back.
         self.now = -(2**60)
         self._shortcuts = shortcuts
-        self.set_policy(policy)
+        self._start_anew(policy)
 
     def set_policy(self, policy: Policy) -> None:
-        """Have the next `evaluate` judge everything anew, by this policy. No facts are read again."""
+        """Have the next `evaluate` judge by this policy. No facts are read again."""
+        patterns = relimited_patterns(self.policy, policy) if self._shortcuts else None
+        if patterns and self.rule(FlowRule).follows_purposes:
+            self._change_limits(policy, Patterns(patterns, of_datasets=True))
+        else:
+            self._start_anew(policy)
+
+    def _change_limits(self, policy: Policy, patterns: Patterns) -> None:
+        """Take on a policy that differs only in the `purposes` of what these patterns match."""
+        self.policy = policy
+        self.policy_index.adopt(policy)
+        names, known = self.graph.aliases.names, self.graph.datasets().union(self.profiles.in_use())
+        self._restate(Changes(), Rewiring(), {name for name in known if patterns.matching(names(name))})
+
+    def _start_anew(self, policy: Policy) -> None:
         if policy.aliases != self.policy.aliases:
             self.graph = Graph(self.store, policy.aliases)
         self.policy = policy
@@ -86,7 +102,11 @@ class Engine:
         rewiring = self.graph.update(changes)
         # Under one of several names, even a repeat can overrule what another name said.
         restated = changes.datasets | self.graph.aliases.joined(changes.mentioned)
-        datasets = rewiring.renamed.union(map(self.graph.resolve, restated))
+        self._restate(changes, rewiring, rewiring.renamed.union(map(self.graph.resolve, restated)))
+        return changes
+
+    def _restate(self, changes: Changes, rewiring: Rewiring, datasets: set[str]) -> None:
+        """Bring the profiles of these datasets up to date, and tell the rules."""
         former = {name: profile for name in datasets if (profile := self.profiles.refresh(name))}
         retraced = self.personal_columns.notice(Update(changes, rewiring, datasets, set()))
         former = {name: profile for name in retraced if (profile := self.profiles.refresh(name))} | former
@@ -96,7 +116,6 @@ class Engine:
         update = Update(changes, rewiring, datasets | retraced, reclassified)
         for rule in self._rules.values():
             rule.notice(update)
-        return changes
 
     def evaluate(self, now: int, seconds: float | None = None) -> set[Subject]:
         """Judge what facts touched or time made due, and return whose finding changed.

@@ -1,5 +1,6 @@
 """What each dataset is, by the events and the policy together."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -102,6 +103,9 @@ class Profiles:
         if (profile := self._known.get(dataset)) is None:
             profile = self._known[dataset] = self._build(dataset)
         return profile
+
+    def in_use(self) -> Iterable[str]:
+        return self._known.keys()
 
     def refresh(self, dataset: str) -> Profile | None:
         """Build the profile anew. Return the former one if it was in use and no longer holds."""

@@ -141,6 +141,8 @@ def _right_to_post(path: str) -> Right:
     """Return the right that a write needs. A route that is not named here needs the highest."""
     if path == "/api/v1/lineage":
         return "send"
+    if path == "/api/v1/policy/simulation":  # It changes nothing, and is a POST only for the size of a policy.
+        return "read"
     return "handle" if path.startswith("/api/v1/alerts/") else "declare"
 
 

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from lineagewatch.cli.asking import asking
+from lineagewatch.cli.commands.simulate import simulate
 from lineagewatch.cli.options import FromOption, PolicyOption, UrlOption, new_app, terminal
 from lineagewatch.cli.printing import remark, warn_of_holes
 from lineagewatch.common.errors import UserError
@@ -17,7 +18,8 @@ from lineagewatch.queries.policy.draft import DraftQuestion
 from lineagewatch.queries.policy.look_alikes import LookAlike
 from lineagewatch.queries.policy.review import NamesQuestion, review, suggested_aliases
 
-app = new_app("Draft a policy file, or check one.")
+app = new_app("Draft a policy file, check one, or try one out.")
+app.command()(simulate)
 
 _PAIRS_SHOWN = 20
 

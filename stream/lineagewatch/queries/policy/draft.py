@@ -8,7 +8,7 @@ from pydantic import Field
 from lineagewatch.queries.policy.entries import DraftEntry, SectionNames, entries_of
 from lineagewatch.queries.policy.folds import Fold, suggest_folds
 from lineagewatch.queries.policy.gaps import Gaps, PolicyGap, find_gaps
-from lineagewatch.queries.policy.offers import TAGS
+from lineagewatch.queries.policy.offers import TAGS, Offer
 from lineagewatch.queries.policy.reach import Reach
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
@@ -70,8 +70,8 @@ def _draft(gaps: Gaps) -> str:
     below = Reach(gaps.downstream)
     dataset_folds = suggest_folds(gaps.dataset_names, gaps.dataset_names, of_datasets=True)
     job_folds = suggest_folds(gaps.one_off_jobs, gaps.job_names, of_datasets=False)
-    unclassified = sum(TAGS in gap.offers for gap in gaps.datasets)
-    doubted = sum(gap.offers != [TAGS] for gap in gaps.datasets)
+    unclassified = sum(any(map(_is_tags, gap.offers)) for gap in gaps.datasets)
+    doubted = sum(not all(map(_is_tags, gap.offers)) for gap in gaps.datasets)
     lines = [
         _HEAD,
         *_folds({"jobs": job_folds, "datasets": dataset_folds}),
@@ -84,6 +84,10 @@ def _draft(gaps: Gaps) -> str:
         ),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _is_tags(offer: Offer) -> bool:
+    return offer == TAGS or offer.suggested
 
 
 def _folds(sections: dict[str, list[Fold]]) -> Iterator[str]:
@@ -131,7 +135,11 @@ def _entry(entry: DraftEntry, notes: list[str]) -> Iterator[str]:
     yield "  # " + _one_line(" ".join(notes))
     yield from [f"  {key}:"] if len(key.encode()) <= _LONGEST_PLAIN_KEY else [f"  ? {key}", "  :"]
     for offer in entry.offers:
-        yield f"    # {offer.line}  # Untrue if {offer.untrue_if}." if offer.untrue_if else f"    # {offer.line}"
+        yield (
+            f"    # {offer.line}  # Untrue if {offer.untrue_if}."
+            if offer.untrue_if
+            else f"    # {_one_line(offer.line)}"
+        )
 
 
 def _listed(names: list[str]) -> str:

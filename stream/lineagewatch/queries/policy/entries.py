@@ -39,7 +39,10 @@ def entries_of(gaps: list[PolicyGap], names: SectionNames) -> list[DraftEntry]:
     lacking = defaultdict(set)
     for gap in gaps:
         for offer in gap.offers:
-            lacking[offer].add(gap.name)
+            if offer.suggested:
+                singles[gap.name].offers.append(offer)
+            else:
+                lacking[offer].add(gap.name)
     for offer in filter(lacking.__contains__, OFFERS):
         left = lacking[offer]
         exact = bool(offer.untrue_if)

@@ -8,6 +8,7 @@ from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
 from lineagewatch.queries.policy import offers
 from lineagewatch.queries.policy.offers import Offer
+from lineagewatch.rules.classification.suggestion import suggested_tags, trails
 from lineagewatch.rules.engine import Engine, Subject
 from lineagewatch.rules.erasure.rule import Unpropagated
 from lineagewatch.rules.erasure.solver.modes import Mode, claims_overwrite, reloads_from_outside, write_mode
@@ -82,7 +83,10 @@ def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure
     if profile.temporary or profile.dbt_helper or not profile.named:
         return None
     lacking, writers = ([], []) if profile.passes_nothing_on else _doubts(engine, name)
-    if not profile.classified_by and not profile.settings.ignore:
+    copies = engine.personal_columns.copies_in(name) if profile.contradicted or not profile.classified_by else []
+    if copies and not profile.settings.ignore:
+        lacking.append(Offer(f"tags: {suggested_tags(copies)}", suggested=True))
+    elif not profile.classified_by and not profile.settings.ignore:
         lacking.append(offers.TAGS)
     if engine.profiles.is_dropped(name) and not blocks_erasure:
         lacking = [offer for offer in lacking if offer == offers.DROP_DELETES]
@@ -91,6 +95,10 @@ def _dataset_gap(engine: Engine, name: str, below_personal: bool, blocks_erasure
     notes = ["An erasure waits for it."] if blocks_erasure else []
     if profile.personal or below_personal:
         notes.append("Personal." if profile.personal else "Personal data lies upstream.")
+    if profile.contradicted:
+        notes.append("It says that it is not personal, and column lineage contradicts that.")
+    if copies:
+        notes.append(f"The tags are suggested by: {trails(copies)}.")
     if writers:
         notes.append(f"Written by {', '.join(writers[:2])}{' and others' if writers[2:] else ''}.")
     if owner := engine.profiles.owner(name):

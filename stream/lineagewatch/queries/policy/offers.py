@@ -7,6 +7,7 @@ class Offer(NamedTuple):
     line: str
     #: Set for those that can make an erasure read as cleared. No glob offers one beyond the names that lack it.
     untrue_if: str = ""
+    suggested: bool = False  # It has a value that lineage implies for one dataset, so no glob offers it.
 
 
 _NOT_WHOLE = "a job ever appends, or overwrites only a partition or by a condition"

@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from lineagewatch.policy import model as policy_model
+from lineagewatch.reports.art30.limits import ActivityLimit, read_limits
 from lineagewatch.reports.model import Stated
 from lineagewatch.reports.scope import Reason, dormant_jobs, reason
 from lineagewatch.reports.snapshot.read import Row, Snapshot
@@ -78,6 +79,7 @@ class Activity(BaseModel):
     retention: list[Stated]
     retention_by_dataset: list[StatedPeriod] = []
     legal_holds: list[Stated] = []
+    limits: list[ActivityLimit] = []
     reads: list[Stated]
     writes: list[Stated]
     unclassified: list[str] = []
@@ -105,12 +107,14 @@ def read_activities(snapshot: Snapshot, with_orchestrators: bool = False) -> lis
     tags, dormant = standing_tags(snapshot), dormant_jobs(snapshot)
     purposes = snapshot.grouped("job", "SELECT DISTINCT job, purpose FROM runs WHERE purpose IS NOT NULL ORDER BY 2")
     models = snapshot.grouped("job", "SELECT DISTINCT job, value FROM run_notes WHERE key = 'model_version' ORDER BY 2")
+    limits = read_limits(snapshot)
     activities = []
     for job in snapshot.rows("FROM jobs ORDER BY name"):
         name = job["name"]
         if name in uses or not job["is_parent"] or with_orchestrators:
             activity = _of_job(job, uses.get(name, []), tags)
             activity.runs, activity.dormant = Runs(**runs.get(name, [{}])[0]), name in dormant
+            activity.limits = limits.get(name, [])
             activity.model_versions = all_stated((row["value"] for row in models.get(name, ())), "emitted")
             earlier = all_stated((row["purpose"] for row in purposes.get(name, ())), "emitted")
             activity.earlier_purposes = [purpose for purpose in earlier if purpose != activity.purpose]

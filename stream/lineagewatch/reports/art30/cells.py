@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.limits import breaches_cell, limits_cell
 from lineagewatch.reports.model import Cell, Value, plain, stated
 from lineagewatch.reports.words import Language, Words
 from lineagewatch.rules.erasure.explain.phrases import when
@@ -37,6 +38,8 @@ def headings(say: Words) -> dict[str, str]:
         "retention": say("(f) Retention"),
         "retention_by_dataset": say("Retention by dataset"),
         "legal_holds": say("Legal holds"),
+        "limits": say("Limits on the data"),
+        "breaches": say("Breaches of limits"),
         "security_measures": say("(g) Security measures"),
         "reads": say("Reads"),
         "writes": say("Writes"),
@@ -75,6 +78,8 @@ def cells_of(activity: Activity, say: Words) -> dict[str, Cell]:
             Value(f"{period.dataset}: {_period_beside_its_words(period.value, say)}", period.origin)
             for period in activity.retention_by_dataset
         ],
+        "limits": limits_cell(activity.limits, say),
+        "breaches": breaches_cell(activity.name, activity.limits, say),
         "unclassified": plain(*activity.unclassified, tone="warn"),
         "runs": runs_cell(activity, say),
     }

@@ -61,6 +61,9 @@ def _card(members: list[Activity], say: Words) -> dict[str, Cell]:
         dict.fromkeys(Value(period_in_words(value.text, say), value.origin, value.tone) for value in card["retention"])
     )
     card["retention_by_dataset"] = _periods(members, say)
+    for field in ("limits", "breaches"):
+        if more := len(card[field][_MOST_PLACES:]):
+            card[field] = [*card[field][:_MOST_PLACES], Value(say("further ones: {count}", count=more), tone="quiet")]
     for field in ("reads", "writes"):
         card[field] = _by_schema(card[field], say)
     unclassified = plain(*(name for member in members for name in member.unclassified), tone="warn")

@@ -58,7 +58,7 @@ def build(snapshot: Snapshot, say: Words) -> Report:
         record,
         say,
         Note(covered, "good"),
-        _objections(record, say),
+        _objections(record, say) + _breaches(record, say),
     )
 
 
@@ -70,6 +70,12 @@ def _objections(record: Art30Record, say: Words) -> list[Note]:
         jobs=in_brief(jobs, _MOST_NAMED, say),
     )
     return [Note(text, "bad")]
+
+
+def _breaches(record: Art30Record, say: Words) -> list[Note]:
+    if not (jobs := [job.name for job in record.activities if any(limit.breached for limit in job.limits)]):
+        return []
+    return [Note(say("These jobs break a limit on their data: {jobs}.", jobs=in_brief(jobs, _MOST_NAMED, say)), "bad")]
 
 
 def _left_out(record: Art30Record, say: Words) -> list[Note]:

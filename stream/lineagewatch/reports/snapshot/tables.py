@@ -111,6 +111,12 @@ CONTENT = (
         "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
     ),
     SnapshotTable(
+        "limits",
+        "The limits on each job's judged run, kept or not, and each retention that was exceeded.",
+        "job kind dataset allowed:list actual breached:flag path:list path_omitted:count",
+        since=2,
+    ),
+    SnapshotTable(
         "personal_without_upstream", "Personal datasets that jobs write from no known input.", "dataset", since=2
     ),
     SnapshotTable(

@@ -13,7 +13,7 @@ import duckdb
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import wall_clock
-from lineagewatch.reports.snapshot import finding_rows, lineage_rows
+from lineagewatch.reports.snapshot import finding_rows, limit_rows, lineage_rows
 from lineagewatch.reports.snapshot.cut import Cut
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
@@ -104,6 +104,7 @@ def _add_rows(spool: RowSpool, engine: Engine, monitor: MonitorTrail | None, cut
     for erasure in filter(None, map(engine.erasure, only)) if only else engine.erasures():
         finding_rows.add_erasure(spool, erasure)
     finding_rows.add_alerts(spool, engine)
+    limit_rows.add_limits(spool, engine)
     finding_rows.add_blind_spots(spool, engine)
     finding_rows.add_history(spool, monitor.history if monitor else (), engine.now)
     finding_rows.add_trail(spool, engine, monitor.gaps if monitor else ())

@@ -34,7 +34,8 @@ class Restrictions:
         self._policy = context.policy
         policy = context.policy.policy
         limited = any(settings.purposes is not None for settings in policy.datasets.values())
-        self.purposes = PurposeLimits(context, graph.datasets()) if limited else None
+        # With any rule on flows in force, a first limit need not have everything judged anew.
+        self.purposes = PurposeLimits(context, graph.datasets()) if limited or policy.enforce else None
         self.residences = Residences(context, graph.datasets()) if "residency" in policy.enforce else None
 
     def reads_of(self, shape: int) -> set[str]:

@@ -51,7 +51,7 @@ def _word(finding: ForbiddenFlow) -> Wording:
     if purposes:
         actions.append(
             "Stop the job from reading this data. Only if the DPO allows the use, add the purpose to the limit, "
-            "or end the limit at a dataset with `declassified: WHY`."
+            "above any glob that sets it, or end the limit at a dataset with `declassified: WHY`."
         )
         fixes.append(_allowing(purposes[:_MOST_LISTED]))
     if regions:

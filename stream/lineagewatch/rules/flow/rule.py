@@ -36,6 +36,11 @@ class FlowRule(Rule[ForbiddenFlow]):
         self._ancestors: dict[str, set[str]] = {}  # the same, by job
         self._readers: dict[str, set[str]] = {}  # by dataset: the jobs whose judged run can get at it
 
+    @property
+    def follows_purposes(self) -> bool:
+        """Tell whether it would notice a new limit on a restated dataset."""
+        return self._restrictions.purposes is not None
+
     def notice(self, update: Update) -> None:
         if not self.spreads:
             return

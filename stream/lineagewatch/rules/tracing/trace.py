@@ -27,6 +27,11 @@ class Trace(NamedTuple):
         """Tell whether this one lasts longer or, failing that, is shorter. No two are level."""
         return other is None or (other.until, self.steps, self) < (self.until, other.steps, other)
 
+    @property
+    def omitted(self) -> int:
+        """Return how many places are left out after the first of `path`."""
+        return self.steps + 1 - len(self.path)
+
     def in_words(self) -> str:
-        omitted = self.steps + 1 - len(self.path)
+        omitted = self.omitted
         return " → ".join([self.path[0], f"({omitted:,} more)", *self.path[1:]] if omitted else self.path)

@@ -67,7 +67,8 @@ def report_as_json(monitor: Monitor, name: ReportName) -> bytes:
 
 
 @contextmanager
-def _turn() -> Iterator[None]:
+def turn() -> Iterator[None]:
+    """Wait for the right to work on a copy of the state."""
     if not _waiting.acquire(blocking=False):
         raise Unavailable("several exports are being made already: try again when they are done")
     try:
@@ -86,7 +87,7 @@ def _download(
         raise UserError(f"as_of: {error}") from None
     suffix = request.form.suffix if request else ".duckdb"
     media_type = MEDIA_TYPES[request.form] if request else "application/octet-stream"
-    with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
+    with turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         out = Path(folder, "export" + suffix)
         now = _make(monitor, moment, request, erasures, out)
         size, file = out.stat().st_size, out.open("rb")  # It outlives its folder, until it is closed.

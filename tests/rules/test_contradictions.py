@@ -1,0 +1,108 @@
+"""A personal column that is copied into a dataset which says that it is not personal."""
+
+import pytest
+import yaml
+
+from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.queries.policy.draft import DraftQuestion
+from lineagewatch.queries.source import FileSource
+from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, run
+from tests.support.facets import lineage, source
+
+HARMLESS = {"pii": "false"}
+
+
+def tagged(start=0, key="pii", value="true", column="Email"):
+    (event,) = dataset_event(start, "src")
+    tags = [{"key": key, "value": value, "field": column}, {"key": "subject_type", "value": "customer"}]
+    event["dataset"]["facets"]["tags"] = {"tags": tags}
+    return [event]
+
+
+def copy(start, target, origin="src", column="email", how="copy", tags=HARMLESS, lifecycle="OVERWRITE", **facets):
+    mode = {"lifecycle": lifecycle} if lifecycle else {"dbt": "incremental"}
+    output = dataset(target, tags=tags, columnLineage=lineage(contact=[source(origin, column, how)]), **mode)
+    return run(f"build-{target}", start, [origin], [output], **facets)
+
+
+def contradicted(events, policy=None):
+    with judged(events, policy) as engine:
+        return sorted(found.subject for found in engine.findings.values() if found.reason == "contradicted")
+
+
+def alert_of(engine, subject):
+    return next(alert for alert in ActiveAlerts(engine).alerts() if alert.subject == subject)
+
+
+@pytest.mark.parametrize(
+    ("column", "how", "fires"),
+    [("email", "copy", True), ("EMAIL.domain", "copy", True), ("email", "mask", False), ("country", "copy", False)],
+)
+def test_only_an_unmasked_copy_of_the_personal_column_counts(column, how, fires):
+    assert bool(contradicted(tagged() + copy(1, "a", column=column, how=how))) == fires
+
+
+def test_a_tag_on_the_whole_source_names_no_column():
+    assert contradicted(dataset_event(0, "src", tags={"pii": "true"}) + copy(1, "a")) == []
+
+
+def test_the_alert_gives_the_trail_over_several_steps_and_its_fix_mends_it():
+    events = tagged() + copy(1, "a", tags=None) + copy(2, "b", "a", "contact")
+    with judged(events) as engine:
+        alert = alert_of(engine, "wh/b")
+    assert "wh/src.Email → wh/a.contact → wh/b.contact" in alert.summary
+    assert (alert.reason, alert.evidence.job) == ("contradicted", "etl/build-b")
+    assert contradicted(events, yaml.safe_load(alert.fix)) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "stays"),
+    [
+        ({"lifecycle": None}, True),
+        ({"jobType": {"processingType": "BATCH", "integration": "SPARK"}}, True),
+        ({"state": "FAIL"}, True),
+        ({}, False),
+    ],
+    ids=["append", "doubted overwrite", "failed overwrite", "overwrite"],
+)
+def test_what_an_earlier_version_copied_stays_until_a_certain_replace(later, stays):
+    assert bool(contradicted(tagged() + copy(1, "a") + copy(5, "a", how="mask", **later))) == stays
+
+
+def test_a_copy_of_a_copy_outlives_the_mending_of_the_first():
+    events = tagged() + copy(1, "a") + copy(2, "b", "a", "contact") + copy(5, "a", how="mask")
+    assert contradicted(events) == ["wh/b"]
+    assert contradicted(events + copy(6, "b", "a", "contact")) == []
+    with judged(events + erase("R", 10, "src")) as engine:
+        assert {found.dataset: found.state for found in engine.erasure("R").datasets}["wh/b"] == "stale"
+
+
+def test_only_a_tag_on_the_column_takes_it_back():
+    events = tagged() + copy(1, "a")
+    assert contradicted(events + dataset_event(3, "src", tags={"subject_type": "customer"})) == ["wh/a"]
+    assert contradicted(events + tagged(3, value="false")) == []
+
+
+def test_a_teams_own_tag_counts_through_the_mapping_and_declassified_ends_it():
+    events = tagged(key="gdpr", value="contact") + copy(1, "a")
+    mapping = {"mapping": {"gdpr": "data_category"}}
+    assert (contradicted(events), contradicted(events, mapping)) == ([], ["wh/a"])
+    assert contradicted(events, mapping | {"datasets": {"wh/a": {"declassified": "only the domain"}}}) == []
+
+
+def test_a_late_tag_reopens_an_exempt_copy_and_asks_its_job_for_a_purpose():
+    with judged(copy(1, "a") + erase("R", 10, "src")) as engine:
+        assert engine.erasure("R").status == "complete"
+        engine.apply(facts_of(tagged()))
+        engine.evaluate(micros(100))
+        assert {("unpropagated_erasure", "R"), ("dropped_purpose", "etl/build-a")} <= engine.findings.keys()
+
+
+def test_alert_and_draft_suggest_tags_that_classify_nothing_yet():
+    with judged(tagged(key="data_category", value="contact") + copy(1, "a", tags=None)) as engine:
+        alert, draft = alert_of(engine, "wh/a"), DraftQuestion().ask(FileSource(engine)).draft
+        assert not engine.profiles["wh/a"].personal
+    tags = 'tags: {data_category: "contact", subject_type: "customer"}'
+    assert alert.reason == "never_classified" and tags in alert.fix and f"    # {tags}" in draft
+    assert all("wh/src.Email → wh/a.contact" in text for text in (alert.summary, draft))
+    assert yaml.safe_load(draft)["datasets"] == {"wh/a": None}
