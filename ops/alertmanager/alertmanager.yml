@@ -18,12 +18,25 @@ route:
         - &by_dataset
           matchers: [waits_for!=""]
           group_by: [estate, alertname, waits_for]
+        # A new limit can catch many jobs at once. Each owner has to stop their own.
+        - &by_owner
+          matchers: [alertname="forbidden_flow"]
+          group_by: [estate, alertname, owner]
     # A team's own channel, by the owner that the events or the policy name:
     # - matchers: [owner="team:payments"]
     #   receiver: payments
-    #   routes: [*by_dataset]
+    #   routes: [*by_dataset, *by_owner]
     - receiver: chat
-      routes: [*by_dataset]
+      routes:
+        - *by_dataset
+        - *by_owner
+        # When a scheduler or the transport stops, all its jobs go silent together.
+        - matchers: [alertname="silent_job"]
+          group_by: [estate, alertname]
+          group_wait: 5m
+        # Alertmanager remembers a notification for five days, unless its --data.retention is raised.
+        - matchers: [alertname="retention_exceeded"]
+          repeat_interval: 4d
 
 receivers:
   - name: chat

@@ -102,3 +102,13 @@ groups:
           summary: An open erasure is due within two days, or overdue.
           description: "`lineagewatch alerts` lists what remains to do for it."
           runbook_url: "{{ $externalLabels.monitor_url }}/runbooks/deadline_near"
+
+      # A silence stops the page, and not the breach.
+      - alert: LineagewatchBreachSilenced
+        expr: max by (job) (lineagewatch_alerts_handled{kind="forbidden_flow"}) > 0
+        for: 7d
+        labels: {severity: warning}
+        annotations:
+          summary: Forbidden flows have been under an ack or a silence for a week.
+          description: "`lineagewatch alerts` shows which, who silenced them, and why."
+          runbook_url: "{{ $externalLabels.monitor_url }}/runbooks/forbidden_flow"

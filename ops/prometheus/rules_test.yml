@@ -212,6 +212,19 @@ tests:
         eval_time: 80m
         exp_samples: [{labels: '{alertname="LineagewatchErasureDeadlineNear"}', value: 1}]
 
+  - name: a forbidden flow may be silenced for a week
+    interval: 4m
+    input_series:
+      - {series: 'up{job="lineagewatch", instance="a"}', values: 1x2600}
+      - {series: 'lineagewatch_alerts_handled{job="lineagewatch", instance="a", kind="forbidden_flow"}', values: 1x2600}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6d
+        exp_samples: []
+      - expr: *firing
+        eval_time: 7d1h
+        exp_samples: [{labels: '{alertname="LineagewatchBreachSilenced"}', value: 1}]
+
   - name: an alert names its receiver and links to its runbook
     interval: 1m
     external_labels: {monitor_url: "https://lineage.example.com"}

@@ -36,6 +36,20 @@ def test_only_what_is_critical_pages(severity, receivers):
     assert routed.strip() == receivers
 
 
+@pytest.mark.parametrize(
+    ("kind", "severity", "receivers"),
+    [
+        ("forbidden_flow", "critical", "pager,chat"),
+        ("silent_job", "warning", "chat"),
+        ("retention_exceeded", "warning", "chat"),
+    ],
+)
+def test_each_kind_on_flows_has_a_route(kind, severity, receivers):
+    labels = [f"alertname={kind}", f"severity={severity}"]
+    routed = output("amtool", "config", "routes", "test", "--tree", f"--config.file={ROUTING}", *labels)
+    assert f'alertname="{kind}"' in routed and routed.split()[-1] == receivers
+
+
 def test_the_routing_is_valid_also_with_its_examples_switched_on(tmp_path):
     output("amtool", "check-config", ROUTING)
     shutil.copytree(ROUTING.parent, tmp_path, dirs_exist_ok=True)

@@ -73,13 +73,6 @@ class StillMonitor:
         with self.lock:
             yield self.engine
 
-    @contextmanager
-    def cut(self, as_of=None):
-        with TemporaryDirectory() as folder:
-            with self.reading() as engine:
-                engine.store.database.checkpoint(path := Path(folder, "store"))
-            yield StoreCheckpoint(path, engine.policy, engine.now)
-
     def record(self, *commands):
         with self.lock:
             self.engine.apply(commands)
