@@ -69,27 +69,27 @@ class PolicyIndex:
     """A policy, ready to be asked about one dataset or job. For each setting, the first match wins."""
 
     def __init__(self, policy: Policy) -> None:
-        self.adopt(policy)
-
-    def adopt(self, policy: Policy) -> None:
-        """Answer by this policy from now on."""
-        self.policy = policy
+        self.adopt_datasets(policy)
         self.declared = DeclaredIndex(policy.declared)
         self.mapping = TagMapping(policy.mapping)
-        self.dataset_patterns = Patterns(policy.datasets, of_datasets=True)
         self.job_patterns = Patterns(policy.jobs, of_datasets=False)
         self.erasure_datasets = Patterns(policy.erasure.datasets, of_datasets=True)
         self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
         self.erasure_sources = Patterns(map(escape_pattern, policy.erasure.sources), of_datasets=True)
+        self._job_entries = list(policy.jobs.values())
+        self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern}
+        self._jobs: dict[str, JobSettings] = {}
+        self._job_combinations: dict[tuple[int, ...], JobSettings] = {}
+
+    def adopt_datasets(self, policy: Policy) -> None:
+        """Answer by a policy that differs from the former under `datasets` alone."""
+        self.policy = policy
+        self.dataset_patterns = Patterns(policy.datasets, of_datasets=True)
         self._dataset_entries = list(policy.datasets.values())
         self._plain_datasets = {
             index for index, pattern in enumerate(policy.datasets) if not _WILDCARD.search(_ESCAPED.sub("", pattern))
         }
-        self._job_entries = list(policy.jobs.values())
-        self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern}
         self._datasets: dict[tuple[int, ...], DatasetSettings] = {}
-        self._jobs: dict[str, JobSettings] = {}
-        self._job_combinations: dict[tuple[int, ...], JobSettings] = {}
 
     def dataset(self, names: Iterable[str]) -> DatasetSettings:
         """`names` are all the names of one dataset."""

@@ -68,7 +68,7 @@ class Engine:
     def _change_limits(self, policy: Policy, patterns: Patterns) -> None:
         """Take on a policy that differs only in the `purposes` of what these patterns match."""
         self.policy = policy
-        self.policy_index.adopt(policy)
+        self.policy_index.adopt_datasets(policy)
         names, known = self.graph.aliases.names, self.graph.datasets().union(self.profiles.in_use())
         self._restate(Changes(), Rewiring(), {name for name in known if patterns.matching(names(name))})
 

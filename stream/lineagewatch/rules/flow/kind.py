@@ -1,6 +1,7 @@
 """The words of `forbidden_flow`."""
 
 import json
+from functools import lru_cache
 
 from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, Wording
@@ -20,12 +21,13 @@ def _sentence(job: str, breach: Restriction) -> str:
 
 
 def _allowing(breaches: list[Restriction]) -> str:
-    origins = {breach.trace.path[0]: [*breach.allowed, breach.actual] for breach in breaches}
-    lines = (
-        f"  {policy_key(origin)}: {{purposes: {json.dumps(purposes, ensure_ascii=False)}}}"
-        for origin, purposes in origins.items()
-    )
-    return "\n".join(["datasets:", *lines])
+    origins = {breach.trace.path[0]: (*breach.allowed, breach.actual) for breach in breaches}
+    return "\n".join(["datasets:", *(_entry(origin, purposes) for origin, purposes in origins.items())])
+
+
+@lru_cache(maxsize=256)  # One limit may catch thousands of jobs.
+def _entry(dataset: str, purposes: tuple[str, ...]) -> str:
+    return f"  {policy_key(dataset)}: {{purposes: {json.dumps(purposes, ensure_ascii=False)}}}"
 
 
 def _safeguarding(finding: ForbiddenFlow, breaches: list[Restriction]) -> str:

@@ -44,6 +44,7 @@ class FlowRule(Rule[ForbiddenFlow]):
     def notice(self, update: Update) -> None:
         if not self.spreads:
             return
+        self._restrictions.forget_paths()
         touched, shapes, changes = self.dirty.touched, self._store.shapes, update.changes
         datasets = update.restated.union(*(spread.follow(update) for spread in self.spreads))
         for name in datasets:
@@ -74,7 +75,7 @@ class FlowRule(Rule[ForbiddenFlow]):
 
     def judge(self, job: str, now: int) -> ForbiddenFlow | None:
         self._sound.pop(job, None)
-        if not self.spreads or job not in self._store.jobs or (settings := self._policy.job(job)).ignore:
+        if not self.spreads or job not in self._store.jobs or self._policy.job(job).ignore:
             return None
         run, due = judged_run(self._store, job, now, self._policy.policy.grace)
         if due is not None:
@@ -93,7 +94,7 @@ class FlowRule(Rule[ForbiddenFlow]):
             owner=self._profiles.job_owner(job),
             co_owners=self._profiles.job_co_owners(job),
             breaches=breaches,
-            transfers=(self._policy.policy.transfers if settings.transfers is None else settings.transfers) or (),
+            transfers=self._restrictions.transfers(job),
         )
 
     def _watch(self, judged: RunRecord) -> None:
@@ -108,5 +109,6 @@ class FlowRule(Rule[ForbiddenFlow]):
             self._ancestors[job] = {parent.run for run in line for parent in run.parents}
             for run_id in self._ancestors[job]:
                 self._heirs.setdefault(run_id, set()).add(job)
-        for dataset in self._restrictions.reads_of(judged.shape).difference(self._graph.wiring(judged.shape).reads):
-            self._readers.setdefault(dataset, set()).add(job)
+        for read in self._graph.wiring(judged.shape).reads:
+            for dataset in self._restrictions.around(read):
+                self._readers.setdefault(dataset, set()).add(job)

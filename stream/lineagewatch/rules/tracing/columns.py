@@ -89,12 +89,13 @@ class PersonalColumns(Spread[str]):
         profile = self._profiles[node]
         if profile.settings.declassified and (profile.not_personal or profile.contradicted):
             return
-        copies, stays = list(self._copies(node, uses, upstream)), Stays(self._histories, node)
+        copies, stays = list(self._copies(node, uses, upstream)), None
         newest = max(use.last.time for use in uses.values())
         within = [copy for copy in copies if copy.source == node]
         here: dict[str, Trace] = dict(self.own.get(node, {}))
         for copy in copies:
             for column, trace in _carried(copy, {} if copy.source == node else self.at(copy.source)):
+                stays = stays or Stays(self._histories, node)
                 self._carrying.setdefault(node, set()).add(copy.blob)
                 if trace.until != FOREVER or stays.replaced_after(last_tick(copy.use.last.time)) != FOREVER:
                     self._fading.add(node)

@@ -77,7 +77,7 @@ class Spread(ABC, Generic[Key]):
 
     def _written(self, update: Update) -> Iterator[str]:
         """Yield the outputs that the batch's runs may have changed. Nearly every run only does the same once more."""
-        for before, run in update.changes.attempts:
+        for before, run in update.changes.attempts if self.arrived or self._fading else ():
             adds = run is not None and run.shape == run.reported_shape and _only_adds(before, run)
             for shape in {version.shape for version in (None if adds else before, run) if version}:
                 for edge in self._graph.wiring(shape).feeds:

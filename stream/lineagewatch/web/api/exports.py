@@ -61,7 +61,7 @@ def report(
 def report_as_json(monitor: Monitor, name: ReportName) -> bytes:
     """Make a report of the present state, for the monitor's own use."""
     request = ReportRequest(name=name, form=ReportFormat.JSON, language=Language.EN, subject=None)
-    with _turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
+    with turn(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         _make(monitor, None, request, (), Path(folder, "export.json"))
         return Path(folder, "export.json").read_bytes()
 
