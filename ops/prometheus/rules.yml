@@ -103,12 +103,12 @@ groups:
           description: "`lineagewatch alerts` lists what remains to do for it."
           runbook_url: "{{ $externalLabels.monitor_url }}/runbooks/deadline_near"
 
-      # A silence stops the page, and not the breach.
+      # A silence stops the page, and not the breach. This waits out an ack of the usual day.
       - alert: LineagewatchBreachSilenced
         expr: max by (job) (lineagewatch_alerts_handled{kind="forbidden_flow"}) > 0
-        for: 7d
+        for: 25h
         labels: {severity: warning}
         annotations:
-          summary: Forbidden flows have been under an ack or a silence for a week.
+          summary: Forbidden flows have been under an ack or a silence for over a day.
           description: "`lineagewatch alerts` shows which, who silenced them, and why."
           runbook_url: "{{ $externalLabels.monitor_url }}/runbooks/forbidden_flow"

@@ -212,17 +212,17 @@ tests:
         eval_time: 80m
         exp_samples: [{labels: '{alertname="LineagewatchErasureDeadlineNear"}', value: 1}]
 
-  - name: a forbidden flow may be silenced for a week
+  - name: a forbidden flow may be silenced for a day
     interval: 4m
     input_series:
-      - {series: 'up{job="lineagewatch", instance="a"}', values: 1x2600}
-      - {series: 'lineagewatch_alerts_handled{job="lineagewatch", instance="a", kind="forbidden_flow"}', values: 1x2600}
+      - {series: 'up{job="lineagewatch", instance="a"}', values: 1x400}
+      - {series: 'lineagewatch_alerts_handled{job="lineagewatch", instance="a", kind="forbidden_flow"}', values: 1x400}
     promql_expr_test:
       - expr: *firing
-        eval_time: 6d
+        eval_time: 24h
         exp_samples: []
       - expr: *firing
-        eval_time: 7d1h
+        eval_time: 25h10m
         exp_samples: [{labels: '{alertname="LineagewatchBreachSilenced"}', value: 1}]
 
   - name: an alert names its receiver and links to its runbook
