@@ -1,4 +1,4 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn] [flows]
+"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn] [imports] [flows]
 
 Without arguments, it runs all. Linux only.
 """
@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ops.bench import backlog, batch, churn, files, flows, latency, scaling, tables
+from ops.bench import backlog, batch, churn, files, flows, imports, latency, scaling, tables
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn", "flows")
+_PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn", "imports", "flows")
 
 
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
@@ -24,6 +24,8 @@ def _results(parts: list[str], folder: Path) -> Iterator[Result]:
         yield from churn.measure()
     if "flows" in parts:
         yield from flows.measure(folder)
+    if "imports" in parts:
+        yield from imports.measure(folder)
     if "tables" in parts:
         yield from tables.measure(folder)
     if on_kafka := [

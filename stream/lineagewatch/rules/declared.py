@@ -6,7 +6,7 @@ from lineagewatch.common.graphs import components, reachable
 from lineagewatch.common.text import printable
 from lineagewatch.events.names import canonical
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.state.graph import Graph
+from lineagewatch.state.graph import Graph, Rewiring
 
 if TYPE_CHECKING:
     from lineagewatch.rules.profiles import Profiles
@@ -32,6 +32,7 @@ class SilentFlows:
     def __init__(self, graph: Graph, policy: PolicyIndex, profiles: "Profiles") -> None:
         self._graph, self._policy, self._profiles = graph, policy, profiles
         self._hops: dict[str, list[DeclaredHop]] | None = None
+        self._watched: set[str] = set()  # the datasets whose edges or profile the hops depend on
 
     @property
     def hops(self) -> dict[str, list[DeclaredHop]]:
@@ -40,10 +41,15 @@ class SilentFlows:
             self._hops = self._find()
         return self._hops
 
-    def refresh(self) -> bool:
-        """Look again after the graph or a profile has changed, and tell whether the hops have."""
-        before, self._hops = self._hops, None
-        return before is not None and before != self.hops
+    def refresh(self, rewiring: Rewiring, reclassified: set[str]) -> bool:
+        """Look again if a batch has changed what the hops rest on, and tell whether they have changed."""
+        if self._hops is None or not (self._watched or rewiring.renamed):
+            return False
+        changed = reclassified.union(rewiring.rewired, *rewiring.added, *rewiring.removed)
+        if not rewiring.renamed and self._watched.isdisjoint(changed):
+            return False
+        before, self._hops = self._hops, self._find()
+        return before != self._hops
 
     def _find(self) -> dict[str, list[DeclaredHop]]:
         graph, found = self._graph, dict[str, dict[str, DeclaredHop]]()
@@ -57,6 +63,8 @@ class SilentFlows:
         for source in silent | reachable(silent, graph.downstream):
             for target in set(graph.downstream(source)) - {source}:
                 found.setdefault(source, {})[target] = DeclaredHop(target, "stores", 0)
+        outputs = (name for job in self._policy.policy.declared.jobs for name in job.outputs)
+        self._watched = set(map(graph.resolve, outputs)).union(found, *found.values())
         order = components(sorted(found), lambda name: sorted(found.get(name, ())))
         ranks = {name: rank for rank, members in enumerate(reversed(order)) for name in members}
         return {

@@ -57,9 +57,7 @@ class ErasureRule(Rule[Unpropagated]):
         if (sources := required_sources(self.tracker.histories)) != self._sources:  # A link has renamed one.
             self._sources = sources
             self.dirty.touched.update(request.id for request in self.requests())
-        rewiring = update.rewiring
-        reshaped = rewiring.added or rewiring.removed or rewiring.renamed or rewiring.rewired or update.reclassified
-        if reshaped and self._profiles.silent_flows.refresh():
+        if self._profiles.silent_flows.refresh(update.rewiring, update.reclassified):
             self.dirty.touched.update(request.id for request in self.requests())
 
     def judge(self, subject: str, now: int) -> Unpropagated | None:
