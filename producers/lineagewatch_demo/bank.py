@@ -22,14 +22,14 @@ class Bank:
         folder.mkdir(parents=True, exist_ok=True)
         self.csv = folder.absolute() / "fraud_cases.csv"
         self._db = duckdb.connect(folder / "bank.duckdb", config={"threads": 1})
-        for schema in ("raw", "fraud", "settlement"):
+        for schema in ("raw", "fraud", "settlement", "_catalog"):
             self._db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}")
         self.lake = LakeTable(self._db, folder.absolute() / "lake_payments")
         self._cardholders = Cardholders(seed)
         self._profiles: list[str] = []
         self._nights = 0
         self._deploys = 0
-        self._settlement_purpose: str | None = "merchant-settlement"
+        self._settles_with_purpose = True
 
     def night(self) -> None:
         """Load, score and settle a day's payments. On the first night only, somebody exports the cases."""
@@ -55,7 +55,7 @@ class Bank:
     def deploy_settlement(self, *, with_purpose: bool) -> None:
         """Release the settlement job and run it. Without its purpose: `dropped_purpose`."""
         self._deploys += 1
-        self._settlement_purpose = "merchant-settlement" if with_purpose else None
+        self._settles_with_purpose = with_purpose
         self._settle()
 
     def erase_customer(self, request_id: str = "DSR-1042") -> str:
@@ -94,4 +94,4 @@ class Bank:
             pipelines.profile(self._db, table)
 
     def _settle(self) -> None:
-        pipelines.settle(self._db, f"1.{self._deploys}.0", self._settlement_purpose)
+        pipelines.settle(self._db, f"1.{self._deploys}.0", with_purpose=self._settles_with_purpose)

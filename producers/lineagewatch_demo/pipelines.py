@@ -1,6 +1,7 @@
-"""A card issuer's jobs: DuckDB SQL, each inside `declare`."""
+"""A card issuer's jobs: two descriptors, and DuckDB SQL inside `declare`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,11 +9,15 @@ from duckdb import DuckDBPyConnection as Database
 
 from lineagewatch_demo.cards import Payment
 from lineagewatch_emit import Run, declare, erasing, fingerprint
+from lineagewatch_emit.pipeline.catalog import Catalog
+from lineagewatch_emit.pipeline.descriptor import CatalogTable, LoadedPipeline
+from lineagewatch_emit.pipeline.runner import PipelineRunner
 
+DESCRIPTORS = Path(__file__).with_name("descriptors")
+NAMESPACE = "duckdb://bank"
 TRANSACTIONS = "raw.card_transactions"
 SCORED = "fraud.scored_transactions"
 PROFILES = "fraud.cardholder_profiles"
-PAYOUTS = "settlement.merchant_payouts"
 SETTLEMENT_JOB = "settlement/pay-merchants"
 
 PERSONAL = {
@@ -22,11 +27,10 @@ PERSONAL = {
     "retention": "P14D",
     "iban": {"pii": True},
 }
-TOTALS = {"subject_type": "none", "residency": "eu", "retention": "P10Y"}
 
 
 def dataset(table: str) -> str:
-    return f"duckdb://bank/{table}"
+    return f"{NAMESPACE}/{table}"
 
 
 def load(db: Database, payments: Sequence[Payment]) -> None:
@@ -43,6 +47,7 @@ def load(db: Database, payments: Sequence[Payment]) -> None:
             CREATE TABLE IF NOT EXISTS {TRANSACTIONS} (
                 payment_id BIGINT, paid_at TIMESTAMP, iban TEXT, merchant TEXT, country TEXT, cents BIGINT
             )""")
+        Catalog(db).register(CatalogTable(database="raw", table="card_transactions"))
         columns = [list(column) for column in zip(*payments, strict=True)]
         db.execute(f"INSERT INTO {TRANSACTIONS} SELECT {', '.join(['unnest(?)'] * len(columns))}", columns)
         db.execute(f"""
@@ -52,45 +57,14 @@ def load(db: Database, payments: Sequence[Payment]) -> None:
 
 
 def score(db: Database) -> None:
-    with declare(
-        "fraud/score-transactions",
-        purpose="fraud-prevention",
-        legal_basis="legitimate-interest",
-        reads=dataset(TRANSACTIONS),
-        writes=dataset(SCORED),
-        classify={dataset(SCORED): PERSONAL},
-        mode="replace",
-        owner="team:fraud",
-        code_version="3.2.0",
-        model_version="points-7",
-    ) as run:
-        db.execute(f"""
-            CREATE OR REPLACE TABLE {SCORED} AS
-            SELECT *,
-                   45 * (cents > 8 * median(cents) OVER (PARTITION BY iban))::INT
-                 + 30 * (country NOT IN ('DE', 'AT', 'FR'))::INT
-                 + 25 * (hour(paid_at) < 6)::INT AS risk
-            FROM {TRANSACTIONS}""")
-        _describe(run, db, TRANSACTIONS, SCORED)
+    _runner(db).run(LoadedPipeline.read(DESCRIPTORS / "score.yml"), code_version="3.2.0")
 
 
-def settle(db: Database, release: str, purpose: str | None) -> None:
-    with declare(
-        SETTLEMENT_JOB,
-        purpose=purpose,
-        legal_basis="contract" if purpose else None,
-        reads=dataset(SCORED),
-        writes=dataset(PAYOUTS),
-        classify={dataset(PAYOUTS): TOTALS},
-        mode="replace",
-        owner="team:settlement",
-        code_version=release,
-    ) as run:
-        db.execute(f"""
-            CREATE OR REPLACE TABLE {PAYOUTS} AS
-            SELECT merchant, paid_at::DATE AS day, count(*) AS payments, sum(cents)::BIGINT AS cents
-            FROM {SCORED} WHERE risk < 70 GROUP BY ALL""")
-        _describe(run, db, SCORED, PAYOUTS)
+def settle(db: Database, release: str, *, with_purpose: bool) -> None:
+    pipeline = LoadedPipeline.read(DESCRIPTORS / "settle.yml")
+    if not with_purpose:  # as if this release had lost the line `processing:`
+        pipeline = replace(pipeline, descriptor=pipeline.descriptor.model_copy(update={"processing": None}))
+    _runner(db).run(pipeline, code_version=release)
 
 
 def profile(db: Database, table: str) -> None:
@@ -133,6 +107,11 @@ def erase(db: Database, request_id: str, iban: str) -> None:
         request_id, dataset(TRANSACTIONS), requested_at=asked, job="privacy/erase-customer", owner="team:privacy"
     ):
         db.execute(f"DELETE FROM {TRANSACTIONS} WHERE iban = ?", [iban])
+
+
+def _runner(db: Database) -> PipelineRunner:
+    # Both targets are tables without files, so nothing is written to the warehouse.
+    return PipelineRunner(db, Path("warehouse"), DESCRIPTORS / "ontology.json", NAMESPACE, job_prefix="")
 
 
 def _describe(run: Run, db: Database, source: str, target: str) -> None:

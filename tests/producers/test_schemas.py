@@ -46,7 +46,7 @@ def every_kind_of_event(sent, tmp_path):
 
 
 def test_every_event_is_valid_openlineage_2_0_2(openlineage, every_kind_of_event):
-    assert len(every_kind_of_event) == 17
+    assert len(every_kind_of_event) == 19
     for event in every_kind_of_event:
         openlineage.validate(event)
     del every_kind_of_event[0]["job"]["facets"]["processing"]["_producer"]
