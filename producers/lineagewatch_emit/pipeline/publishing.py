@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from duckdb import DuckDBPyConnection
 
@@ -18,8 +17,8 @@ def folder_of(target: PipelineTarget, warehouse: Path) -> Path | None:
     """Return the folder for the target's files. It is replaced whole, so it may hold nothing else."""
     if not target.location:
         return None
-    url, warehouse = urlsplit(target.location), warehouse.resolve()
-    folder = (warehouse / url.netloc / url.path.lstrip("/")).resolve()
+    warehouse = warehouse.resolve()
+    folder = (warehouse / target.location.split("://", 1)[-1]).resolve()
     if target.location.startswith(("/", "file:")):
         raise PipelineError(f"the location {target.location} must be BUCKET/PATH or s3://BUCKET/PATH")
     if warehouse not in folder.parents or folder.is_relative_to(warehouse / "landing"):
