@@ -16,7 +16,7 @@ def test_alerts_fire_escalate_and_resolve_as_time_alone_passes():
     policy = {"datasets": {"wh/a": {"expires": "40d"}, **QUIET["datasets"]}}
     with judged([*rebuild("a", 1, "src"), *erase("R1", 10, "src")], policy, now=11) as engine:
         active, seen = ActiveAlerts(engine), []
-        for hours in (33.99, 34, 10 + 24 * 24, 10 + 31 * 24, 1.25 + 40 * 24):
+        for hours in (33.99, 34, 25 * 24, 32 * 24, 1.25 + 40 * 24):
             changed = active.refresh(micros(hours))
             seen.append((len(changed), [(one.severity, one.erasure.overdue) for one in active.alerts()]))
     assert seen == [(0, []), (1, [("warning", False)]), (1, [("critical", False)]), (1, [("critical", True)]), (1, [])]
@@ -57,15 +57,19 @@ def test_fingerprints_never_change():
 def test_the_policy_lines_of_an_alert_mend_it_alone():
     with judged(run("j", 1, writes=['odd: "name" [*] #', "odd: other"])) as engine:
         active = ActiveAlerts(engine)
-        engine.set_policy(Policy.model_validate(yaml.safe_load(active.alerts()[0].fix)))
+        engine.set_policy(
+            Policy.model_validate(yaml.safe_load(active.alerts()[0].fix.replace("WHOSE_DATA", "customer")))
+        )
         active.refresh(micros(100))
         assert [one.subject for one in active.alerts() if one.kind == "unclassified_dataset"] == ["wh/odd: other"]
 
 
 def test_names_stay_text_in_the_command_of_an_alert():
     with judged([*append("a; rm $(x)", 1, "src"), *erase("it's", 10, "src")], QUIET) as engine:
-        command = ActiveAlerts(engine).alerts()[0].fix.splitlines()[-1]
-    assert shlex.split(command)[:5] == ["lineagewatch", "erasure", "attest", "it's", "wh/a; rm $(x)"]
+        lines = ActiveAlerts(engine).alerts()[0].fix.splitlines()
+    attest, verify = (shlex.split(line) for line in lines if line.startswith("lineagewatch"))
+    assert attest[:5] == ["lineagewatch", "erasure", "attest", "it's", "wh/a; rm $(x)"]
+    assert verify[-1].startswith("wh/a; rm $(x)")
 
 
 def test_the_alert_of_a_huge_erasure_fits_one_record():

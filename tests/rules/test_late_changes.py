@@ -5,7 +5,7 @@ import pytest
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
 from lineagewatch.state.store import Store
-from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
+from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, parent, rebuild, run
 
 POLICY = {"datasets": {"wh/expiring": {"expires": "5h"}}}
 STREAMING = {"jobType": {"processingType": "STREAMING"}}
@@ -75,3 +75,19 @@ def test_one_event_at_a_time_gives_the_same_as_all_at_once(case, tmp_path):
             engine.apply(facts_of([event]))
             engine.evaluate(micros(100))
         assert outcome(engine) == outcome(at_once)
+
+
+def test_a_late_ancestor_of_an_earlier_run_shows_that_the_purpose_was_dropped(tmp_path):
+    events = [
+        *run("dag", 0, purpose=("billing", "contract")),
+        *run("dag", 1, id="misnamed", run_facets=parent("nobody", "late")),
+        *run("task", 3),
+        *run("task", 2, run_facets=parent("dag", "misnamed")),
+        *run("scheduler", 1, id="late", purpose=("billing", "contract")),
+    ]
+    with Store(tmp_path, durable=False) as store:
+        engine = Engine(store, Policy())
+        for event in events:
+            engine.apply(facts_of([event]))
+            engine.evaluate(micros(100))
+        assert {subject.name: gap.reason for subject, gap in engine.findings.items()} == {"etl/task": "dropped"}

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from lineagewatch.alerts.model import fingerprint
+from lineagewatch.rules.registry import KINDS
 from tests.support.estate import Estate
 from tests.support.events import dataset, erase, rebuild, run
 from tests.support.inbox import SECRET, Inbox
@@ -112,7 +113,7 @@ def test_every_panel_has_data_and_counts_nothing_twice(stack):
         "Jobs with a purpose": [2 / 3],
         "Rejected events": [1],
         "Gaps in the evidence": [0],
-        "Alerts firing": [0, 0, 1, 1, 1, 1],
+        "Alerts firing": [0] * (2 * len(KINDS) - 4) + [1] * 4,  # one series for each kind and severity
         "Critical, not acknowledged": [3],
         "Processes ready": [2],
         "Leaders": [1],

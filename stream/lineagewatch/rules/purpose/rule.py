@@ -1,6 +1,7 @@
 """The rule behind `dropped_purpose`."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal
 
 from lineagewatch.common.graphs import reachable
@@ -41,7 +42,7 @@ class PurposeRule(Rule[PurposeGap]):
         #: The jobs that touch personal data, and whether each has a purpose and a valid basis.
         self.coverage: dict[str, bool] = {}
         self._children: dict[str, set[str]] = {}
-        self._heirs: dict[str, int] = {}  # by job, the start of a run known to have inherited a purpose
+        self._heirs: dict[str, str] = {}  # by job, the id of a run that was found to have inherited a purpose
         self._sound: dict[str, _Likeness] = {}  # of the judged run, for the jobs that have no finding
         self._found_by_id: dict[str, set[str]] = {}  # by run id: the jobs whose ancestor's name for it does not match
         self._adopt(self._store.jobs)
@@ -132,11 +133,14 @@ class PurposeRule(Rule[PurposeGap]):
         return max(stated).purpose, max(stated).legal_basis
 
     def _inherited_before(self, judged: RunRecord) -> bool:
-        # A run never loses a purpose and never starts later, so one that was found stays a witness.
-        if self._heirs.get(judged.job, judged.start) < judged.start:
-            return True
-        for start, run_id in self._store.run_starts(judged.job, until=judged.start - 1):
-            if (run := self._store.run(judged.job, run_id)) and stated_purpose(self._store, run)[0]:
-                self._heirs[judged.job] = start
-                return True
+        """Tell whether an earlier run had a purpose. The last witness is tried first, which saves the search."""
+        witness = self._heirs.get(judged.job)
+        known = [witness] if witness else []
+        earlier = (run_id for _, run_id in self._store.run_starts(judged.job, until=judged.start - 1))
+        for run_id in chain(known, earlier):
+            if (run := self._store.run(judged.job, run_id)) and run.start < judged.start:
+                self._watch_ancestors(run)
+                if stated_purpose(self._store, run)[0]:
+                    self._heirs[judged.job] = run_id
+                    return True
         return False
