@@ -66,10 +66,8 @@ def test_the_policy_lines_of_an_alert_mend_it_alone():
 
 def test_names_stay_text_in_the_command_of_an_alert():
     with judged([*append("a; rm $(x)", 1, "src"), *erase("it's", 10, "src")], QUIET) as engine:
-        lines = ActiveAlerts(engine).alerts()[0].fix.splitlines()
-    attest, verify = (shlex.split(line) for line in lines if line.startswith("lineagewatch"))
-    assert attest[:5] == ["lineagewatch", "erasure", "attest", "it's", "wh/a; rm $(x)"]
-    assert verify[-1].startswith("wh/a; rm $(x)")
+        command = ActiveAlerts(engine).alerts()[0].fix.splitlines()[-1]
+    assert shlex.split(command) == ["lineagewatch-emit", "erasure", "it's", "wh/a; rm $(x)"]
 
 
 def test_the_alert_of_a_huge_erasure_fits_one_record():
