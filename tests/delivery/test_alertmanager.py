@@ -5,13 +5,24 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
+from lineagewatch.common.times import wall_clock
 from lineagewatch.delivery.alertmanager.api import AlertmanagerApi
 from lineagewatch.delivery.alertmanager.mirror import Mirror
 from lineagewatch.delivery.http import Undelivered
 from lineagewatch.delivery.site import Site
-from tests.support.inbox import SITE, handling
+from tests.support.inbox import SITE, Story, handling
 from tests.support.programs import wait_for
 from tests.support.stack import Alertmanager
+
+ROUGHLY = timedelta(minutes=1)
+
+
+class SkewedClock:
+    def __init__(self, skew):
+        self._micros = skew // timedelta(microseconds=1)
+
+    def now(self):
+        return wall_clock() + self._micros
 
 
 @pytest.fixture
@@ -24,8 +35,8 @@ def alertmanager(tmp_path, inbox):
 def leader(alertmanager, client):
     """Makes a leader: a function that takes changes, and pushes."""
 
-    def new_leader(site=SITE):
-        mirror = Mirror(AlertmanagerApi(client, alertmanager.url, site.estate), site)
+    def new_leader(site=SITE, skew=timedelta()):
+        mirror = Mirror(AlertmanagerApi(client, alertmanager.url, site.estate), site, SkewedClock(skew))
 
         def push(*changes, everything=False):
             for change in changes:
@@ -62,7 +73,8 @@ def test_a_warning_reaches_the_chat_and_resolves(leader, inbox, story):
     assert datetime.fromisoformat(alert["startsAt"]) == fired.started_at
     push(resolved := story.resolve("wh/a"))
     [alert] = inbox.wait(2, "/chat")[1]["alerts"]
-    assert (alert["status"], datetime.fromisoformat(alert["endsAt"])) == ("resolved", resolved.time)
+    assert alert["status"] == "resolved"
+    assert resolved.time.replace(microsecond=0) <= datetime.fromisoformat(alert["endsAt"]) <= resolved.time
     assert not inbox.taken("/pager")
 
 
@@ -145,6 +157,49 @@ def test_other_estates_and_peoples_silences_are_left_alone(leader, alertmanager,
     leader()(acked, story.resolve("wh/a"))
     assert [one["labels"]["estate"] for one in alertmanager.alerts()] == ["other"]
     assert sorted(one["createdBy"] for one in alertmanager.silences()) == ["ada", "bob"]
+
+
+@pytest.mark.parametrize("seconds", [-600, -1, 0.5, 1, 600])
+def test_alerts_fire_and_end_whatever_our_clock_shows(leader, alertmanager, inbox, seconds):
+    skew = timedelta(seconds=seconds)
+    story, push, before = Story(skew), leader(skew=skew), datetime.now(UTC)
+    push(story.fire("wh/a", "critical"))
+    [alert] = inbox.wait(1, "/pager")[0]["alerts"]
+    assert before - ROUGHLY < datetime.fromisoformat(alert["startsAt"]) < datetime.now(UTC) + ROUGHLY
+    push(story.resolve("wh/a"))
+    assert not alertmanager.alerts()
+    assert states(inbox.wait(2, "/pager")[1]) == [("wh/a", "critical", "resolved")]
+    push(story.fire("wh/a", "critical"))
+    assert states(inbox.wait(3, "/pager")[2]) == [("wh/a", "critical", "firing")]
+
+
+@pytest.mark.parametrize("minutes", [-10, 10])
+def test_a_silence_lasts_as_long_as_the_ack_whatever_our_clock_shows(leader, alertmanager, minutes):
+    skew = timedelta(minutes=minutes)
+    ack = handling(hours=5 / 60, skew=skew)
+    leader(skew=skew)(Story(skew).fire("wh/a", "critical", handling=ack))
+    [silence], [alert] = alertmanager.silences(), alertmanager.alerts()
+    assert alert["status"]["silencedBy"] == [silence["id"]]
+    assert abs(datetime.fromisoformat(silence["endsAt"]) - (ack.until - skew)) < ROUGHLY
+
+
+def test_an_alert_ends_that_a_leader_with_a_fast_clock_dated(leader, alertmanager):
+    story, push = Story(timedelta(minutes=10)), leader()
+    push(story.fire("wh/a"))
+    push(story.resolve("wh/a"))
+    assert not alertmanager.alerts()
+
+
+def test_an_ending_that_did_not_take_is_sent_again(leader, alertmanager, story):
+    """A proxy may put its own date on Alertmanager's answers."""
+    push = leader()
+    push(story.fire("wh/a"))
+    [alert] = alertmanager.alerts()
+    push(story.resolve("wh/a"))
+    httpx.post(f"{alertmanager.url}/api/v2/alerts", json=[alert]).raise_for_status()
+    assert alertmanager.alerts()
+    push(everything=True)
+    assert not alertmanager.alerts()
 
 
 def test_something_else_at_the_url_is_a_failed_delivery(inbox, client):

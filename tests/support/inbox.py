@@ -85,15 +85,16 @@ def receiver_settings(type, url, secret=SECRET):
     return ReceiverSettings(name="hook", type=type, url=url, secret=secret if type == "webhook" else None)
 
 
-def handling(action="ack", hours=1, reason="on it"):
-    now = datetime.now(UTC)
+def handling(action="ack", hours=1, reason="on it", skew=timedelta()):
+    now = datetime.now(UTC) + skew
     return Suppression(action=action, by="ada", time=now, until=now + timedelta(hours=hours), reason=reason)
 
 
 class Story:
-    """Changes about unclassified datasets, numbered and dated as the leader would."""
+    """Changes about unclassified datasets, numbered and dated as a leader would whose clock is `skew` ahead."""
 
-    def __init__(self):
+    def __init__(self, skew=timedelta()):
+        self._skew = skew
         self._last, self._sequence = {}, Counter()
 
     def fire(self, dataset, severity="warning", owner=None, **fields):
@@ -114,7 +115,7 @@ class Story:
         return self._change(last.alert, "resolved", "resolved", last.started_at)
 
     def _change(self, alert, change, status, since):
-        now, key = datetime.now(UTC), alert.fingerprint
+        now, key = datetime.now(UTC) + self._skew, alert.fingerprint
         self._sequence[key] += 1
         return AlertChange(
             fingerprint=key,

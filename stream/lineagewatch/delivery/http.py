@@ -67,15 +67,20 @@ def _refusal(response: httpx.Response) -> Undelivered:
 
 def retry_after(header: str, now: datetime) -> float:
     """Return the seconds that the header asks for, as a number or a date. Nonsense asks for none."""
-    try:
-        if re.fullmatch(r"\d+(\.\d+)?", header := header.strip(), re.ASCII):
-            seconds = float(header)
-        else:
-            date = parsedate_to_datetime(header)
-            seconds = (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds()
-    except (ValueError, OverflowError):
-        return 0
+    if re.fullmatch(r"\d+(\.\d+)?", header := header.strip(), re.ASCII):
+        seconds = float(header)
+    else:
+        seconds = ((parse_date(header) or now) - now).total_seconds()
     return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+
+
+def parse_date(header: str) -> datetime | None:
+    """Return the time that a header gives, or None for nonsense."""
+    try:
+        date = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return None
+    return date.replace(tzinfo=date.tzinfo or UTC)
 
 
 def back_off(failures: int, error: Undelivered) -> float:

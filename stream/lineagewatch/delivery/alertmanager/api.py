@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lineagewatch.alerts.model import Suppression
 from lineagewatch.delivery.alertmanager.state import Labels
-from lineagewatch.delivery.http import Undelivered, request, send
+from lineagewatch.delivery.http import Undelivered, parse_date, request, send
 from lineagewatch.delivery.notifications import handling_in_words
 
 Answer = TypeVar("Answer")
@@ -54,10 +54,13 @@ class AlertmanagerApi:
         self._client = client
         self._url = url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2"
         self._scope = {"service": "lineagewatch", "estate": estate}
+        #: The `Date` of the last list of alerts or silences.
+        self.answer_date: datetime | None = None
 
     def _get(self, path: str, shape: type[Answer]) -> Answer:
         filters = [f"{name}={json.dumps(value)}" for name, value in self._scope.items()]
         with request(self._client, "GET", self._url + path, params={"filter": filters}) as response:
+            self.answer_date = parse_date(response.headers.get("Date", ""))
             try:
                 return TypeAdapter(shape).validate_json(response.read())
             except ValidationError:
@@ -80,13 +83,14 @@ class AlertmanagerApi:
             if matcher.name == "fingerprint"
         }
 
-    def silence(self, fingerprint: str, handling: Suppression, now: datetime) -> None:
+    def silence(self, fingerprint: str, handling: Suppression, now: datetime, until: datetime) -> None:
+        """Add a silence. `now` and `until` are by Alertmanager's clock."""
         matched = {**self._scope, "fingerprint": fingerprint}
         silence = {
             "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in matched.items()],
             # Alertmanager moves a start in its past up to its own clock; one in its future would let a page through.
             "startsAt": (now - timedelta(hours=1)).isoformat(),
-            "endsAt": handling.until.isoformat(),
+            "endsAt": until.isoformat(),
             "createdBy": handling.by,
             "comment": silence_comment(handling),
         }

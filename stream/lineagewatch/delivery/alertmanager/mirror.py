@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from datetime import datetime
-from typing import NoReturn
+from datetime import datetime, timedelta
+from typing import NoReturn, TypeVar
 
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.common.clock import SYSTEM_CLOCK, Clock
 from lineagewatch.common.times import to_datetime
 from lineagewatch.delivery.alertmanager.api import AlertmanagerApi, SilenceKey, silence_comment
+from lineagewatch.delivery.alertmanager.remote_clock import RemoteClock
 from lineagewatch.delivery.alertmanager.state import Labels, Published
 from lineagewatch.delivery.history import HistoryReader
 from lineagewatch.delivery.http import Undelivered, back_off
@@ -18,6 +19,10 @@ log = logging.getLogger(__name__)
 
 # Alertmanager keeps alerts in memory only, so this is also how long it is without them after a restart.
 RESEND_SECONDS = 60
+# It refuses a silence that has ended, and its time is known only to about a second.
+_SHORTEST_SILENCE = timedelta(seconds=2)
+
+Answer = TypeVar("Answer")
 
 
 class Mirror:
@@ -26,6 +31,7 @@ class Mirror:
     def __init__(self, api: AlertmanagerApi, site: Site, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock = clock
         self._api = api
+        self._remote_clock = RemoteClock()
         self._published = Published(site)
         self._touched: set[Labels] = set()
         self._held: set[Labels] | None = None  # what Alertmanager has firing, if we know
@@ -52,20 +58,26 @@ class Mirror:
         """
         now, published = to_datetime(self._clock.now()), self._published
         held, self._held = self._held, None
-        if held is None:
-            held, everything = self._api.alerts(), True
+        if held is None or everything:  # Asking again finds an ending that did not take.
+            held, everything = self._ask(self._api.alerts), True
         due = held.union(published.firing) if everything else self._touched
         firing = [labels for labels in due if labels in published.firing]
-        # An ending is sent once: Alertmanager would announce it again.
+        # Alertmanager would announce a repeated ending again.
         ended = [labels for labels in due if labels in published.ended and labels in held]
         try:
             surplus = self._add_silences(now)
         finally:  # An alert that should be quiet is better than one that is missing.
-            self._api.post([published.postable(labels, now) for labels in (*firing, *ended)])
+            self._api.post([published.postable(labels, now, self._remote_clock) for labels in (*firing, *ended)])
         for silence_id in surplus:
             self._api.expire(silence_id)
         self._held = held.union(firing).difference(ended)
         self._touched.clear()
+
+    def _ask(self, question: Callable[[], Answer]) -> Answer:
+        """Return Alertmanager's answer, and learn its time from it."""
+        asked, answer = to_datetime(self._clock.now()), question()
+        self._remote_clock.observe(self._api.answer_date, asked, to_datetime(self._clock.now()))
+        return answer
 
     def _add_silences(self, now: datetime) -> list[str]:
         """Add the silences that are missing, and return the ids of those that should go."""
@@ -74,10 +86,10 @@ class Mirror:
             for change in self._published.firing.values()
             if (handling := change.alert.handling)
         }
-        present = self._api.silences()
+        present, translate = self._ask(self._api.silences), self._remote_clock.translate
         for key in wanted.keys() - present.values():
-            if wanted[key].until > now:
-                self._api.silence(key.fingerprint, wanted[key], now)
+            if wanted[key].until > now + _SHORTEST_SILENCE:
+                self._api.silence(key.fingerprint, wanted[key], translate(now), translate(wanted[key].until))
         return [silence_id for silence_id, key in present.items() if key not in wanted]
 
 

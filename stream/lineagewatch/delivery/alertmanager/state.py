@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from lineagewatch.alerts.model import Alert, AlertChange
+from lineagewatch.delivery.alertmanager.remote_clock import RemoteClock
 from lineagewatch.delivery.notifications import handling_in_words
 from lineagewatch.delivery.site import Site
 
@@ -80,8 +81,8 @@ class Published:
         for labels in lapsed:
             del self.ended[labels]
 
-    def postable(self, labels: Labels, now: datetime) -> dict[str, Any]:
-        """Return the alert as the v2 API takes it."""
+    def postable(self, labels: Labels, now: datetime, clock: RemoteClock) -> dict[str, Any]:
+        """Return the alert as the v2 API takes it, with its times by Alertmanager's clock."""
         change, ending = (self.firing[labels], None) if labels in self.firing else self.ended[labels]
         annotations = _annotations(change.alert, self._site)
         if ending and ending.status == "firing":
@@ -89,12 +90,12 @@ class Published:
             table = f", waiting for {ending.alert.waits_for}" if ending.alert.waits_for else ""
             goes_on = f"{ending.alert.subject} goes on as {ending.alert.severity}{owner}{table}"
             annotations["summary"] = f"Not resolved: {goes_on}."
-        # A former leader's clock may have been ahead of ours.
-        ends = max(ending.time if ending else now + LEASE, change.started_at)
+        # An ending that lies ahead there, however slightly, is no ending: of two such times it keeps the later.
+        ends = clock.in_its_past(ending.time) if ending else clock.translate(now) + LEASE
         return {
             "labels": dict(sorted(labels)),
             "annotations": annotations,
-            "startsAt": change.started_at.isoformat(),
+            "startsAt": min(clock.translate(change.started_at), ends).isoformat(),
             "endsAt": ends.isoformat(),
             "generatorURL": self._site.alert_url(change.alert),
         }
