@@ -1,11 +1,14 @@
-"""Installs other people's programs, and keeps them between runs."""
+"""Installs other people's programs and our earlier releases, and keeps them between runs."""
 
 import hashlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
-from tests.producers.support import run
+import pytest
+
+from tests.support.programs import ROOT, require, run
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lineagewatch"
 
@@ -15,6 +18,22 @@ def virtualenv(requirements, python=sys.executable):
     if not (folder / "ready").exists():
         run(python, "-m", "venv", "--clear", folder)
         run(folder / "bin/pip", "install", "--quiet", "--requirement", requirements)
+        (folder / "ready").touch()
+    return folder
+
+
+def release(commit):
+    """Return a virtualenv with Lineagewatch as it was at that commit. Skip where the checkout lacks the commit."""
+    folder = CACHE / f"release-{commit}"
+    if not (folder / "ready").exists():
+        require("git")
+        if subprocess.run(
+            ["git", "-C", ROOT, "cat-file", "-e", f"{commit}^{{commit}}"], capture_output=True
+        ).returncode:
+            pytest.skip(f"needs the commit {commit}, which a shallow clone lacks: run `git fetch --unshallow`")
+        run(sys.executable, "-m", "venv", "--clear", folder)
+        run("git", "-C", ROOT, "archive", "--prefix=source/", "--output", folder / "source.tar.gz", commit)
+        run(folder / "bin/pip", "install", "--quiet", folder / "source.tar.gz")
         (folder / "ready").touch()
     return folder
 
