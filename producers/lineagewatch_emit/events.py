@@ -10,8 +10,9 @@ from openlineage.client.facet_v2 import tags_run
 
 from lineagewatch_emit.parent import ParentRun
 from lineagewatch_emit.values import Mode, Name, StatedTag, rfc3339
+from lineagewatch_emit.version import VERSION
 
-PRODUCER = "urn:lineagewatch:emit:0.1.0"
+PRODUCER = f"urn:lineagewatch:emit:{VERSION}"
 
 _standard = "https://openlineage.io/spec/facets/{0}/{1}.json#/$defs/{1}".format
 _ASSERTIONS = _standard("1-1-0", "DataQualityAssertionsDatasetFacet")
