@@ -6,7 +6,7 @@ from tests.support.events import micros
 
 
 def upgraded(**fact):
-    (result,) = unpack(json.dumps({"version": 1, "facts": [fact]}).encode())
+    *_, result = unpack(json.dumps({"version": 1, "facts": [fact]}).encode())
     assert upgrade(result) == result
     return result
 

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from lineagewatch.alerts.model import Alert, Suppression, fingerprint
 from lineagewatch.alerts.wording import to_alert
 from lineagewatch.common.times import to_datetime
-from lineagewatch.events.facts import AlertCommand
+from lineagewatch.events.facts import AlertCommand, Respelling
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.engine import Engine, Subject
 from lineagewatch.rules.registry import KINDS, Kind
+
+# The only kind of alert about a dataset that there was with facts of format 1.
+_KIND_BEFORE_RESPELLING = "unclassified_dataset"
 
 
 def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
@@ -26,6 +29,7 @@ class ActiveAlerts:
         self._alerts: dict[str, Alert] = {}
         self._subjects: dict[str, Subject] = {}
         self._commands: dict[str, list[AlertCommand]] = {}
+        self._respelled: dict[str, str] = {}  # today's name, by the fingerprint that its former spelling gave
         self._notices_seen = 0
         self._handled = DirtySet()
         for subject in engine.findings:
@@ -67,11 +71,24 @@ class ActiveAlerts:
     def _take_commands(self) -> None:
         notices = self.engine.store.notices
         if len(notices) > self._notices_seen:
-            for command in list(notices.values())[self._notices_seen :]:
-                if isinstance(command, AlertCommand):
-                    self._commands.setdefault(command.fingerprint, []).append(command)
-                    self._handled.touched.add(command.fingerprint)
+            for notice in list(notices.values())[self._notices_seen :]:
+                if isinstance(notice, AlertCommand):
+                    self._file(notice)
+                elif isinstance(notice, Respelling):
+                    former = fingerprint(_KIND_BEFORE_RESPELLING, notice.former)
+                    self._respelled[former] = notice.name
+                    for command in self._commands.pop(former, ()):
+                        self._file(command)
             self._notices_seen = len(notices)
+
+    def _file(self, command: AlertCommand) -> None:
+        """Keep a command under the fingerprint that its alert has today."""
+        key = command.fingerprint
+        if name := self._respelled.get(key):
+            key = fingerprint(_KIND_BEFORE_RESPELLING, name)
+            self._handled.touched.add(fingerprint(_KIND_BEFORE_RESPELLING, self.engine.graph.resolve(name)))
+        self._commands.setdefault(key, []).append(command)
+        self._handled.touched.add(key)
 
     def _word(self, subject: Subject) -> str:
         key = fingerprint(*subject)

@@ -278,6 +278,13 @@ class SignOff(Struct, frozen=True, omit_defaults=True, tag="sign_off"):
     verified: bool = False
 
 
+class Respelling(Struct, frozen=True, tag="respelling"):
+    """A dataset that facts of format 1 spelled otherwise. The acks and silences of that time name it so."""
+
+    former: str
+    name: str
+
+
 class Piece(Struct, frozen=True, tag="piece"):
     """A slice of a record that was too large for Kafka. Nothing counts until all its pieces are there."""
 
@@ -300,5 +307,6 @@ Fact = (
     | TicketUpdate
     | PolicyChange
     | SignOff
+    | Respelling
     | Piece
 )

@@ -7,7 +7,7 @@ import msgspec
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
-from lineagewatch.events.upgrade import upgrade
+from lineagewatch.events.upgrade import upgrade_all
 
 # Well below the 1 MiB that a broker takes by default.
 MAX_RECORD_BYTES = 900_000
@@ -56,7 +56,7 @@ def unpack(value: bytes) -> list[Fact]:
                 "upgrade Lineagewatch"
             )
         facts = _decode(value).facts
-        return facts if version == FACTS_VERSION else [upgrade(fact) for fact in facts]
+        return facts if version == FACTS_VERSION else upgrade_all(facts)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UnreadableRecord(f"the record holds no facts that this release can read: {error}") from None
 

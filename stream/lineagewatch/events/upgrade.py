@@ -1,5 +1,7 @@
 """Brings facts of format 1 up to date, as far as what they kept allows."""
 
+from collections.abc import Iterable, Iterator
+
 import msgspec
 from msgspec.structs import replace
 
@@ -8,8 +10,34 @@ from lineagewatch.events.edits import renamed, renamed_rows
 from lineagewatch.events.emitters.dbt import with_test_marked
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.facets.erasure import with_plausible_times
-from lineagewatch.events.facts import Blob, DatasetFact, ErasureCommand, Fact, JobFact, Mention
+from lineagewatch.events.facts import Blob, DatasetFact, ErasureCommand, Fact, JobFact, Mention, Respelling
 from lineagewatch.events.names import respell, split_name
+
+
+def upgrade_all(facts: list[Fact]) -> list[Fact]:
+    """Return the facts of one record, upgraded, after a note of each name whose spelling changes."""
+    return [*respellings(name for fact in facts for name in _dataset_names(fact)), *map(upgrade, facts)]
+
+
+def respellings(stored_names: Iterable[str]) -> list[Respelling]:
+    """Return a note for each of the names that is spelled otherwise today."""
+    return [
+        Respelling(former, name) for former in dict.fromkeys(stored_names) if (name := respell(former)[0]) != former
+    ]
+
+
+def _dataset_names(fact: Fact) -> Iterator[str]:
+    match fact:
+        case JobFact():
+            mentions = fact.inputs + fact.outputs
+        case DatasetFact():
+            mentions = (fact.dataset,)
+        case _:
+            return
+    for mention in mentions:
+        yield mention.name
+        yield from (link.name for link in mention.links)
+        yield from mention.stated_inputs or ()
 
 
 def upgrade(fact: Fact) -> Fact:

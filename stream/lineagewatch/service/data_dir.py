@@ -3,7 +3,7 @@
 import fcntl
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,9 @@ from lineagewatch.state.store import Store
 
 log = logging.getLogger(__name__)
 
+# The two stores of an upgrade that was cut off.
+_LEFT_BY_AN_UPGRADE = ("store.upgrading", "store.format-1")
+
 
 class DataDir:
     """Locks the directory for this process, and opens the store in it."""
@@ -30,15 +33,16 @@ class DataDir:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = (path / "lock").open("a")
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            for left_over in (self.scratch, *(path / name for name in _LEFT_BY_AN_UPGRADE)):
+                shutil.rmtree(left_over, ignore_errors=True)
             self.scratch.mkdir(exist_ok=True)
         except BlockingIOError:
             raise UserError(f"another process is using {path}: give each its own data directory") from None
         except OSError as error:
             raise UserError(f"cannot use the data directory {path}: {error.strerror}") from None
 
-    def open_store(self) -> Store:
-        return Store(self._store)
+    def open_store(self, on_progress: Callable[[], None] = lambda: None) -> Store:
+        return Store(self._store, on_progress=on_progress)
 
     def discard(self, damage: CorruptStore) -> None:
         """Delete a damaged store, which must be closed."""

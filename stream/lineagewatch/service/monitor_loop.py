@@ -105,7 +105,7 @@ class MonitorLoop:
         rebuilds = 0
         while not self._stopping.is_set():
             try:
-                store = self._data_dir.open_store()
+                store = self._data_dir.open_store(on_progress=self.heartbeat.beat)
                 try:
                     yield from self._follow(store)
                 finally:

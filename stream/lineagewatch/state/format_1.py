@@ -1,6 +1,6 @@
 """Copies a store of format 1 into a new one, by folding its runs again as the facts that they came from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lineagewatch.events.emitters.iceberg import input_without_ref, output_without_ref
 from lineagewatch.events.facts import Blob, DatasetFact, ErasedFor, Fact, JobFact, Mention
 from lineagewatch.events.names import respell
-from lineagewatch.events.upgrade import upgrade
+from lineagewatch.events.upgrade import respellings, upgrade
 from lineagewatch.state import keys
 from lineagewatch.state.columns.lineage import add_lineage
 from lineagewatch.state.columns.tags import add_tags
@@ -24,7 +24,7 @@ _UNCHANGED = (keys.REJECTION, keys.RETRY, keys.PIECE)
 _BATCH = 8000
 
 
-def copy_format_1(old: Database, new: Store) -> None:
+def copy_format_1(old: Database, new: Store, on_progress: Callable[[], None]) -> None:
     """Fill an empty store. It must be opened anew afterwards, as its memory does not follow all of this."""
     datasets: dict[str, DatasetRecord] = {name.decode(): one for name, one in _read(old, keys.DATASET, DatasetRecord)}
     shapes: list[Shape] = [shape for _, shape in _read(old, keys.SHAPE, Shape)]
@@ -32,12 +32,14 @@ def copy_format_1(old: Database, new: Store) -> None:
         new.jobs[name.decode()] = replace(job, declarations=())
     facts: Iterator[Fact] = chain(
         (notice for _, notice in _read(old, keys.NOTICE, CommandOrGap)),
+        respellings(chain(datasets, (link.name for record in datasets.values() for link in record.links))),
         (Blob(id=name.decode(), rows=Raw(rows)) for name, rows in old.scan(keys.BLOB)),
         _dataset_facts(datasets),
         (fact for _, run in _read(old, keys.RUN, RunRecord) for fact in _run_facts(run, shapes[run.shape], datasets)),
     )
     while batch := list(islice(facts, _BATCH)):
         fold(new, map(_upgraded, batch))
+        on_progress()
     _write(new, ((keys.JOB + name.encode(), msgpack.encode(job)) for name, job in new.jobs.items()))
     _write(new, _dataset_entries(datasets, new))
     _write(new, ((prefix + key, value) for prefix in _UNCHANGED for key, value in old.scan(prefix)))

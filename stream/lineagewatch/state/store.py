@@ -1,6 +1,6 @@
 """The folded facts. Datasets, jobs and shapes are also held in memory; runs and blobs are only on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ from lineagewatch.events.facts import (
     Parent,
     PolicyChange,
     Rejection,
+    Respelling,
     SignOff,
     TicketUpdate,
 )
@@ -41,7 +42,7 @@ from lineagewatch.state.records import (
 )
 from lineagewatch.state.timeline import Tick, Timeline, span
 
-CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap | PolicyChange | SignOff
+CommandOrGap = ErasureCommand | AlertCommand | TicketUpdate | Gap | PolicyChange | SignOff | Respelling
 
 _read_run = msgpack.Decoder(RunRecord).decode
 _read_family = msgpack.Decoder(RunFamily).decode
@@ -54,10 +55,11 @@ class Store:
     After a StoreError from a write, memory is ahead of the disk: open it anew.
     """
 
-    def __init__(self, path: Path, durable: bool = True) -> None:
+    def __init__(self, path: Path, durable: bool = True, on_progress: Callable[[], None] = lambda: None) -> None:
+        """Open the store. One of an older format is upgraded, which takes long and calls `on_progress` as it goes."""
         self.database = Database(path, durable)
         if self._is_format_1():
-            self._upgrade(path, durable)
+            self._upgrade(path, durable, on_progress)
         self.timelines: dict[tuple[int, Status], Timeline] = {}
         self.known_blobs: set[str] = set()  # some of those on disk, to spare the look-up
         self.cached_versions: dict[str, dict[str, VersionUse]] = {}
@@ -73,7 +75,7 @@ class Store:
     def _is_format_1(self) -> bool:
         return self.database.get(keys.META + b"version") == msgpack.encode(1)
 
-    def _upgrade(self, path: Path, durable: bool) -> None:
+    def _upgrade(self, path: Path, durable: bool, on_progress: Callable[[], None]) -> None:
         """Make a new store beside the old one, and then put it in its place."""
         from lineagewatch.state.format_1 import copy_format_1  # It folds facts, and the fold imports this module.
 
@@ -83,7 +85,7 @@ class Store:
                 rmtree(left_over, ignore_errors=True)
             try:
                 with Store(new) as upgraded:
-                    copy_format_1(self.database, upgraded)
+                    copy_format_1(self.database, upgraded, on_progress)
             except msgspec.DecodeError as error:
                 raise CorruptStore(f"the store in {path} is damaged: {error}") from None
         path.rename(old)
