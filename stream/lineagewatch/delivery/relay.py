@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from pydantic import BaseModel, ValidationError
 
+from lineagewatch.alerts.codec import UnreadableChange
 from lineagewatch.alerts.model import AlertChange
 from lineagewatch.common.clock import Clock
 from lineagewatch.delivery.history import HistoryReader
@@ -23,6 +24,9 @@ _MOST_CHANGES = 50_000
 _MOST_BYTES = 48_000_000
 # Kafka takes the assignment away from a member that has not polled for five minutes.
 _POLL_EVERY_SECONDS = 10
+_PROGRESS_VERSION = 1
+# The relay of release 0.1.0 skips a change of any other kind, and commits past it.
+_KINDS_OF_FIRST_RELEASE = ("unclassified_dataset", "dropped_purpose", "unpropagated_erasure")
 
 
 class Progress(BaseModel):
@@ -31,11 +35,12 @@ class Progress(BaseModel):
     This is a stored format.
     """
 
-    version: int = 1
+    version: int = _PROGRESS_VERSION
     joined: int = 0  # in its first batch: of the changes before this offset, only those that still fired then
     end: int = 0  # of the batch under way
     sent: int = 0  # how many of its notifications are through
     digest: str = ""  # of their ids: other routing makes other notifications
+    all_kinds: bool = False  # changes of every kind were sent up to the offset; release 0.1.0 leaves this out
 
 
 class _Resumption(NamedTuple):
@@ -88,16 +93,19 @@ class Relay:
         start, progress = self._recall()
         # 1. Learn what the receiver was told before. A new one is owed what fired when it joined.
         # An unreadable record before the offset is one that a later release sent, or an operator chose to pass.
+        notices = []
         for change in history.read_to(start, skip_unreadable=True):
-            self._router.route(change)
-        notices = list(self._notices(_still_firing(history.read_to(progress.joined))))
+            event = self._router.route(change)
+            if event and not progress.all_kinds and change.alert.kind not in _KINDS_OF_FIRST_RELEASE:
+                notices.append(Notice.of(change, event, self._site))
+        notices += self._notices(_still_firing(history.read_to(progress.joined)))
         # 2. Finish the batch that was under way, as it was cut then.
         notices += self._notices(history.read_to(progress.end)) if progress.end else self._gather(bool(notices))
         while True:
             end = progress.end or history.position
             self._deliver(group(notices, self._site), start, progress.model_copy(update={"end": end}))
             # 3. Only now is the batch behind us.
-            start, progress = end, Progress()
+            start, progress = end, Progress(all_kinds=True)
             history.commit(start, progress.model_dump_json())
             notices = self._gather(False)
 
@@ -107,11 +115,16 @@ class Relay:
             try:
                 progress = Progress.model_validate_json(committed.note)
             except ValidationError:  # An operator has set the offset.
-                progress = Progress()
+                progress = Progress(all_kinds=True)
+            if progress.version > _PROGRESS_VERSION:
+                raise UnreadableChange(
+                    f"its progress has format {progress.version}, and this release reads {_PROGRESS_VERSION}: "
+                    "upgrade Lineagewatch"
+                )
             if max(committed.offset, progress.joined, progress.end) <= end:
                 return _Resumption(committed.offset, progress)
             log.warning("%s: the history topic is shorter than it was; starting over with what fires", self._name)
-        progress = Progress(joined=end)
+        progress = Progress(joined=end, all_kinds=True)
         self._history.commit(0, progress.model_dump_json())
         return _Resumption(0, progress)
 
