@@ -30,6 +30,7 @@ class Monitor:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir, self.policy_file = self.folder / "data", self.folder / "policy.yaml"
         self.flags, self.settings, self.process = list(flags), settings, None
+        self.program = LINEAGEWATCH  # A test may put another release in its place.
         self.set_policy(policy or {})
 
     def set_policy(self, policy):
@@ -51,7 +52,7 @@ class Monitor:
         """Also after `stop` or `kill`, with the same port and data."""
         texts = {name: json.dumps(one) if isinstance(one, list) else str(one) for name, one in self.settings.items()}
         env = {**self.estate.env, **{f"LINEAGEWATCH_{name.upper()}": text for name, text in texts.items()}}
-        command = [LINEAGEWATCH, "run", "--data-dir", self.data_dir, "--policy", self.policy_file]
+        command = [self.program, "run", "--data-dir", self.data_dir, "--policy", self.policy_file]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
                 [*command, "--listen", self.listen, *self.flags], env=env, stdout=log, stderr=log

@@ -8,14 +8,12 @@ from pydantic import BaseModel, Field
 
 from lineagewatch.alerts.model import AlertChange, Suppression
 from lineagewatch.common.text import counted
-from lineagewatch.delivery.routing import Event
+from lineagewatch.delivery.routing import CALLS_FOR_ACTION, Event
 from lineagewatch.delivery.site import Site
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.registry import KINDS, Kind
 
 NOTIFICATION_VERSION = 1
-
-_CALLS_FOR_ACTION = ("fired", "escalated", "resumed")
 
 
 class Notice(AlertChange):
@@ -28,7 +26,7 @@ class Notice(AlertChange):
 
     @property
     def calls_for_action(self) -> bool:
-        return self.event in _CALLS_FOR_ACTION
+        return self.event in CALLS_FOR_ACTION
 
     @property
     def pages(self) -> bool:

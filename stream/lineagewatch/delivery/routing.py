@@ -9,6 +9,8 @@ from lineagewatch.delivery.settings import ReceiverSettings
 
 Event = Literal["fired", "escalated", "resumed", "updated", "acknowledged", "silenced", "moved", "resolved"]
 
+CALLS_FOR_ACTION = ("fired", "escalated", "resumed")
+
 
 def _claims(receiver: ReceiverSettings, alert: Alert) -> bool:
     return any(
@@ -22,6 +24,19 @@ def _severe_enough(receiver: ReceiverSettings, alert: Alert) -> bool:
 
 def _urgency(alert: Alert) -> int:
     return (alert.severity == "critical") + bool(alert.erasure and alert.erasure.overdue)
+
+
+def event_of(before: Alert | None, alert: Alert) -> Event | None:
+    """Return what a firing alert's change means to people, or None if it goes on under the same ack or silence."""
+    if alert.handling:
+        if before and alert.handling == before.handling:
+            return None
+        return "acknowledged" if alert.handling.action == "ack" else "silenced"
+    if before is None:
+        return "fired"
+    if _urgency(alert) > _urgency(before):
+        return "escalated"
+    return "resumed" if before.handling else "updated"
 
 
 class Router:
@@ -42,15 +57,7 @@ class Router:
         if alert.handling and not before:
             return None
         self._told[change.fingerprint] = alert
-        if before is None:
-            return "fired"
-        if alert.handling:
-            if alert.handling == before.handling:
-                return None
-            return "acknowledged" if alert.handling.action == "ack" else "silenced"
-        if _urgency(alert) > _urgency(before):
-            return "escalated"
-        return "resumed" if before.handling else "updated"
+        return event_of(before, alert)
 
     def _takes(self, alert: Alert) -> bool:
         receiver = self._receiver

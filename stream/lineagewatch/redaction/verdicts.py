@@ -1,20 +1,15 @@
 """Judges the facts before and after a redaction, to show that it changes no verdict."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from shutil import rmtree
 from typing import NamedTuple
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.events.facts import Correction
-from lineagewatch.events.records import UnreadableRecord, unpack
 from lineagewatch.events.redaction.redactor import Redactor
 from lineagewatch.kafka.backup import StoredRecord
+from lineagewatch.kafka.replay import replayed
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
-from lineagewatch.state.fold import fold
-from lineagewatch.state.store import Store
 
 _EXAMPLES = 5
 
@@ -30,7 +25,7 @@ def judgement(
     records: Callable[[], Iterable[StoredRecord]], policy: Policy, now: int, redactor: Redactor, folder: Path
 ) -> Judgement:
     """Judge the facts among the records, in a store that is made in `folder` and deleted again."""
-    with _folded(records, policy, folder) as store:
+    with replayed(records, policy, folder) as store:
         engine = Engine(store, policy)
         engine.evaluate(now)
 
@@ -61,23 +56,3 @@ def require_same(before: Judgement, after: Judgement) -> None:
             f"{'; '.join(' '.join(about) for about in differing[:_EXAMPLES])}. Usually a pattern of the policy "
             "matches only a part of the text, or the text is part of a word that the rules read"
         )
-
-
-@contextmanager
-def _folded(records: Callable[[], Iterable[StoredRecord]], policy: Policy, folder: Path) -> Iterator[Store]:
-    corrections: list[Correction] = []
-    while True:  # A second pass is needed if there are voids.
-        try:
-            with Store(folder, durable=False) as store:
-                store.fold_by(policy.fold)
-                fold(store, corrections)
-                for record in records():
-                    if record.topic == "facts":
-                        with suppress(UnreadableRecord):
-                            fold(store, unpack(record.value or b""))
-                if not store.totals.outdated:
-                    yield store
-                    return
-                corrections = list(store.corrections.on_record.values())
-        finally:
-            rmtree(folder, ignore_errors=True)

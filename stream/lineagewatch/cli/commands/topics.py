@@ -1,5 +1,6 @@
 """`lineagewatch topics`."""
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,9 @@ from lineagewatch.cli.kafka_options import (
     PrefixOption,
     load_connection,
 )
-from lineagewatch.cli.options import new_app, terminal
+from lineagewatch.cli.options import Format, FormatOption, PolicyOption, new_app, terminal
+from lineagewatch.cli.printing import write, write_rows
+from lineagewatch.common.times import wall_clock
 
 app = new_app("The Kafka topics of an estate.")
 
@@ -75,6 +78,33 @@ def restore(
     connection = load_connection(config, brokers=brokers, topic_prefix=topic_prefix, lineage_topic=lineage_topic)
     counts = backup.restore(connection, file)
     terminal().print(f"Restored {_records(counts)}. Start each monitor with an empty data directory.", soft_wrap=True)
+
+
+@app.command()
+def preview(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Made by `backup`.")],
+    policy: PolicyOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show what this release would announce if it took over from a backup now. It needs no broker, and sends nothing.
+
+    Exits 1 if an alert would fire, escalate or resume, 2 on an error, and else 0.
+    """
+    from lineagewatch.delivery.routing import CALLS_FOR_ACTION
+    from lineagewatch.policy.load import load_policy
+    from lineagewatch.service.preview import preview
+
+    changes = preview(file, load_policy(policy), wall_clock())
+    if output is Format.JSON:
+        write(json.dumps({"changes": [change.model_dump(mode="json") for change in changes]}, indent=2))
+    else:
+        write_rows(
+            ("PAGES" if change.pages else "", change.event, alert.severity, alert.kind, alert.subject, alert.reason)
+            for change in changes
+            for alert in [change.alert]
+        )
+        write(f"Changes: {len(changes):,} ({sum(change.pages for change in changes):,} would page).")
+    raise typer.Exit(1 if any(change.event in CALLS_FOR_ACTION for change in changes) else 0)
 
 
 def _records(counts: Counter[str]) -> str:
