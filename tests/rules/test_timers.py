@@ -1,10 +1,15 @@
 """The alerts that time alone raises: a retention that runs out, and a job that stays silent."""
 
 import pytest
+import yaml
 
+from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.events.facts import Tag
 from lineagewatch.policy.imports.model import Declarations, DeclaredDataset, DeclaredJob
+from lineagewatch.policy.load import parse_policy
+from lineagewatch.queries.policy.review import review
 from lineagewatch.rules.retention.periods import end_of, parse_period
-from tests.support.events import append, dataset, erase, facts_of, judged, micros, rebuild, run
+from tests.support.events import append, dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
 
 DAY = micros(24) - micros(0)
 
@@ -54,6 +59,36 @@ def test_expiry_and_a_hold_end_it_and_a_stream_counts_from_its_start():
 def test_periods(text, days):
     period = parse_period(text)
     assert (period and (end_of(period, micros(0)) - micros(0)) / DAY) == days
+
+
+@pytest.mark.parametrize("value", ["6m", "seven years"])
+@pytest.mark.parametrize("place", ["its events", "the policy", "contract.yaml"])
+def test_a_retention_that_cannot_be_read_is_an_alert_that_a_period_in_the_policy_mends(value, place):
+    tags = {"pii": "true", "retention": value}
+    imported = DeclaredDataset("wh/a", "contract.yaml", tuple(Tag(*pair, "") for pair in tags.items()))
+    events = append("a", 1, "src") + (dataset_event(0, "a", tags=tags) if place == "its events" else [])
+    policy = {
+        "its events": {},
+        "the policy": {"datasets": {"wh/a": {"tags": tags}}},
+        "contract.yaml": {"declared": Declarations(datasets=(imported,))},
+    }[place]
+    with judged(events, policy) as engine:
+        assert reasons(engine, "retention_exceeded") == {}
+    with judged(events, policy | {"enforce": "retention"}) as engine:
+        (alert,) = (alert for alert in ActiveAlerts(engine).alerts() if alert.kind == "retention_exceeded")
+    assert alert.reason == "unreadable_retention" and f"{value!r}, from {place}," in alert.summary
+    for period, found in (("7y", {}), ("2d", {"wh/a": "never_cleaned"})):
+        mended = yaml.safe_load(alert.fix.replace("DURATION", f"{period}, pii: true"))
+        with judged(events, policy | mended | {"enforce": "retention"}) as engine:
+            assert reasons(engine, "retention_exceeded") == found
+
+
+def test_policy_check_gives_the_line_of_a_retention_that_it_is_to_enforce_and_cannot_read():
+    text = "datasets:\n  wh/a:\n    tags: {retention: [7y, 6m]}\n"
+    assert review(text, parse_policy(text), None) == []
+    text += "enforce: retention"
+    (remark,) = review(text, parse_policy(text), None)
+    assert remark.line == 3 and remark.problem.startswith("the retention '6m' is not enforced")
 
 
 def test_a_job_is_overdue_after_its_interval_and_the_grace_until_its_next_event():

@@ -19,6 +19,7 @@ from lineagewatch.queries.policy.look_alikes import LookAlike, look_alikes
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.queries.source import Freshness, QuerySource
 from lineagewatch.rules.purpose.stated import LEGAL_BASES, valid_basis
+from lineagewatch.rules.retention.periods import HOW_TO_WRITE, parse_period
 
 PolicyDoubt = tuple[KeyPath, str]
 
@@ -51,7 +52,7 @@ class Remark(BaseModel):
 
 def review(text: str, policy: Policy, known: KnownNames | None, folder: Path = Path()) -> list[Remark]:
     """Return remarks on a policy, which `text` loaded as. Without `known`, its patterns are not checked."""
-    doubts = [*_placeholders(text), *_bases(policy), *_tags(policy), *_hidden(policy)]
+    doubts = [*_placeholders(text), *_bases(policy), *_tags(policy), *_retentions(policy), *_hidden(policy)]
     doubts += (*unenforced_vocabulary(policy, folder), *doubtful_imports(policy))
     if known:
         doubts += (*_unmatched(policy, known), *_aliases(policy, known))
@@ -118,6 +119,28 @@ def _tags(policy: Policy) -> Iterator[PolicyDoubt]:
             place = ("datasets", pattern, "tags", key)
             if key.lower() not in CLASSIFYING_KEYS and (hint := _suggestion(key.lower(), CLASSIFYING_KEYS, 0.8)):
                 yield place, f"the tag {key!r} classifies nothing{hint}"
+
+
+def _retentions(policy: Policy) -> Iterator[PolicyDoubt]:
+    """Yield each retention that the policy is to enforce and cannot read, in its own lines and in its imports."""
+    if "retention" not in policy.enforce:
+        return
+    stated: list[tuple[KeyPath, str, str]] = [
+        (("datasets", pattern, "tags", key), "", value)
+        for pattern, settings in policy.datasets.items()
+        for key, values in (settings.tags or {}).items()
+        for value in values
+        if key.lower() == "retention"
+    ]
+    stated += (
+        (("imports",), f"{dataset.file}: ", tag.value)
+        for dataset in policy.declared.datasets
+        for tag in dataset.tags
+        if tag.key == "retention"
+    )
+    for place, file, value in dict.fromkeys(stated):
+        if parse_period(value) is None:
+            yield place, f"{file}the retention {value!r} is not enforced; write {HOW_TO_WRITE}"
 
 
 def _unmatched(policy: Policy, known: KnownNames) -> Iterator[PolicyDoubt]:

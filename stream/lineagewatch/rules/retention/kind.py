@@ -2,12 +2,27 @@
 
 from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, Wording
-from lineagewatch.rules.retention.rule import Overkept, RetentionRule
+from lineagewatch.rules.retention.periods import HOW_TO_WRITE
+from lineagewatch.rules.retention.rule import Overkept, RetentionRule, UnreadableRetention
 
 _MOST_LISTED = 3
 
 
-def _word(finding: Overkept) -> Wording:
+def _word(finding: Overkept | UnreadableRetention) -> Wording:
+    return _word_overkept(finding) if isinstance(finding, Overkept) else _word_unreadable(finding)
+
+
+def _word_unreadable(finding: UnreadableRetention) -> Wording:
+    return Wording(
+        summary=f"The retention of {finding.subject} is not enforced: {finding.retention!r}, from "
+        f"{finding.stated_by}, cannot be read as a period.",
+        action=f"Write it as {HOW_TO_WRITE}. If an event ends it, such as the end of a contract, "
+        "give the longest that it may last in the policy.",
+        fix=f"datasets:\n  {policy_key(finding.subject)}: {{tags: {{retention: DURATION}}}}",
+    )
+
+
+def _word_overkept(finding: Overkept) -> Wording:
     sources, job = ", ".join(finding.sources[:_MOST_LISTED]), finding.evidence.job
     if finding.sources[_MOST_LISTED:]:
         sources += " and others"

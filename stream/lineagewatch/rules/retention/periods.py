@@ -1,6 +1,7 @@
 """Reads the value of a `retention` tag."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from dateutil.relativedelta import relativedelta
@@ -19,6 +20,7 @@ _UNITS = {
 _IN_WORDS = re.compile("".join(rf"(?:(\d{{1,6}}) ?(?:{spellings}) ?)?" for spellings in _UNITS.values()), re.ASCII)
 _ISO_8601 = re.compile(r"p(?:#y)?(?:#m)?(?:#w)?(?:#d)?(?:t(?:#h)?(?:#m)?(?:#s)?)?".replace("#", r"(\d{1,6})"), re.ASCII)
 _MOST_YEARS = 1000
+HOW_TO_WRITE = "a period such as 30d, 6 months, 7y or P1Y6M"
 
 
 @lru_cache(maxsize=1024)
@@ -32,6 +34,11 @@ def parse_period(text: str) -> relativedelta | None:
         years=years, months=months, weeks=weeks, days=days, hours=hours, minutes=minutes, seconds=seconds
     )
     return period if period.years + period.days / 365 <= _MOST_YEARS else None
+
+
+def periods_in(texts: Iterable[str]) -> dict[str, relativedelta]:
+    """Return those of the texts that are periods, each with its length."""
+    return {text: period for text in texts if (period := parse_period(text)) is not None}
 
 
 def end_of(period: relativedelta, start: int) -> int:

@@ -4,9 +4,10 @@ from lineagewatch.common.times import PLAUSIBLE_SINCE
 from lineagewatch.rules.base import Finding, Rule, RuleContext, Update
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.erasure.solver.history import Histories
+from lineagewatch.rules.profiles import Profile
 from lineagewatch.rules.retention.oldest import oldest_write
-from lineagewatch.rules.retention.periods import end_of, parse_period
-from lineagewatch.state.records import RunRecord, Status
+from lineagewatch.rules.retention.periods import end_of, periods_in
+from lineagewatch.state.records import RunRecord, Sighting, Status
 
 
 class Overkept(Finding, frozen=True, kw_only=True, gc=False):
@@ -17,7 +18,14 @@ class Overkept(Finding, frozen=True, kw_only=True, gc=False):
     mode_unknown: bool
 
 
-class RetentionRule(Rule[Overkept]):
+class UnreadableRetention(Finding, frozen=True, kw_only=True, gc=False):
+    """Its reason is `unreadable_retention`: the dataset has a retention, and none of its values is a period."""
+
+    retention: str
+    stated_by: str  # in words: its events, the policy or an imported file
+
+
+class RetentionRule(Rule[Overkept | UnreadableRetention]):
     def __init__(self, context: RuleContext) -> None:
         self._graph = context.graph
         self._profiles = context.profiles
@@ -47,7 +55,7 @@ class RetentionRule(Rule[Overkept]):
             return False
         return dataset in self._oldest and run.start >= self._oldest[dataset]
 
-    def judge(self, dataset: str, now: int) -> Overkept | None:
+    def judge(self, dataset: str, now: int) -> Overkept | UnreadableRetention | None:
         self._watched.discard(dataset)
         self._oldest.pop(dataset, None)
         if not self._enforced or dataset not in self._graph:
@@ -56,15 +64,19 @@ class RetentionRule(Rule[Overkept]):
         settings = profile.settings
         if not profile.personal or not profile.gets_verdicts or settings.hold or settings.ignore:
             return None
-        periods = {
-            text: period for text in profile.tag_values("retention") if (period := parse_period(text)) is not None
-        }
-        if not periods:
+        if not (stated := profile.tag_values("retention")):
             return None
         self._watched.add(dataset)
+        # The policy may give the period where events only say something like "contract end".
+        asserted = (tag.value for tag in profile.asserted_tags if tag.key == "retention")
+        periods = periods_in(stated) or periods_in(asserted)
         since = PLAUSIBLE_SINCE if settings.expires is None else now - settings.expires + 1
         if (oldest := oldest_write(self._histories, dataset, since)) is None:
             return None
+        if not periods:
+            if settings.expires is not None:
+                self.dirty.wake(dataset, oldest.time + settings.expires)
+            return self._unreadable(dataset, profile, min(stated), oldest.evidence)
         due, retention = min((end_of(period, min(oldest.time, now)), text) for text, period in periods.items())
         if now <= due:
             self.dirty.wake(dataset, due + 1)
@@ -83,4 +95,22 @@ class RetentionRule(Rule[Overkept]):
             retention=retention,
             sources=oldest.sources,
             mode_unknown=oldest.mode_unknown,
+        )
+
+    def _unreadable(self, dataset: str, profile: Profile, retention: str, evidence: Sighting) -> UnreadableRetention:
+        if any(tag.key == "retention" and tag.value for tag in profile.emitted_tags):
+            stated_by = "its events"
+        else:
+            imported = self._profiles.tag_files(dataset).items()
+            files = (file for tag, file in imported if (tag.key, tag.value) == ("retention", retention))
+            stated_by = min(files, default="the policy")
+        return UnreadableRetention(
+            subject=dataset,
+            reason="unreadable_retention",
+            severity="warning",
+            evidence=evidence,
+            owner=self._profiles.owner(dataset),
+            co_owners=self._profiles.co_owners(dataset),
+            retention=retention,
+            stated_by=stated_by,
         )

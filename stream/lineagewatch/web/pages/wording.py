@@ -23,6 +23,7 @@ _CAUSES = {
     "purpose": "A job uses data for a purpose that is not allowed",
     "residency": "A job takes data out of its region",
     "never_cleaned": "A dataset is past its retention",
+    "unreadable_retention": "A retention cannot be read, and is not enforced",
     "overdue": "A job has gone silent",
     "never_seen": "An expected job has never reported",
 }
