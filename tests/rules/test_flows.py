@@ -4,6 +4,9 @@ import pytest
 import yaml
 
 from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.policy.load import parse_policy
+from lineagewatch.policy.model import Transfer
+from lineagewatch.queries.policy.review import review
 from tests.support.events import append, dataset, dataset_event, judged, parent, rebuild, run
 
 FRAUD, ADS = ("fraud", "contract"), ("ads", "consent")
@@ -79,3 +82,13 @@ def test_a_transfer_needs_safeguards_for_that_country(transfer, fires):
 
 def test_data_that_is_not_personal_may_go_anywhere():
     assert alerts(EXPORT, {"wh/b": {"tags": {"pii": "false"}}}, enforce="residency") == {}
+
+
+def test_the_placeholders_of_a_breach_assert_nothing_and_policy_check_names_them():
+    transfers = "transfers: [{country: us, safeguards: SAFEGUARDS}]"
+    text = f"{transfers}\njobs:\n  etl/a: {{{transfers}}}\ndatasets:\n  wh/a: {{declassified: WHY}}\n"
+    policy = parse_policy(text)
+    assert policy.transfers == policy.jobs["etl/a"].transfers == (Transfer(country="us"),)
+    assert policy.datasets == {}
+    remarks = [(remark.line, remark.problem.split()[0]) for remark in review(text, policy, None)]
+    assert remarks == [(1, "SAFEGUARDS"), (3, "SAFEGUARDS"), (5, "WHY")]

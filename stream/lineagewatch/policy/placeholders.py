@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lineagewatch.policy.documents import KeyPath
+
 #: Each placeholder, and what belongs in its place.
 PLACEHOLDERS = {
     "WHOSE_DATA": "whose data it holds, such as customer, or none",
@@ -10,12 +12,14 @@ PLACEHOLDERS = {
     "BASIS": "the legal basis",
     "RIGHT_NAME": "the name under which pipelines know the dataset",
     "DURATION": "a duration such as 7d",
+    "SAFEGUARDS": "the safeguards under Art. 46, such as standard contractual clauses",
+    "WHY": "the reason",
 }
-# How many keys deep a value can lie in each section that alerts give lines for.
-_DEPTHS = {"datasets": 3, "jobs": 2, "aliases": 1}
+# How many keys and list items deep a value can lie in each section that an alert's lines may be pasted into.
+_DEPTHS = {"datasets": 3, "jobs": 4, "aliases": 1, "transfers": 2}
 
 
-def placeholders_in(document: Any) -> Iterator[tuple[tuple[str, ...], str]]:
+def placeholders_in(document: Any) -> Iterator[tuple[KeyPath, str]]:
     """Yield the keys that lead to each placeholder in a policy as YAML gives it, and the placeholder."""
     if isinstance(document, dict):
         for section, depth in _DEPTHS.items():
@@ -36,15 +40,20 @@ def _placeholder(value: Any) -> str | None:
     return value.strip() if isinstance(value, str) and value.strip() in PLACEHOLDERS else None
 
 
-def _found(value: Any, place: tuple[str, ...], depth: int) -> Iterator[tuple[tuple[str, ...], str]]:
+def _found(value: Any, place: KeyPath, depth: int) -> Iterator[tuple[KeyPath, str]]:
     if word := _placeholder(value):
         yield place, word
     elif depth and isinstance(value, dict):
         for key, inner in value.items():
             yield from _found(inner, (*place, str(key)), depth - 1)
+    elif depth and isinstance(value, list):
+        for index, inner in enumerate(value):
+            yield from _found(inner, (*place, index), depth - 1) if isinstance(inner, dict) else ()
 
 
 def _pruned(value: Any, depth: int) -> Any:
+    if depth and isinstance(value, list):
+        return [_pruned(inner, depth - 1) for inner in value]
     if not depth or not isinstance(value, dict):
         return value
     kept = {}

@@ -11,9 +11,6 @@ from lineagewatch.rules.tracing.trace import Trace
 from lineagewatch.state.records import RunRecord
 from lineagewatch.state.timeline import last_tick
 
-# An alert's suggested fix has this where the safeguards belong, and people paste it unchanged.
-SAFEGUARDS = "SAFEGUARDS"
-
 
 class Restriction(NamedTuple):
     """One limit that a run is under, and whether the run keeps it."""
@@ -94,4 +91,4 @@ class Restrictions:
 
     def _safeguarded(self, job: str) -> set[str]:
         transfers = self.transfers(job)
-        return {transfer.country.casefold() for transfer in transfers if transfer.safeguards not in ("", SAFEGUARDS)}
+        return {transfer.country.casefold() for transfer in transfers if transfer.safeguards}

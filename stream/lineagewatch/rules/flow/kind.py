@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, Wording
-from lineagewatch.rules.flow.breaches import SAFEGUARDS, Restriction
+from lineagewatch.rules.flow.breaches import Restriction
 from lineagewatch.rules.flow.rule import FlowRule, ForbiddenFlow
 
 _MOST_LISTED = 3
@@ -38,7 +38,7 @@ def _safeguarding(finding: ForbiddenFlow, breaches: list[Restriction]) -> str:
         for transfer in finding.transfers
         if transfer.country.casefold() not in regions
     ]
-    transfers = kept + [{"country": region, "safeguards": SAFEGUARDS} for region in sorted(regions)]
+    transfers = kept + [{"country": region, "safeguards": "SAFEGUARDS"} for region in sorted(regions)]
     return f"jobs:\n  {policy_key(finding.subject)}: {{transfers: {json.dumps(transfers, ensure_ascii=False)}}}"
 
 
