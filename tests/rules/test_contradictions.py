@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from lineagewatch.alerts.active import ActiveAlerts
+from lineagewatch.events.facts import Commit, DatasetFact, Inspection, Mention
 from lineagewatch.queries.policy.draft import DraftQuestion
 from lineagewatch.queries.source import FileSource
 from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, run
@@ -106,3 +107,30 @@ def test_alert_and_draft_suggest_tags_that_classify_nothing_yet():
     assert alert.reason == "never_classified" and tags in alert.fix and f"    # {tags}" in draft
     assert all("wh/src.Email → wh/a.contact" in text for text in (alert.summary, draft))
     assert yaml.safe_load(draft)["datasets"] == {"wh/a": None}
+
+
+def renamed(start, former, name, reads=(), tags=HARMLESS):
+    change = {"lifecycleStateChange": "RENAME", "previousIdentifier": {"namespace": "wh", "name": former}}
+    return run(f"rename-{name}", start, reads, [dataset(name, tags=tags, lifecycleStateChange=change)])
+
+
+def test_a_renamed_copy_keeps_its_trail_and_stays_in_erasures():
+    events = tagged() + copy(1, "a") + renamed(2, "a", "b") + copy(3, "c", "b", "contact")
+    assert contradicted(events) == ["wh/b", "wh/c"]
+    with judged(events + erase("R", 10, "src")) as engine:
+        assert "wh/src.Email → wh/a.contact → wh/b.contact" in alert_of(engine, "wh/b").summary
+        assert {found.dataset: found.state for found in engine.erasure("R").datasets}["wh/b"] == "stale"
+
+
+def test_a_rename_carries_only_the_renamed_table_until_a_clean_one_takes_its_place():
+    assert contradicted(tagged() + renamed(2, "other", "b", reads=["src"])) == []
+    events = tagged() + copy(1, "new") + renamed(2, "new", "b")
+    assert contradicted(events + copy(3, "new", how="mask")) == ["wh/b"]
+    assert contradicted(events + copy(3, "new", how="mask") + renamed(4, "new", "b")) == []
+
+
+def test_a_clone_that_an_inspection_shows_carries_the_personal_columns():
+    clone = Commit(version="0", time=micros(2), kind="cloned", source="wh/src")
+    seen = DatasetFact(time=micros(3), dataset=Mention("wh/a"), inspection=Inspection(format="delta", commits=(clone,)))
+    with judged(tagged() + dataset_event(1, "a", tags=HARMLESS), commands=[seen]) as engine:
+        assert alert_of(engine, "wh/a").reason == "contradicted"

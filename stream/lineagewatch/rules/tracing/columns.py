@@ -1,17 +1,21 @@
-"""Follows personal columns through column lineage, to find the datasets that hold a copy of one."""
+"""Follows personal columns through column lineage, renames and clones, to find the datasets that hold a copy of one."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from lineagewatch.events import marks
 from lineagewatch.events.names import tails
 from lineagewatch.rules.base import RuleContext, Update
 from lineagewatch.rules.tracing.column_tags import as_table_tags, tagged_columns
 from lineagewatch.rules.tracing.spread import Spread
 from lineagewatch.rules.tracing.stays import Stays
 from lineagewatch.rules.tracing.trace import Trace
+from lineagewatch.state.dataset_events import RESTORED
 from lineagewatch.state.records import LineageUse, RunRecord, Status
 from lineagewatch.state.timeline import FOREVER, Tick, last_tick
 from lineagewatch.state.wiring import JUNCTION_PREFIX, OutputEdge
+
+_WHOLE_TABLE = frozenset({marks.RENAME, RESTORED})
 
 
 class _Copy(NamedTuple):
@@ -81,7 +85,7 @@ class PersonalColumns(Spread[str]):
 
     def _offers(self, node: str) -> Iterator[tuple[str, Trace]]:
         self._carrying.pop(node, None)
-        if node.startswith(JUNCTION_PREFIX) or not (uses := self._graph.record(node).lineage_uses):
+        if node.startswith(JUNCTION_PREFIX):
             return
         upstream = self._graph.upstream(node)
         if not any(source in self.own or source in self.arrived for source in upstream):
@@ -89,10 +93,44 @@ class PersonalColumns(Spread[str]):
         profile = self._profiles[node]
         if profile.settings.declassified and (profile.not_personal or profile.contradicted):
             return
+        taken_over = list(self._taken_over(node))
+        yield from taken_over
+        if uses := self._graph.record(node).lineage_uses:
+            yield from self._copied(node, uses, upstream, taken_over)
+
+    def _taken_over(self, dataset: str) -> Iterator[tuple[str, Trace]]:
+        """Yield the personal columns of the tables that were renamed or cloned to this one, which keeps them all."""
+        if all(edge.marks.isdisjoint(_WHOLE_TABLE) for edge in self._graph.feeds_into(dataset)):
+            return
+        stays = Stays(self._histories, dataset)
+        for history in stays.writes:
+            for source in self._whole_sources(history.edge):
+                for column, trace in self.at(source).items():
+                    self._fading.add(dataset)  # No column lineage tells whether a later run renews it.
+                    if (until := stays.until(history, trace.until)) is not None:
+                        yield column, trace.onward(f"{dataset}.{column}", until, self._histories.sighting(history, 0))
+
+    def _whole_sources(self, edge: OutputEdge) -> set[str]:
+        """Return the table that the edge renames or clones. A renaming run may read others beside it."""
+        if RESTORED in edge.marks:
+            return set(edge.inputs) - {edge.dataset}
+        if marks.RENAME not in edge.marks:
+            return set()
+        resolve, writes = self._graph.resolve, self._graph.store.shapes[edge.shape].writes
+        former = (name for write in writes if resolve(write.dataset) == edge.dataset for name in write.previous)
+        return set(map(resolve, former)).intersection(edge.inputs) - {edge.dataset}
+
+    def _copied(
+        self, node: str, uses: dict[str, LineageUse], upstream: Collection[str], taken_over: list[tuple[str, Trace]]
+    ) -> Iterator[tuple[str, Trace]]:
+        """Yield the personal columns that column lineage brings into the dataset."""
         copies, stays = list(self._copies(node, uses, upstream)), None
         newest = max(use.last.time for use in uses.values())
         within = [copy for copy in copies if copy.source == node]
         here: dict[str, Trace] = dict(self.own.get(node, {}))
+        for column, trace in taken_over:
+            if trace.beats(here.get(column)):
+                here[column] = trace
         for copy in copies:
             for column, trace in _carried(copy, {} if copy.source == node else self.at(copy.source)):
                 stays = stays or Stays(self._histories, node)
