@@ -56,6 +56,27 @@ def test_being_read_or_erased_for_somebody_else_settles_nothing(declaring):
     assert [step.dataset for step in erasure.steps] == ["wh/a", "wh/b"]
 
 
+def test_a_declared_input_that_events_leave_out_keeps_the_erasure_open_until_they_name_it(declaring):
+    policy, events = declaring(node("other"), node("a", "src", "other")), [*ERASED, *rebuild("a", 2, "other")]
+    erasure = report(events, policy)
+    copy, _ = erasure.datasets
+    assert (erasure.status, copy.state, copy.reason) == ("open", "unverified", "declared_input")
+    assert copy.settled_by.startswith("dbt/model.shop.a is declared to fill wh/a from wh/src (manifest.json)")
+    assert report([*events, *rebuild("a", 20, "src", "other")], policy).status == "complete"
+    assert report([*events, *erase("R1", 20, "a")], policy).status == "complete"
+
+
+def test_an_omitted_input_asks_nothing_of_an_erasure_that_does_not_reach_it(declaring):
+    policy = declaring(node("countries"), node("a", "src", "countries"))
+    assert report([*ERASED, *rebuild("a", 20, "src")], policy).status == "complete"
+
+
+@pytest.mark.parametrize(("between", "status"), [({}, "complete"), ({"tags": {"pii": "false"}}, "open")])
+def test_an_input_is_not_omitted_if_events_take_its_data_there_by_a_detour(declaring, between, status):
+    events = [*ERASED, *rebuild("step", 20, "src"), *rebuild("a", 21, "step")]
+    assert report(events, declaring(node("a", "src"), datasets={"wh/step": between})).status == status
+
+
 def test_a_hold_exempts_it_and_data_that_is_not_personal_goes_no_further(declaring):
     nodes = [node("sums", "src", meta={"pii": False}), node("chart", "sums"), node("books", "src")]
     policy = declaring(*nodes, datasets={"wh/books": {"hold": "tax law"}})

@@ -1,5 +1,6 @@
 """Holds the flows that imported files declare against those that events have shown."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lineagewatch.common.graphs import components, reachable
@@ -24,10 +25,11 @@ class DeclaredHop(NamedTuple):
     job: str = ""
     file: str = ""  # that declares it; empty where events show the hop
     owner: str = ""
+    omitted: bool = False  # events name other inputs of the target, and leave this one out
 
 
 class SilentFlows:
-    """The declared flows into datasets for which no event names an input, and all flows onward from those."""
+    """Knows the declared flows that events show neither directly nor by a detour, and all flows onward from those."""
 
     def __init__(self, graph: Graph, policy: PolicyIndex, profiles: "Profiles") -> None:
         self._graph, self._policy, self._profiles = graph, policy, profiles
@@ -53,18 +55,22 @@ class SilentFlows:
 
     def _find(self) -> dict[str, list[DeclaredHop]]:
         graph, found = self._graph, dict[str, dict[str, DeclaredHop]]()
+        reached: dict[str, set[str]] = {}  # by omitted input: where events take its data
         for job in self._policy.policy.declared.jobs:
             for target in map(graph.resolve, job.outputs):
-                if set(graph.upstream(target)) <= {target}:
-                    hop = DeclaredHop(target, "stores", 0, job.name, job.file, job.owner)
-                    for source in {graph.resolve(read.dataset) for read in job.inputs} - {target}:
+                shown = set(graph.upstream(target)) - {target}
+                hop = DeclaredHop(target, "stores", 0, job.name, job.file, job.owner, omitted=bool(shown))
+                for source in {graph.resolve(read.dataset) for read in job.inputs} - shown - {target}:
+                    if shown and source not in reached:
+                        reached[source] = reachable([source], self._passed_on_to)
+                    if target not in reached.get(source, ()):
                         found.setdefault(source, {}).setdefault(target, hop)
         silent = {target for hops in found.values() for target in hops}
         for source in silent | reachable(silent, graph.downstream):
             for target in set(graph.downstream(source)) - {source}:
                 found.setdefault(source, {})[target] = DeclaredHop(target, "stores", 0)
         outputs = (name for job in self._policy.policy.declared.jobs for name in job.outputs)
-        self._watched = set(map(graph.resolve, outputs)).union(found, *found.values())
+        self._watched = set(map(graph.resolve, outputs)).union(found, *found.values(), reached, *reached.values())
         order = components(sorted(found), lambda name: sorted(found.get(name, ())))
         ranks = {name: rank for rank, members in enumerate(reversed(order)) for name in members}
         return {
@@ -72,6 +78,9 @@ class SilentFlows:
             for source, hops in sorted(found.items())
             if not self._profiles[source].passes_nothing_on
         }
+
+    def _passed_on_to(self, dataset: str) -> Collection[str]:
+        return () if self._profiles[dataset].passes_nothing_on else self._graph.downstream(dataset)
 
     def _keeping(self, dataset: str) -> Keeping:
         profile, declared = self._profiles[dataset], self._policy.declared.datasets(self._graph.aliases.names(dataset))

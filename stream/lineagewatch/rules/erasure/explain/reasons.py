@@ -25,6 +25,7 @@ EXPLANATIONS = {
     "unknown_dataset": "nothing but the erasure names this dataset",
     "required_source_not_erased": "the policy requires every erasure to cover it, and this one has not",
     "declared_copy": "an imported file declares this copy, and no event has shown it being filled",
+    "declared_input": "an imported file declares an input of this copy that its events leave out",
     "rows_found": "the person's rows were found in it",
     "rows_not_found": "none of the person's rows were found in it",
     "rebuilt": "rebuilt from clear inputs",

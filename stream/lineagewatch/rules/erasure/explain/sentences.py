@@ -74,6 +74,11 @@ SENTENCES = {
         "or delete the person's rows, and announce that with `{announce}`. Or count the rows with `{verify}`. "
         "If there is no such copy, take it out of that file."
     ),
+    "check_declared/omitted": (
+        "{job} is declared to fill {names} from {other}, and its events leave that input out. Have it report the "
+        "input or, if it no longer reads it, take it out of that file: either settles every request. Or, once the "
+        "input is clear, rebuild it or delete the person's rows, and announce that with `{announce}`."
+    ),
     "check_declared/onward": (
         "{names} is built from {other}, to which only a declared flow leads. Settle that first. If this one stays "
         "unverified, rebuild it or delete the person's rows, and announce that with `{announce}`."

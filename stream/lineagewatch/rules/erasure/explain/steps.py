@@ -62,9 +62,15 @@ def situation_of(propagation: Propagation, copies: Copies) -> Situation:
 
 def _declared_steps(copies: Copies) -> Iterator[Step]:
     for name, copy in sorted(copies.declared.items(), key=lambda entry: (entry[1].hop.rank, entry[0])):
-        if copy.state in OPEN_STATES and copy.hop.file:
-            yield Step("check_declared", (name,), copy.hop.job, other=(copy.hop.file,), owner=copy.hop.owner or None)
-        elif copy.state in OPEN_STATES:
+        if copy.state not in OPEN_STATES:
+            continue
+        hop, owner = copy.hop, copy.hop.owner or None
+        if hop.omitted:
+            declared_input = f"{copy.source} ({hop.file})"
+            yield Step("check_declared", (name,), hop.job, why="omitted", other=(declared_input,), owner=owner)
+        elif hop.file:
+            yield Step("check_declared", (name,), hop.job, other=(hop.file,), owner=owner)
+        else:
             yield Step("check_declared", (name,), why="onward", other=(copy.source,))
 
 

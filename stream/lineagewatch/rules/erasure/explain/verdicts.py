@@ -42,7 +42,9 @@ def _declared(name: str, copy: DeclaredCopy, opening: Sighting) -> Verdict:
         return Verdict(name, "cleared", grounds, probe.end)
     if copy.state == "exempt":
         return Verdict(name, "exempt", Grounds(copy.hop.keeping, opening, "asserted"), None)
-    reason = "declared_copy" if copy.hop.file else "built_from_unverified_input"
+    reason = "built_from_unverified_input"
+    if copy.hop.file:
+        reason = "declared_input" if copy.hop.omitted else "declared_copy"
     return Verdict(name, "unverified", Grounds(reason, opening, "asserted"), None)
 
 
