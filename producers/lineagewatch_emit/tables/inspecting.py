@@ -37,7 +37,9 @@ def inspections(
                 unsent = findings if whole_log else bookmark.unsent(findings, at)
                 send_all(sender, inspection_events(table.name, table.link, at, unsent))
                 bookmark.move(findings, at)
-            except Exception as error:
+            except (KeyboardInterrupt, SystemExit):
+                raise
+            except BaseException as error:  # A panic in a library's Rust code is no Exception.
                 yield Unreported(shown(named), cause_of(error))
             else:
                 yield Reported(shown(named), findings)

@@ -53,7 +53,9 @@ def probes(
                     name, link, batches = stored.name, stored.link, _scan(stored, names)
                 counts = count_rows(sought, batches)
                 send_all(sender, probe_events(name, link, started_at, counts))
-            except Exception as error:
+            except (KeyboardInterrupt, SystemExit):
+                raise
+            except BaseException as error:  # A panic in a library's Rust code is no Exception.
                 yield Unreported(shown(dataset), cause_of(error))
                 continue
             if left_out := sorted(request_ids - counts.keys()):

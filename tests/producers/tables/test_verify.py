@@ -10,6 +10,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from lineagewatch_emit import TableError, verify
+from lineagewatch_emit.tables.finder import TableFinder
 from tests.producers.support import bare, kafka, spooled
 from tests.producers.tables.lake import (
     EMAIL,
@@ -85,19 +86,38 @@ def test_a_files_own_column_comes_before_a_folder_of_that_name():
     assert rows_of(7, "id=1", "id") == 2
 
 
-@pytest.mark.parametrize("name", ["50% of #1?", "müller [x]"])
+@pytest.mark.parametrize("name", ["50% of #1?", "müller [x]", "a^b|c"])
 def test_odd_folder_names_will_do(name):
     write_deltalake("plain", people(7))
     Path("plain").rename(name)
     assert rows_of(7, name, "id") == 1
 
 
-def test_a_delta_table_is_not_taken_for_the_one_at_its_decoded_path():
-    write_deltalake("a b", people(6))
+@pytest.mark.parametrize(("path", "other", "cause"), [("a%20b", "a b", "% escape"), ("a\\b", "a/b", "backslash")])
+def test_a_delta_table_is_not_taken_for_the_one_at_its_decoded_path(path, other, cause):
+    write_deltalake(other, people(6))
     write_deltalake("plain", people(7))
-    Path("plain").rename("a%20b")
-    with pytest.raises(TableError, match="% escape"):
-        rows_of(7, "a%20b", "id")
+    Path("plain").rename(path)
+    with pytest.raises(TableError, match=cause):
+        rows_of(7, path, "id")
+
+
+@pytest.mark.parametrize("words", [["verify", "requests.csv", "bad=id", "good=id"], ["inspect", "bad", "good"]])
+def test_a_panic_in_one_table_is_reported_and_the_others_go_on(words, monkeypatch, sent, caplog):
+    for name in ("bad", "good"):
+        write_deltalake(name, people(6))
+    Path("requests.csv").write_text("request_id,id\nDSR-1,7\n")
+    find = TableFinder.find
+
+    def find_or_panic(finder, named):
+        if named == "bad":
+            write_deltalake("a[1]", people(6))  # delta-rs panics when it writes to such a path.
+        return find(finder, named)
+
+    monkeypatch.setattr(TableFinder, "find", find_or_panic)
+    assert emit(*words) == 1
+    assert [Path(event["dataset"]["name"]).name for event in sent()] == ["good"]
+    assert "bad: reading it raised PanicException" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ def scan_delta(storage: Storage, listing: Listing, columns: Sequence[str]) -> It
     """Scan with delta-rs's own engine, which unlike its PyArrow dataset applies deletion vectors and column mapping."""
     if unquote(listing.root.path) != listing.root.path:
         raise TableError("its path has a % escape, which delta-rs would decode into the path of another table")
+    if "\\" in listing.root.path:
+        raise TableError("its path has a backslash, which delta-rs would take for a slash, and so for another table")
     plain_http = str(storage.io.properties.get("s3.endpoint")).startswith("http://")
     table = DeltaTable(str(listing.root), storage_options={"allow_http": "true"} if plain_http else None)
     names = [column_named(column, [field.name for field in table.schema().fields]) for column in columns]
