@@ -154,3 +154,10 @@ def test_an_extension_that_comes_too_late_is_pointed_out(imported, erasure):
 def test_a_monitor_that_lags_does_not_guess_who_waits(erasure, client):
     client.monitor.waiting_for = "reading facts"
     assert "not caught up" in erasure("attest", "--waiting-for", "wh/mailing", "--reason", "cleaned")[2]
+
+
+def test_an_unknown_id_suggests_nobody_elses(imported, erasure):
+    imported([("R-1001", ago(2))])
+    for words in (["show", "R-1002"], ["extend", "R-1002", "--reason", "complex"]):
+        errors = erasure(*words)[2]
+        assert "no erasure is called R-1002" in errors and "R-1001" not in errors

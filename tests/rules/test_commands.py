@@ -43,7 +43,7 @@ def test_a_retraction_names_what_was_attested_and_never_comes_before_it(engine):
 @pytest.mark.parametrize(
     ("arguments", "more", "message"),
     [
-        (("attest", "REQ-2", "wh/mailing"), {}, "Did you mean REQ-1"),
+        (("attest", "REQ-2", "wh/mailing"), {}, "no erasure is called [^ ]+$"),
         (("attest", "REQ-1", "wh/mailling"), {}, "Did you mean wh/mailing"),
         (("attest", "REQ-1"), {}, "at least one dataset"),
         (("attest", "REQ-1", "wh/mailing"), {"reason": " "}, "`reason` must not be empty"),

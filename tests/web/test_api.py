@@ -88,7 +88,7 @@ def test_erasures_come_by_deadline_and_any_id_can_be_asked_for():
     ("path", "status", "detail"),
     [
         ("dataset?name=wh/acounts", 404, "Did you mean wh/accounts?"),
-        ("erasures/DSR-2026/17", 404, f"Did you mean {REQUEST}?"),
+        ("erasures/DSR-2026/17", 404, "no erasure is called DSR-2026/17"),
         ("erasures/", 404, "no erasure"),
         ("job?name=%00%ff", 404, "no job"),
         ("dataset", 422, "name: Field required"),

@@ -107,6 +107,14 @@ def test_several_requests_are_extended_and_withdrawn_at_once(client, page):
     )
 
 
+def test_the_preview_says_which_extensions_come_too_late(page):
+    events = append("ledger", days_ago(50), "people") + erase("late", days_ago(45), "people")
+    with site(events + erase("early", days_ago(3), "people"), users=USERS) as client:
+        sign_in(page, "petra")
+        page.goto(f"{client.url}/do/extend")
+        assert "an extension no longer moves: late." in preview(page, ids="early\nlate", reason="complex")
+
+
 def test_a_refused_form_keeps_what_was_typed(client, page):
     page.set_extra_http_headers({"Authorization": "Bearer write"})
     page.goto(f"{client.url}/do/open")

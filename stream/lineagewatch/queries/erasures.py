@@ -5,12 +5,12 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.common.near_names import containing, unknown
+from lineagewatch.common.near_names import containing
 from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.queries.source import Freshness, QuerySource, in_turns
 from lineagewatch.rules.engine import Engine
-from lineagewatch.rules.erasure.commands import dataset_named
+from lineagewatch.rules.erasure.commands import dataset_named, unknown_erasure
 from lineagewatch.rules.erasure.explain.copies import copies_of
 from lineagewatch.rules.erasure.explain.report import summary
 from lineagewatch.rules.erasure.model import LIMITS, ErasureReport, ErasureSummary
@@ -124,7 +124,7 @@ class ErasureQuestion(Question[ErasureAnswer]):
             overdue = bool(report and report.is_overdue(to_datetime(engine.now)))
             runs = runs_without_datasets(engine)
         if report is None:
-            raise unknown("erasure", self.id, erasure_requests(source))
+            raise unknown_erasure(self.id)
         return ErasureAnswer(
             **dict(report), basis=basis, overdue=overdue, limits=list(LIMITS), runs_without_datasets=runs
         )

@@ -13,6 +13,7 @@ from lineagewatch.rules.erasure.commands import ErasureDeclaration, OneLine, che
 from lineagewatch.rules.erasure.standing import extension_counts
 
 MAX_REQUESTS = 50_000
+TOO_LATE = "Past the deadline, which an extension no longer moves"
 _PROBLEMS_SHOWN = 10
 
 BatchAction = Literal["attest", "confirm", "extend", "retract", "withdraw"]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from lineagewatch.common.errors import UserError
+from lineagewatch.common.errors import NotFound, UserError
 from lineagewatch.common.near_names import unknown
 from lineagewatch.common.schema_names import published_as
 from lineagewatch.common.text import one_line
@@ -71,6 +71,11 @@ def checked(said: ErasureDeclaration, rule: ErasureRule, now: int) -> ErasureCom
     )
 
 
+def unknown_erasure(request_id: str) -> NotFound:
+    """Return the error for an unknown id. It suggests none: a similar id is another person's request."""
+    return unknown("erasure", request_id, ())
+
+
 def check_texts(**texts: str) -> None:
     """Refuse an `id`, `by` or `reason` that is empty or too long."""
     for field, text in texts.items():
@@ -88,7 +93,7 @@ def _check_standing(said: ErasureDeclaration, request: Request | None, rule: Era
         if request and not request.awaits_erasure:
             raise UserError(f"{said.id} exists already: use `attest` to add a dataset that was erased")
     elif request is None:
-        raise unknown("erasure", said.id, [one.id for one in rule.requests()])
+        raise unknown_erasure(said.id)
     elif withdrawal := request.withdrawal:
         raise UserError(f"{said.id} was withdrawn by {withdrawal.by} at {format_time(withdrawal.time)}")
     elif said.action == "extend" and request.extension:
@@ -168,10 +173,7 @@ def _past(text: str, what: str, now: int) -> int:
 def _datasets(said: ErasureDeclaration, rule: ErasureRule) -> tuple[str, ...]:
     if not said.datasets:
         raise UserError(f"`{said.action}` needs at least one dataset")
-    found = set()
-    for written in said.datasets:
-        found.add(dataset_named(written, rule))
-    return tuple(sorted(found))
+    return tuple(sorted({dataset_named(written, rule) for written in said.datasets}))
 
 
 def dataset_named(written: str, rule: ErasureRule) -> str:

@@ -6,7 +6,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import counted
 from lineagewatch.common.times import to_datetime, wall_clock
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.queries.requests.batches import BatchAction, BatchDeclaration, check_batch
+from lineagewatch.queries.requests.batches import TOO_LATE, BatchAction, BatchDeclaration, check_batch
 from lineagewatch.queries.requests.effects import CommandEffect, RequestStanding, effect_of
 from lineagewatch.queries.source import in_turns
 from lineagewatch.rules.erasure.commands import ErasureDeclaration, checked
@@ -81,7 +81,10 @@ class DeclareOnRequests(FormAction):
         commands, outcome = check_batch(said, MonitorSource(context.monitor), wall_clock())
         if not commands:
             raise UserError(f"no request waits for {said.waiting_for}")
-        return _preview(commands, context, [f"Skipped: {request.why}" for request in outcome.skipped[:MOST_ROWS]])
+        warnings = [f"Skipped: {request.why}" for request in outcome.skipped[:MOST_ROWS]]
+        if outcome.too_late:
+            warnings.append(f"{TOO_LATE}: {_some(outcome.too_late, MOST_ROWS)}.")
+        return _preview(commands, context, warnings)
 
     def commands(self, typed: Typed) -> list[list[str]]:
         start = ["erasure", self.name, *reason_of(typed), *typed.flags("at", "waiting_for")]

@@ -20,7 +20,7 @@ from lineagewatch.cli.commands.erasure.showing import print_erasure
 from lineagewatch.cli.options import Format, FormatOption, UrlOption
 from lineagewatch.cli.printing import remark, write
 from lineagewatch.common.text import counted
-from lineagewatch.queries.requests.batches import BatchOutcome
+from lineagewatch.queries.requests.batches import TOO_LATE, BatchOutcome
 from lineagewatch.rules.erasure.explain.phrases import DECLARED
 from lineagewatch.rules.erasure.model import ErasureReport
 
@@ -140,7 +140,7 @@ def _declare(choice: Choice, said: dict[str, object], dry_run: bool, url: str | 
     for request in outcome.skipped:
         remark(f"Skipped: {request.why}", "yellow")
     if outcome.too_late:
-        remark(f"Past the deadline, which an extension no longer moves: {', '.join(outcome.too_late)}", "bold red")
+        remark(f"{TOO_LATE}: {', '.join(outcome.too_late)}", "bold red")
     verb = "Would record" if dry_run else "Recorded"
     remark(f"{verb} for {counted(len(outcome.recorded), 'request')}: {DECLARED[outcome.action]}.")
 
