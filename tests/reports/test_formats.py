@@ -112,3 +112,12 @@ def test_a_cell_too_long_for_a_workbook_says_so_and_a_pdf_loses_no_line(shop):
 
 def test_a_character_that_no_font_has_is_spelled_out_in_a_pdf(shop):
     assert "a[U+10FFF0]ü" in text_in(render(holding(shop, "a\U0010fff0ü"), ReportFormat.PDF), "pdf")
+
+
+@pytest.mark.parametrize("form", ["pdf", "html", "md", "text"])
+def test_a_dossier_ends_with_lines_to_sign_under_its_status_and_whole_hash(form):
+    with snapshot_of([*rebuild("copy", 0, "people"), *erase("R", 1, "people")]) as snapshot:
+        seen = "".join(text_in(render(report("erasure", snapshot, "R"), ReportFormat(form)), form).split())
+        signed = seen.rpartition("IhavereadthisdossierofrequestR,")[2].replace("_", "")
+        assert f"is:open.Contenthash:{snapshot.manifest.content_hash}Nameandrole" in signed
+    assert "Placeanddate" in signed and "Signature" in signed

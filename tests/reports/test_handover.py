@@ -17,7 +17,7 @@ from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.words import Language, Words
 from lineagewatch.rules.erasure.commands import ErasureDeclaration, checked
 from lineagewatch.service.progress import why_behind
-from tests.reports.support import command, data, opening, report, snapshot_of
+from tests.reports.support import command, data, opening, report, snapshot_of, text
 from tests.reports.test_formats import text_in
 from tests.support.events import at, erase, judged, micros, rebuild, write_events
 
@@ -40,6 +40,7 @@ def test_recipients_are_those_of_the_jobs_and_activities_on_the_data():
     with snapshot_of([*COPIED, *rebuild("other", 0, "products")], policy) as snapshot:
         recipients = data("erasure", snapshot, "R")["recipients"]
         assert opening(snapshot)[1] == ("", "team-a must act: run the job again (wh/copy).")
+        assert "The policy does not state the recipients of: etl/erase" in text("erasure", snapshot, "R")
     assert {one["name"]: one["through"] for one in recipients["to_notify"]} == {
         "bank": ["etl/build-copy"],
         "printer": ["Letters"],

@@ -78,7 +78,18 @@ class Figure:
     abridged: bool = False  # The picture names too little, so the outline is shown with it.
 
 
-Block = Note | Facts | Table | Figure
+@dataclass(frozen=True)
+class SignatureLines:
+    """What a person signs, and a line to write on for each label."""
+
+    statement: Sequence[str]
+    labels: Sequence[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "statement", [one_line(sentence) for sentence in self.statement])
+
+
+Block = Note | Facts | Table | Figure | SignatureLines
 
 
 @dataclass(frozen=True)

@@ -79,5 +79,10 @@ def recipients_blocks(recipients: Recipients, say: Words) -> list[Table | Note]:
         for recipient in recipients.to_notify
     ]
     table = Table([say("Recipient"), say("Through"), say("Datasets")], rows, say("The policy names no recipient."))
-    caveat = Note(say("Lineage does not show whether a recipient has been told."), "quiet")
-    return [table, caveat] if rows else [table]
+    blocks: list[Table | Note] = [table]
+    if recipients.not_stated_for:
+        names = in_brief(recipients.not_stated_for, _MOST_UP_FRONT, say)
+        blocks.append(Note(say("The policy does not state the recipients of: {names}", names=names)))
+    if rows:
+        blocks.append(Note(say("Lineage does not show whether a recipient has been told."), "quiet"))
+    return blocks

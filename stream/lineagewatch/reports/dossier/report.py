@@ -14,6 +14,7 @@ from lineagewatch.reports.dossier.copies import copies_sections, explanation
 from lineagewatch.reports.dossier.deadline import deadline_cell, deadline_notes, in_zone
 from lineagewatch.reports.dossier.hindsight import hindsight_notes
 from lineagewatch.reports.dossier.recipients import Recipients, read_recipients, recipients_blocks, recipients_cell
+from lineagewatch.reports.dossier.signature import signature_section
 from lineagewatch.reports.dossier.steps import steps_sections, who_must_act
 from lineagewatch.reports.dossier.tree import TONES, draw_tree
 from lineagewatch.reports.model import (
@@ -95,7 +96,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
         (say("Status"), say(erasure.status)),
         (say("Deadline"), in_zone(erasure.deadline, erasure.timezone)),
     ]
-    return replace(report, on_each_row=standing)
+    return replace(report, sections=[*report.sections, signature_section(erasure, scope, say)], on_each_row=standing)
 
 
 def _reasons(erasure: ErasureReport, say: Words) -> list[Reason]:

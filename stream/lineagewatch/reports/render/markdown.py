@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, SignatureLines, Table
 from lineagewatch.reports.words import Words
 
 # An underscore within a word is no emphasis. The second line keeps addresses from turning into links.
@@ -44,6 +44,8 @@ def _block(block: Block, say: Words) -> Iterator[str]:
             yield "\n".join(f"{'  ' * depth}- {_cell([value], say)}" for depth, value in block.outline)
         case Facts():
             yield _table(["", ""], ([f"**{_escaped(label)}**", _cell(cell, say)] for label, cell in block.rows))
+        case SignatureLines():
+            yield from map(_escaped, (*block.statement, *(f"{label}: {'_' * 40}" for label in block.labels)))
         case Table(rows=[]):
             yield _escaped(block.empty)
         case Table(cards=True):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, SignatureLines, Table
 from lineagewatch.reports.words import Words
 
 Part = dict[str, Any]
@@ -69,6 +69,8 @@ def _parts(block: Block, say: Words) -> Iterator[Part]:
                 yield {"kind": "outline", "rows": [[depth, _cell([value], say)] for depth, value in block.outline]}
         case Facts():
             yield _facts("", block, say)
+        case SignatureLines():
+            yield {"kind": "signature", "statement": block.statement, "labels": block.labels}
         case Table(rows=[]):
             yield {"kind": "note", "text": block.empty, "tone": "quiet"}
         case Table(cards=True):

@@ -52,6 +52,15 @@
     set text(8.5pt)
     v(4pt)
     for (depth, values) in part.rows { block(spacing: 4pt, inset: (left: depth * 9pt), cell(values)) }
+  } else if part.kind == "signature" {
+    block(breakable: false, {
+      for sentence in part.statement { block(wrapping(sentence)) }
+      v(14mm)
+      grid(
+        columns: part.labels.map(_ => 1fr), gutter: 8mm, stroke: (top: 0.5pt + ink), inset: (top: 4pt),
+        ..part.labels.map(label => text(9pt, grey, label)),
+      )
+    })
   } else if part.kind == "facts" {
     block(above: 1.2em, breakable: part.text == "" or lines(part.rows.map(array.last), 50) > 36, {
       if part.text != "" { heading(level: 2, wrapping(part.text)) }

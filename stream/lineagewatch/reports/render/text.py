@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, Table
+from lineagewatch.reports.model import Block, Cell, Facts, Figure, Note, Report, SignatureLines, Table
 from lineagewatch.reports.words import Words
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
@@ -53,6 +53,9 @@ def _show(block: Block, console: Console, say: Words) -> None:
             for label, cell in block.rows:
                 grid.add_row(Text(label), _cell(cell, say))
             console.print(Padding(grid, (0, 0, 0, 2), expand=False))
+        case SignatureLines():
+            for line in (*block.statement, *(f"\n{label}: {'_' * 40}" for label in block.labels)):
+                console.print(Text(line))
         case Table(rows=[]):
             console.print(Text(block.empty, "dim"))
         case Table() if block.cards or len(block.columns) * _NARROWEST_COLUMN > console.width:
