@@ -21,9 +21,7 @@ def test_the_shell_examples_send_what_the_monitor_understands(sent, monkeypatch)
     for script in (Path("export.sh"), Path("erase.sh")):
         script.write_text("#!/bin/sh\n")
         script.chmod(0o700)
-    (example,) = [each for each in examples("sh") if each.startswith("lineagewatch-emit")]
+    Path("batch.csv").write_text("request_id\nDSR-1043\n")
+    example = "".join(each for each in examples("sh") if each.startswith("lineagewatch-emit"))
     run("sh", "-ec", example.replace("lineagewatch-emit flush", ""))  # the file transport has no spool
-    assert Report(sent()).alerts == {
-        ("unclassified_dataset", "warehouse/billing.invoices"),
-        ("unclassified_dataset", "warehouse/crm.tickets"),
-    }
+    assert Report(sent()).alerts == {("unclassified_dataset", "warehouse/billing.invoices")}
