@@ -54,7 +54,7 @@ class Blob(Struct, frozen=True, tag="blob"):
     rows: Raw
 
 
-class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
+class Mention(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
     """What one event says about one dataset. None and empty mean that it did not say."""
 
     name: str
@@ -294,9 +294,8 @@ class Piece(Struct, frozen=True, tag="piece"):
     data: bytes
 
 
-Fact = (
+OtherFact = (
     Blob
-    | JobFact
     | DatasetFact
     | Rejection
     | Retry
@@ -310,3 +309,4 @@ Fact = (
     | Respelling
     | Piece
 )
+Fact = JobFact | OtherFact

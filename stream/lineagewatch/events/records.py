@@ -7,6 +7,7 @@ import msgspec
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import FACTS_VERSION, Blob, Fact, Piece
+from lineagewatch.events.shared_mentions import decode_facts
 from lineagewatch.events.upgrade import upgrade_all
 
 # Well below the 1 MiB that a broker takes by default.
@@ -27,7 +28,6 @@ class UnreadableRecord(UserError):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Record).decode
 _OPENING = b'{"version":%d,"facts":[' % FACTS_VERSION
 _FRAME_BYTES = 200
 
@@ -55,7 +55,7 @@ def unpack(value: bytes) -> list[Fact]:
                 f"the record has facts format {version}, and this release reads formats 1 to {FACTS_VERSION}: "
                 "upgrade Lineagewatch"
             )
-        facts = _decode(value).facts
+        facts = decode_facts(value)
         return facts if version == FACTS_VERSION else upgrade_all(facts)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UnreadableRecord(f"the record holds no facts that this release can read: {error}") from None

@@ -20,10 +20,10 @@ def count_claims(fact: JobFact) -> int:
     return len(claims)
 
 
-def add_milestone(run: RunRecord, fact: JobFact) -> None:
+def add_milestone(run: RunRecord, fact: JobFact, claims: int) -> None:
     transition = Transition.START if fact.starts else _ENDS.get(fact.state)
     if transition is not None:
-        milestone = Milestone(fact.time, transition, count_claims(fact))
+        milestone = Milestone(fact.time, transition, claims)
         if milestone not in run.milestones:
             run.milestones = tuple(sorted((*run.milestones, milestone)))[-_MAX_MILESTONES:]
 

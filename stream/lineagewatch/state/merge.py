@@ -1,4 +1,4 @@
-"""How one more event adds to a record. Each step is idempotent and commutative."""
+"""How one more event adds to the record of a dataset or a job. Each step is idempotent and commutative."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,26 +7,19 @@ from typing import Any, TypeVar
 from lineagewatch.events import marks
 from lineagewatch.events.facts import JobFact, Mention, Tag
 from lineagewatch.events.tags import classifies, says_personal
-from lineagewatch.state.attempts import add_milestone
 from lineagewatch.state.columns.lineage import join_uses
 from lineagewatch.state.columns.tags import join_tags
 from lineagewatch.state.records import (
     ColumnLineageStatement,
-    DatasetNote,
     DatasetRecord,
-    ErasureClaim,
     JobPurpose,
     JobRecord,
     Ownership,
     Period,
-    RunRecord,
     SchemaStatement,
-    Shape,
     Sighting,
-    Statement,
     TagStatement,
     TypeStatement,
-    Write,
 )
 
 Ordered = TypeVar("Ordered", bound=Any)
@@ -160,69 +153,6 @@ def join_datasets(one: DatasetRecord, other: DatasetRecord) -> DatasetRecord:
     )
 
 
-def shape_of(fact: JobFact, known: Shape | None) -> Shape:
-    """Return the shape of a run, given one more of its events."""
-    writes = {write.dataset: write for write in known.writes} if known else {}
-    for said in fact.outputs:
-        previous = (said.previous,) if said.previous else ()
-        write = Write(said.name, said.marks, said.column_inputs, said.stated_inputs, previous)
-        if (other := writes.setdefault(said.name, write)) is not write and other != write:
-            unstated = other.stated_inputs is None and write.stated_inputs is None
-            writes[said.name] = Write(
-                said.name,
-                union(other.marks, write.marks),
-                union(other.column_inputs, write.column_inputs),
-                None if unstated else union(other.stated_inputs or (), write.stated_inputs or ()),
-                union(other.previous, previous),
-            )
-    inputs = {said.name for said in fact.inputs}
-    if known:
-        inputs.update(known.inputs)
-    return Shape(
-        fact.job,
-        tuple(sorted(inputs)),
-        tuple([writes[name] for name in sorted(writes)]),
-        fact.streaming or (known is not None and known.streaming),
-        fact.full_refresh or (known is not None and known.full_refresh),
-        union(known.past_inputs if known else (), [said.name for said in fact.inputs if said.reads_past]),
-        any(said.version for said in fact.inputs) or (known is not None and known.reads_versions),
-    )
-
-
-def _statement(time: int, in_facet: str, in_tag: str) -> Statement | None:
-    if in_facet:
-        return Statement(1, time, in_facet)
-    return Statement(0, time, in_tag) if in_tag else None
-
-
-def add_to_run(run: RunRecord, fact: JobFact) -> None:
-    """Add what one event says of its run, except for the shape and the outcome."""
-    time = fact.time
-    if time < run.start:
-        run.start = time
-    elif time > run.last_event:
-        run.last_event = time
-    add_milestone(run, fact)
-    run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
-    run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
-    if fact.parent:
-        run.parents = union(run.parents, (fact.parent,))
-    if fact.notes:
-        run.notes = union(run.notes, fact.notes)
-    for version_kind, mentions in (("input_version", fact.inputs), ("output_version", fact.outputs)):
-        notes = [DatasetNote(version_kind, said.name, said.version) for said in mentions if said.version]
-        notes += [DatasetNote("assertions", said.name, said.assertions) for said in mentions if said.assertions]
-        if notes:
-            run.dataset_notes = union(run.dataset_notes, notes)
-    requests = [
-        ErasureClaim(request, said.name, () if requested_at is None else (requested_at,))
-        for said in fact.outputs
-        for request, requested_at in said.erasures
-    ]
-    if requests:
-        run.erasures = union(run.erasures, requests)
-
-
 def add_to_job(job: JobRecord, fact: JobFact) -> bool:
     """Add what one event says of its job. Return whether the job's owners changed."""
     time = fact.time
@@ -233,8 +163,6 @@ def add_to_job(job: JobRecord, fact: JobFact) -> bool:
     if purpose := fact.purpose or fact.tagged_purpose:
         basis = fact.legal_basis or fact.tagged_legal_basis
         job.last_purpose = latest(job.last_purpose, JobPurpose(time, purpose, basis, fact.run))
-    if fact.parent and fact.parent.job not in job.parents:
-        job.parents = union(job.parents, (fact.parent.job,))
     job.placeholder |= fact.placeholder
     before = job.owners
     if fact.owners:

@@ -180,7 +180,7 @@ class Write(Struct, array_like=True, frozen=True, gc=False):
     previous: tuple[str, ...]
 
 
-class Shape(Struct, array_like=True, frozen=True, gc=False):
+class Shape(Struct, array_like=True, frozen=True, gc=False, cache_hash=True):
     """What a run read and wrote, and how. Most runs of a job share one."""
 
     job: str

@@ -3,26 +3,25 @@
 from copy import copy
 from itertools import zip_longest
 
-from msgspec import msgpack
-
 from lineagewatch.events import marks
 from lineagewatch.events.facts import JobFact
 from lineagewatch.state import keys, merge
 from lineagewatch.state.attempts import settle_outcome
+from lineagewatch.state.batch.pending import PendingWrites, encode
+from lineagewatch.state.batch.summaries import says_what_fed, without_summaries
 from lineagewatch.state.changes import Changes, RunChange
 from lineagewatch.state.records import RunFamily, RunRecord, Shape, Status
+from lineagewatch.state.run_merge import RunEvidence, add_to_run, join_shapes
 from lineagewatch.state.store import Store
-from lineagewatch.state.summaries import says_what_fed, without_summaries
 from lineagewatch.state.timeline import span
 
-_encode = msgpack.Encoder().encode
 _RunKey = tuple[str, str]  # job and run id
 
 
 class RunBatch:
     """Collects events until `commit`, which adds to the batch's entries and changes."""
 
-    def __init__(self, store: Store, entries: dict[bytes, bytes | None], changes: Changes) -> None:
+    def __init__(self, store: Store, entries: PendingWrites, changes: Changes) -> None:
         self.store = store
         self.entries = entries
         self.changes = changes
@@ -42,11 +41,11 @@ class RunBatch:
         self._changed_families.add(run_id)
         return self.family(run_id)
 
-    def add(self, fact: JobFact) -> RunRecord:
+    def add(self, fact: JobFact, evidence: RunEvidence) -> RunRecord:
         key = (fact.job, fact.run)
         run = self._open(key) or self._create(key, fact.time)
-        self._shapes[key] = merge.shape_of(fact, self._shapes.get(key))
-        merge.add_to_run(run, fact)
+        self._shapes[key] = join_shapes(self._shapes.get(key, evidence.shape), evidence.shape)
+        add_to_run(run, fact, evidence)
         if fact.parent and fact.parent_marks:
             family = self.change_family(fact.parent.run)
             family.marks_from_children = merge.union(family.marks_from_children, fact.parent_marks)
@@ -87,9 +86,9 @@ class RunBatch:
                 self._write_run(self.store.job_number(key[0]), before, run)
                 self._write_attempts(before, run, shapes)
         for number in shapes:
-            self.entries[keys.SHAPE_RUNS + keys.number(number)] = _encode(self.store.shape_runs[number])
+            self.entries[keys.SHAPE_RUNS + keys.number(number)] = encode(self.store.shape_runs[number])
         for run_id in self._changed_families:
-            self.entries[keys.RUN_FAMILY + run_id.encode()] = _encode(self._families[run_id])
+            self.entries[keys.RUN_FAMILY + run_id.encode()] = encode(self._families[run_id])
 
     def _finish(self, key: _RunKey, shape: Shape) -> None:
         """Settle the run's outcome and shape, and tell its parent of that shape."""
@@ -127,8 +126,8 @@ class RunBatch:
         if number == len(store.shapes):
             store.shapes.append(shape)
             store.shape_runs.append([0] * len(Status))
-            self.entries[keys.SHAPE + keys.number(number)] = _encode(shape)
-            self.entries[keys.SHAPE_RUNS + keys.number(number)] = _encode(store.shape_runs[number])
+            self.entries[keys.SHAPE + keys.number(number)] = encode(shape)
+            self.entries[keys.SHAPE_RUNS + keys.number(number)] = encode(store.shape_runs[number])
         return number
 
     def _write_run(self, job: int, before: RunRecord | None, run: RunRecord | None) -> None:
@@ -139,7 +138,7 @@ class RunBatch:
             self.entries[keys.run(job, before.id)] = None
         if run:
             key = keys.run(job, run.id)
-            self.entries[key] = _encode(run)
+            self.entries[key] = encode(run)
             if moved and not run.declared:
                 self.entries[keys.newest_first(job, run)] = b""
             if run.erasures:

@@ -1,0 +1,77 @@
+"""Folds what the events of one batch say about datasets."""
+
+from msgspec import msgpack
+
+from lineagewatch.events.facts import DatasetFact, JobFact, Mention
+from lineagewatch.state import keys, merge
+from lineagewatch.state.batch.pending import PendingWrites, digest, encode
+from lineagewatch.state.changes import Changes
+from lineagewatch.state.columns.lineage import add_lineage
+from lineagewatch.state.columns.tags import add_tags
+from lineagewatch.state.records import DatasetRecord, Sighting, VersionUse
+from lineagewatch.state.store import Store
+
+
+class DatasetBatch:
+    """Changes the datasets' records in memory, and adds them to the batch's writes at `commit`."""
+
+    def __init__(self, store: Store, entries: PendingWrites, changes: Changes) -> None:
+        self.store = store
+        self.entries = entries
+        self.changes = changes
+
+    def add_inputs_and_outputs(self, fact: JobFact) -> None:
+        seen = Sighting(fact.time, fact.job, fact.run)
+        erased = {said.name for said in fact.outputs if said.erasures}
+        copies = len(erased) < len(fact.outputs)
+        for said in fact.inputs:
+            self.add_mention(said, seen, is_writer=False, witness=said.name not in erased or copies)
+        for said in fact.outputs:
+            self.add_mention(said, seen, is_writer=True, witness=not said.erasures)
+
+    def add_mention(self, said: Mention, seen: Sighting, is_writer: bool, witness: bool = True) -> None:
+        name = said.name
+        if (record := self.store.datasets.get(name)) is None:
+            record = self.store.datasets[name] = DatasetRecord()
+        self.changes.mentioned.add(name)
+        if merge.add_mention(record, said, seen, is_writer, witness):
+            self.changes.datasets.add(name)
+        if said.links and merge.add_links(record, said, seen.time):
+            self.changes.linked.add(name)
+            for link in said.links:  # It is a dataset of its own if the link does not join it.
+                self.store.datasets.setdefault(link.name, DatasetRecord())
+                self.changes.mentioned.add(link.name)
+                self.changes.datasets.add(link.name)
+        if said.tags and add_tags(record, said.tags, seen.time):
+            self.changes.datasets.add(name)
+        if said.columns:
+            is_news = add_lineage(record, said.columns, seen)
+            (self.changes.relineaged if is_news else self.changes.lineage_repeated).add(name)
+        if said.version:
+            self._add_version(said, seen.time, is_writer)
+        if said.previous:
+            self.add_mention(Mention(said.previous), seen, is_writer=False)
+        for source in said.stated_inputs or ():
+            self.add_mention(Mention(source), seen, is_writer=False)
+
+    def _add_version(self, said: Mention, time: int, is_writer: bool) -> None:
+        key = keys.versions(said.name) + said.version.encode()
+        use = VersionUse(time, None if is_writer else time)
+        if (stored := self.entries.read(key)) is not None:
+            known = msgpack.decode(stored, type=VersionUse)
+            use = VersionUse(min(time, known.first_seen), merge.latest(use.last_read, known.last_read))
+        self.entries[key] = encode(use)
+        reported = self.changes.versions.setdefault(said.name, {})
+        reported[said.version] = min(time, reported.get(said.version, time))
+        if (cached := self.store.cached_versions.get(said.name)) is not None:
+            cached[said.version] = use
+
+    def add_observation(self, fact: DatasetFact) -> None:
+        if self.entries.read(key := keys.OBSERVATION + digest(fact)) is None:
+            self.entries[key] = encode(fact)
+            self.store.observations.setdefault(fact.dataset.name, []).append(fact)
+            self.changes.observations.append(fact)
+
+    def commit(self) -> None:
+        for name in self.changes.mentioned:
+            self.entries[keys.DATASET + name.encode()] = encode(self.store.datasets[name])

@@ -1,0 +1,101 @@
+"""Folds the job events of one batch into their jobs, and gives each event to its run."""
+
+from msgspec.structs import replace
+
+from lineagewatch.events.facts import JobFact, Mention
+from lineagewatch.state import keys, merge
+from lineagewatch.state.batch.pending import PendingWrites, digest, encode
+from lineagewatch.state.batch.runs import RunBatch
+from lineagewatch.state.changes import Changes
+from lineagewatch.state.records import JobRecord
+from lineagewatch.state.run_merge import RunEvidence, evidence_of
+from lineagewatch.state.store import Store
+
+
+class JobBatch:
+    """Changes the jobs' records in memory, and adds them to the batch's writes at `commit`."""
+
+    def __init__(self, store: Store, entries: PendingWrites, changes: Changes, runs: RunBatch) -> None:
+        self.store = store
+        self.entries = entries
+        self.changes = changes
+        self.runs = runs
+
+    def describe(self, fact: JobFact) -> None:
+        """Add what the event says of the job itself."""
+        self.changes.jobs.add(fact.job)
+        if merge.add_to_job(self._record(fact), fact):
+            self.changes.reowned_jobs.add(fact.job)
+
+    def add_run(self, fact: JobFact, evidence: RunEvidence) -> None:
+        """Give the event to its run. An event without one declares the job's edges."""
+        job = self._record(fact)
+        if fact.parent and fact.parent.job not in job.parents:
+            job.parents = merge.union(job.parents, (fact.parent.job,))
+        if not fact.run:
+            if not job.has_runs:
+                self._declare(job, fact)
+        elif fact.placeholder:
+            self._add_placeholder_event(job, fact, evidence)
+        else:
+            self._add_run_event(job, fact, evidence)
+            if fact.job not in self.runs.family(fact.run).jobs:
+                self._claim_run_id(fact.job, fact.run)
+
+    def _record(self, fact: JobFact) -> JobRecord:
+        jobs = self.store.jobs
+        if (job := jobs.get(fact.job)) is None:
+            job = jobs[fact.job] = JobRecord(number=len(jobs) + 1, first_seen=fact.time, last_seen=fact.time)
+        return job
+
+    def _add_run_event(self, job: JobRecord, fact: JobFact, evidence: RunEvidence) -> None:
+        run = self.runs.add(fact, evidence)
+        if run.purpose and (job.first_purpose is None or run.start < job.first_purpose):
+            job.first_purpose = run.start
+        if not job.has_runs:
+            self._replace_declarations(job, fact.job)
+
+    def _replace_declarations(self, job: JobRecord, name: str) -> None:
+        """Note the job's first real run, which says more than any declaration."""
+        for stand_in in job.declarations:
+            self.runs.remove(name, stand_in)
+        job.has_runs, job.declarations = True, ()
+
+    def _add_placeholder_event(self, job: JobRecord, fact: JobFact, evidence: RunEvidence) -> None:
+        """Give the event to the run with its id. Until there is one, the placeholder job keeps it."""
+        family = self.runs.change_family(fact.run)
+        if fact not in family.placeholder_events:
+            family.placeholder_events += (fact,)
+        self._replace_declarations(job, fact.job)
+        for name in family.jobs:
+            self._hand_over(fact, name)
+        if not family.jobs:
+            self.runs.add(fact, evidence)
+
+    def _claim_run_id(self, job: str, run_id: str) -> None:
+        family = self.runs.change_family(run_id)
+        family.jobs = merge.union(family.jobs, (job,)) if family.jobs else (job,)
+        for event in family.placeholder_events:
+            self.runs.remove(event.job, run_id)
+            self.changes.jobs.add(event.job)
+            self._hand_over(event, job)
+
+    def _hand_over(self, placeholder_event: JobFact, job: str) -> None:
+        fact = replace(placeholder_event, job=job, placeholder=False)
+        self.describe(fact)
+        self.add_run(fact, evidence_of(fact))
+
+    def _declare(self, job: JobRecord, fact: JobFact) -> None:
+        """Add one stand-in run for each output, so that a second output does not move the first's declaration."""
+        parts: list[tuple[Mention, ...]] = [(replace(said, erasures=()),) for said in fact.outputs]
+        for outputs in parts or [()]:
+            part = JobFact(time=fact.time, job=fact.job, inputs=fact.inputs, outputs=outputs)
+            evidence = evidence_of(part)
+            stand_in = "\x01" + digest(evidence.shape).hex()  # No real id has a control character.
+            run = self.runs.add(replace(part, run=stand_in), evidence)
+            run.declared, run.last_event = True, run.start
+            job.declarations = merge.union(job.declarations, (stand_in,))
+
+    def commit(self) -> None:
+        for name in self.changes.jobs:
+            self.entries[keys.JOB + name.encode()] = encode(self.store.jobs[name])
