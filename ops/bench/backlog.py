@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from shutil import rmtree
 
 from confluent_kafka import TopicPartition
 
 from lineagewatch.kafka.clients import new_consumer
 from ops.bench import peer
 from ops.bench.estate import Estate
-from ops.bench.results import Result
+from ops.bench.results import Result, Usage, peak_mebibytes
 from tests.support.kafka import Broker
 from tests.support.monitor import Estate as Topics
 from tests.support.monitor import Monitor
@@ -27,10 +28,6 @@ _PATIENCE = 1800
 def _cpu(*processes: int) -> float:
     fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in processes)
     return sum(int(one[11]) + int(one[12]) for one in fields) / os.sysconf("SC_CLK_TCK")
-
-
-def _peak_mebibytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def _bytes_in(files: Iterable[Path]) -> int:
@@ -56,7 +53,7 @@ def _ingest_cpu(topics: Topics, folder: Path, total: int) -> tuple[float, float]
             first, began = wait_for(done, "the first commit"), _cpu(*processes)
             wait_for(lambda: done() >= total, "ingest", _PATIENCE)
         cost = (_cpu(*processes) - began) / (total - first)
-        peak = sum(map(_peak_mebibytes, processes))
+        peak = sum(map(peak_mebibytes, processes))
         ingest.stop()
     return cost, peak
 
@@ -67,12 +64,19 @@ def _baseline(kind: str, topics: Topics) -> float:
     return float(subprocess.run(command, capture_output=True, check=True, timeout=_PATIENCE).stdout)
 
 
-def _until_ready(monitor: Monitor) -> tuple[float, str]:
+def _until_ready(monitor: Monitor) -> Usage:
     began = time.monotonic()
     monitor.start(wait=False)
     wait_for(monitor.is_ready, "the monitor", _PATIENCE)
     seconds, pid = time.monotonic() - began, monitor.process.pid
-    return seconds, f"{seconds:.1f} s, {_cpu(pid):.1f} s CPU, {_peak_mebibytes(pid):.0f} MiB"
+    return Usage(seconds, _cpu(pid), peak_mebibytes(pid))
+
+
+def _rebuild(monitor: Monitor) -> Usage:
+    rmtree(monitor.data_dir, ignore_errors=True)
+    usage = _until_ready(monitor)
+    monitor.stop()
+    return usage
 
 
 def measure(folder: Path, broker: Broker) -> Iterator[Result]:
@@ -91,14 +95,13 @@ def measure(folder: Path, broker: Broker) -> Iterator[Result]:
 
     monitor = Monitor(topics, folder, flags=["--role", "monitor"])
     try:
-        seconds, usage = _until_ready(monitor)
-        monitor.stop()
-        ratio = peer.usage(folder).seconds / seconds
+        usage, theirs = peer.in_turns(folder, lambda: _rebuild(monitor))
+        ratio = theirs.seconds / usage.seconds
         yield Result(
             "Rebuild from the facts topic, start to ready, against `qedro ropa`",
-            f"{ratio:.1f}x its rate ({usage})",
-            "3x",
-            ratio >= 3,
+            f"{ratio:.1f}x its rate ({usage}; the peer took {theirs.seconds:.1f} s)",
+            "4x",
+            ratio >= 4,
         )
         log = _bytes_in(broker.folder.glob(f"data/{topics.connection.facts_topic}-0/*.log"))
         store = _bytes_in(monitor.data_dir.rglob("*.sst"))
@@ -110,7 +113,9 @@ def measure(folder: Path, broker: Broker) -> Iterator[Result]:
         _ingest_cpu(topics, folder, _MILLION)
         _until_ready(monitor)
         monitor.kill()
-        seconds, usage = _until_ready(monitor)
-        yield Result("Restart after `kill -9` on a store of a million events", usage, "under 15 s", seconds < 15)
+        usage = _until_ready(monitor)
+        yield Result(
+            "Restart after `kill -9` on a store of a million events", str(usage), "under 15 s", usage.seconds < 15
+        )
     finally:
         monitor.kill()

@@ -11,13 +11,13 @@ _MANY = 2_000_000
 
 def measure(folder: Path) -> Iterator[Result]:
     path = peer.shared_file(folder)
-    theirs, ours = peer.usage(folder), run_measured([LINEAGEWATCH, "check", path, "--format", "json"])
+    ours, theirs = peer.in_turns(folder, lambda: run_measured([LINEAGEWATCH, "check", path, "--format", "json"]))
     ratio = theirs.seconds / ours.seconds
     yield Result(
         f"`check` against `qedro ropa`, {peer.EVENTS:,} events of {path.stat().st_size / peer.EVENTS:,.0f} bytes",
         f"{ratio:.1f}x as fast ({ours} against {theirs})",
-        "2x, under 400 MiB",
-        ratio >= 2 and ours.mebibytes < 400,
+        "4x, under 400 MiB",
+        ratio >= 4 and ours.mebibytes < 400,
     )
     estate.write(_MANY, large := folder / "many.ndjson")
     many = run_measured([LINEAGEWATCH, "check", large, "--format", "json"])

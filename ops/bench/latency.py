@@ -76,8 +76,8 @@ def _steady(folder: Path, broker: Broker) -> Result:
     return Result(
         f"Emit to alerts topic at {rate:.0f} events/s, no grace",
         f"p99 {percentiles[98]:.0f} ms, median {percentiles[49]:.0f} ms ({len(emitted):,} alerts)",
-        "p99 under 500 ms",
-        percentiles[98] < 500,
+        "p99 under 150 ms",
+        percentiles[98] < 150,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -29,6 +30,10 @@ def shared_file(folder: Path) -> Path:
     return path
 
 
-@cache
-def usage(folder: Path) -> Usage:
-    return run_measured([_qedro(), "ropa", shared_file(folder)])
+def in_turns(folder: Path, ours: Callable[[], Usage]) -> tuple[Usage, Usage]:
+    """Run ours three times, and the peer in between. Return our middle run and the peer's faster one."""
+    own, theirs = [ours()], []
+    for _ in range(2):
+        theirs.append(run_measured([_qedro(), "ropa", shared_file(folder)]))
+        own.append(ours())
+    return sorted(own)[1], min(theirs)

@@ -8,7 +8,7 @@ from lineagewatch.state import keys
 from lineagewatch.state.database import CorruptStore, StoreError
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
-from tests.support.events import dataset, facts_of, micros, rebuild, run
+from tests.support.events import dataset, facts_of, micros, parent, rebuild, run
 
 
 def test_state_and_offset_survive_a_restart(tmp_path):
@@ -81,3 +81,31 @@ def test_damage_is_told_apart_from_other_faults(tmp_path):
         table.write_bytes(b"x" * table.stat().st_size)
     with pytest.raises(CorruptStore):
         Store(tmp_path)
+
+
+def test_repeats_in_one_batch_leave_the_records_that_single_events_do(tmp_path):
+    lineage = {"fields": {"mail": {"inputFields": [{"namespace": "wh", "name": "src", "field": "mail"}]}}}
+    source = dataset("src", tags={"pii": "true"}, version={"datasetVersion": "7"})
+    copy = dataset("a", "OVERWRITE", tags={"pii": "false"}, columnLineage=lineage, type="TABLE")
+    owners = {"owners": [{"name": "crm"}]}
+    events = [
+        event
+        for hour in (3, 1, 5, 5, 2, 4)
+        for event in run(
+            "j",
+            hour,
+            [source],
+            [copy],
+            purpose=("ads", "consent"),
+            ownership=owners,
+            run_facets=parent(f"p{hour}", "r"),
+        )
+    ]
+    with Store(tmp_path / "together") as together, Store(tmp_path / "apart") as apart:
+        fold(together, facts_of(events))
+        for fact in facts_of(events):
+            fold(apart, [fact])
+        assert together.datasets["wh/a"].first_seen.time == micros(1)
+        assert together.datasets["wh/a"].last_seen == micros(5.25)
+        assert (together.datasets, together.jobs) == (apart.datasets, apart.jobs)
+        assert together.versions("wh/src") == apart.versions("wh/src")

@@ -1,0 +1,78 @@
+"""Decodes large event files in a child process, so that a second core is left for folding their facts."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.common.memory import collect_garbage_rarely
+from lineagewatch.events.facts import Fact
+from lineagewatch.events.files.decoding import facts_in
+from lineagewatch.events.files.reader import STANDARD_INPUT, event_files
+from lineagewatch.events.records import pack, unpack
+
+# Below this, starting the child takes longer than it saves.
+_WORTH_A_CHILD = 32 * 1024 * 1024
+_FACTS_A_RECORD = 500
+_RECORDS_AHEAD = 32
+
+
+def is_worth_a_child(paths: Sequence[Path]) -> bool:
+    """Tell whether the paths are large enough, and the machine has a core for it."""
+    if STANDARD_INPUT in paths or (os.cpu_count() or 1) < 2:
+        return False
+    return sum(file.stat().st_size for path in paths for file in event_files(path)) >= _WORTH_A_CHILD
+
+
+def facts_from_child(paths: Sequence[Path]) -> Generator[Fact, None, None]:
+    """Yield what `facts_in` would, and raise what it would. Close the iterator to end the child."""
+    command = [sys.executable, "-P", "-m", __name__, *map(str, paths)]
+    # The files stay open for paths such as /dev/fd/63, which a shell gives for `<(command)`.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, close_fds=False) as child:
+        assert child.stdout is not None
+        try:
+            while (message := pickle.load(child.stdout)) is not None:
+                if isinstance(message, UserError):
+                    raise message
+                yield from unpack(message)
+        except (EOFError, pickle.UnpicklingError):
+            raise UserError(f"the process that reads the events ended early, with code {child.wait()}") from None
+        finally:
+            child.kill()
+
+
+def _messages(paths: Sequence[Path]) -> Iterator[bytes | UserError | None]:
+    """Yield records of facts, and then the error or None. Only that last word shows that none is missing."""
+    facts = facts_in(paths)
+    try:
+        while batch := list(islice(facts, _FACTS_A_RECORD)):
+            yield from pack(batch)
+    except UserError as error:
+        yield error
+    else:
+        yield None
+
+
+def _serve(paths: Sequence[Path]) -> None:
+    """Write the messages from a thread, so that decoding goes on while the parent is busy with a batch."""
+    unsent: deque[Future[int]] = deque()
+    with open(sys.stdout.fileno(), "wb", closefd=False) as pipe, ThreadPoolExecutor(1) as writer:
+        for message in _messages(paths):
+            unsent.append(writer.submit(pipe.write, pickle.dumps(message)))
+            if len(unsent) > _RECORDS_AHEAD:
+                unsent.popleft().result()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and ends this process.
+    collect_garbage_rarely()
+    with suppress(BrokenPipeError):
+        _serve([Path(argument) for argument in sys.argv[1:]])

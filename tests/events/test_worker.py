@@ -1,0 +1,73 @@
+"""Large files are decoded in a child process, with the same result."""
+
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.events.facts import Rejection
+from lineagewatch.events.files.decoding import facts_in
+from lineagewatch.events.files.reader import STANDARD_INPUT
+from lineagewatch.events.files.worker import facts_from_child, is_worth_a_child
+from tests.support.events import dataset, rebuild, run, write_events
+
+
+def undated(facts):
+    return [replace(fact, time=0) if isinstance(fact, Rejection) else fact for fact in facts]
+
+
+@pytest.fixture
+def children(monkeypatch):
+    started = []
+
+    class Watched(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Watched)
+    return started
+
+
+@pytest.fixture
+def many(tmp_path):
+    return write_events(tmp_path / "many.ndjson", [one for hour in range(2000) for one in rebuild("a", hour / 10, "b")])
+
+
+def test_the_child_gives_the_same_facts(tmp_path, many):
+    described = run("j", 1, writes=[dataset("ä", schema={"fields": [{"name": "iban"}]})])
+    paths = [many, write_events(tmp_path / "with a reject.ndjson", [*described, {"eventTime": "never"}])]
+    facts = undated(facts_from_child(paths))
+    assert facts == undated(facts_in(paths))
+    assert len(facts) == 4000 + 1 + 2 + 1
+
+
+def test_the_childs_error_is_raised_in_its_words(tmp_path, many):
+    (tmp_path / "empty.ndjson").touch()
+    with pytest.raises(UserError, match=r"empty\.ndjson holds no usable OpenLineage event"):
+        list(facts_from_child([many, tmp_path / "empty.ndjson"]))
+
+
+def test_a_child_that_dies_is_not_taken_for_the_end_of_the_file(many, children):
+    facts = facts_from_child([many])
+    next(facts)
+    children[0].kill()
+    with pytest.raises(UserError, match="ended early, with code -9"):
+        list(facts)
+
+
+def test_the_child_ends_with_its_reader(many, children):
+    facts = facts_from_child([many])
+    next(facts)
+    facts.close()
+    assert children[0].returncode is not None
+
+
+def test_only_large_files_are_worth_a_child(tmp_path, many, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    with (tmp_path / "large.ndjson").open("wb") as large:
+        large.truncate(2**25)
+    assert is_worth_a_child([tmp_path])
+    assert not is_worth_a_child([many])
+    assert not is_worth_a_child([tmp_path, STANDARD_INPUT])
