@@ -14,13 +14,18 @@ from lineagewatch.state.timeline import FOREVER, Tick
 
 @dataclass(slots=True)
 class Put:
+    histories: Histories
     tick: Tick
-    evidence: Sighting
     history: WriteHistory
     index: int
     source: str | None  # None if it came from the dataset itself, or from outside
     through_view: bool
     from_old_state: bool  # its input no longer held the data when it was read
+
+    @property
+    def evidence(self) -> Sighting:
+        """Look the run up in the store. Most cleared copies never ask for it."""
+        return self.histories.sighting(self.history, self.index)
 
 
 def last_put(histories: Histories, solver: DatasetSolver, dataset: str, holds: Holdings) -> Put | None:
@@ -42,6 +47,7 @@ def last_put(histories: Histories, solver: DatasetSolver, dataset: str, holds: H
             ]
             present = [name for name in read if last_held(holds[name], tick) >= start]
             source = next((name for name in present + read if name != history.edge.dataset), None)
-            evidence = histories.sighting(history, index)
-            puts.append(Put(tick, evidence, history, index, source, through_view, bool(read) and not present))
+            puts.append(Put(histories, tick, history, index, source, through_view, bool(read) and not present))
+    if len(puts) == 1:
+        return puts[0]
     return max(puts, key=lambda put: (put.evidence, put.history.mode, put.source or ""), default=None)

@@ -138,8 +138,8 @@ class Explainer:
     def _held(self, name: str, state: str, solver: DatasetSolver, put: Put | None) -> Grounds:
         profile, erased = self._histories.profiles[name], self._propagation.erased.get(name)
         erasing = erased.erasings[-1] if erased else self._propagation.request.erasings[0]
-        evidence = put.evidence if put else erasing.closing_evidence
         if state == "exempt":
+            evidence = put.evidence if put else erasing.closing_evidence
             if profile.settings.hold:
                 return Grounds("legal_hold", evidence, "asserted")
             return Grounds("not_personal", evidence, profile.classified_by or "emitted")
@@ -154,11 +154,11 @@ class Explainer:
             reason = "declaration_withdrawn" if erasing.opened_by == "operator" else "not_erased"
             return Grounds(reason, erasing.closing_evidence, erasing.origin)
         if RESTORED in put.history.edge.marks:
-            return Grounds("restored_old_version", evidence, observed=True)
+            return Grounds("restored_old_version", put.evidence, observed=True)
         if put.from_old_state:
-            return Grounds("read_old_version", evidence)
+            return Grounds("read_old_version", put.evidence)
         if put.through_view and state == "stale":
-            return Grounds("view_of_stale_input", evidence)
+            return Grounds("view_of_stale_input", put.evidence)
         return self._stale(name, put) if state == "stale" else self._unverified(name, put)
 
     def _came_back(self, name: str, solver: DatasetSolver) -> bool:
