@@ -10,6 +10,8 @@ import yaml
 
 from lineagewatch_emit import classify, erasing, fingerprint
 from lineagewatch_emit.cli import main
+from lineagewatch_emit.pipeline.errors import PipelineError
+from lineagewatch_emit.pipeline.files import read_document
 from tests.producers.support import Report, bare, states
 from tests.support.programs import ROOT
 
@@ -205,3 +207,9 @@ def test_each_kind_of_expectation_can_pass_and_fail(pipeline, sent):
     assert pipeline()[0] == 1
     results = sent()[-1]["outputs"][0]["outputFacets"]["dataQualityAssertions"]["assertions"]
     assert [result["success"] for result in results] == [True, False] * len(cases)
+
+
+def test_a_file_that_was_copied_from_a_web_page_names_its_no_break_spaces(tmp_path):
+    (path := tmp_path / "checks.yml").write_text("a:\xa0b\nc: d\n", "utf-8")
+    with pytest.raises(PipelineError, match=r"line 2: .*no-break spaces"):
+        read_document(path, dict)

@@ -141,6 +141,12 @@ def test_a_short_register_keeps_its_letters_in_each_encoding(tmp_path, encoding,
     assert [entry.text("owner") for entry in read_register(path).entries] == [owner]
 
 
+def test_a_yaml_register_that_was_copied_from_a_web_page_names_its_no_break_spaces(tmp_path):
+    (path := tmp_path / "register.yaml").write_text("- job:\xa0a/b\n  owner: c\n", "utf-8")
+    with pytest.raises(UserError, match=r"line 2: .*no-break spaces"):
+        read_register(path)
+
+
 def test_a_workbook_with_a_cover_a_title_and_merged_cells(record, tmp_path):
     book = Workbook()
     book.active.title, book.active["A1"] = "Cover", "Our register"

@@ -34,7 +34,8 @@ def read_document(file: Path, shape: type[Shape]) -> Shape:
         document = json.loads(text) if file.suffix == ".json" else yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PipelineError(f"{file}{line}: {error.problem}") from None
+        hint = " (the file has no-break spaces: retype them)" if "\xa0" in text else ""
+        raise PipelineError(f"{file}{line}: {error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise PipelineError(f"{file}: {error}") from None
     return shaped(document, shape, str(file))

@@ -50,18 +50,29 @@ def yaml_errors(text: str, origin: str) -> Iterator[None]:
     try:
         yield
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 1
-        source = [*text.splitlines()[line - 1 :], ""][0]
-        hint = " (put a pattern that starts with * in quotes)" if source.lstrip(" -").startswith("*") else ""
-        hint = hint or (" (indent with spaces, not tabs)" if "\t" in source else "")
-        hint = hint or (" (the file has no-break spaces: retype them)" if "\xa0" in text else "")
-        raise PolicyError(f"{origin}, line {line}: not valid YAML: {error.problem}{hint}") from None
+        raise PolicyError(syntax_problem(error, text, origin)) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise PolicyError(f"{origin}, line {line}: not valid YAML: {error.reason}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise PolicyError(f"{origin}: not valid YAML: {error}") from None
+
+
+def syntax_problem(error: yaml.MarkedYAMLError, text: str, origin: str) -> str:
+    """Say where the text is not valid YAML and, if it has one of the usual slips, which."""
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
+    source = [*text.splitlines()[line - 1 :], ""][0]
+    hint = ""
+    if source.lstrip(" -").startswith("*"):
+        hint = " (put a pattern that starts with * in quotes)"
+    elif source.startswith("```"):
+        hint = " (remove the ``` lines around it)"
+    elif "\t" in source:
+        hint = " (indent with spaces, not tabs)"
+    elif "\xa0" in text:
+        hint = " (the file has no-break spaces: retype them)"
+    return f"{origin}, line {line}: not valid YAML: {error.problem}{hint}"
 
 
 def compose(text: str, origin: str) -> list[yaml.Node]:

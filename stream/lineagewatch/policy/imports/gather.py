@@ -15,7 +15,10 @@ from lineagewatch.policy.imports.vocabulary import read_vocabulary, refused_in_i
 from lineagewatch.policy.model import ImportEntry, Policy
 
 _MOST_REFUSALS = 20
-_FORMATS = "a dbt manifest, an ODCS 3 contract, fideslang, a pipeline descriptor or a .csv of tags"
+_FORMATS = (
+    "dbt's manifest.json, an ODCS 3 contract (`kind: DataContract`), fideslang (`dataset:` or `system:`), "
+    "a pipeline descriptor (`apiVersion: cordata.tech/...`) or a .csv of tags"
+)
 
 FileStamp = tuple[str, int, int, int]
 

@@ -6,6 +6,7 @@ import yaml
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import one_line
+from lineagewatch.policy.documents import syntax_problem
 from lineagewatch.reports.register.model import Entry, Register, field_of, folded
 
 _SECTIONS = ("register", "activities", "verzeichnis")
@@ -24,8 +25,7 @@ def read_yaml(text: str, register: Register) -> None:
             for name, node in _entries(root):
                 register.entries.append(_entry(name, node, register))
     except yaml.MarkedYAMLError as error:
-        line = mark.line + 1 if (mark := error.problem_mark or error.context_mark) else 1
-        raise UserError(f"{register.file}, line {line}: not valid YAML: {error.problem}") from None
+        raise UserError(syntax_problem(error, text, register.file)) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{register.file}: not valid YAML: {str(error).splitlines()[0]}") from None
 

@@ -101,6 +101,8 @@ def _records(content: str, file: str) -> Iterator[tuple[int, dict[str, str], dic
             raise PolicyError(f"{file} has no heading with a column `table` or `dataset`, and a column of tags")
         above, delimiter, heading = found
         roles = _roles(heading)
+        if "value" in roles and "key" not in roles:  # Its tags would be dropped.
+            raise PolicyError(f"{file}, line {above + 1}: there is a column of values, and none headed `key` or `tag`")
         others = {folded(name): position for position, name in enumerate(heading) if position not in roles.values()}
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         lines[:above] = ["\n"] * above
