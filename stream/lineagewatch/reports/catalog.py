@@ -29,7 +29,7 @@ _MODULES = {
     ReportName.REQUESTS: "requests.report",
     ReportName.DEPLOYER: "deployer",
     ReportName.QUALITY: "quality",
-    ReportName.PROVENANCE: "provenance",
+    ReportName.PROVENANCE: "provenance.report",
     ReportName.REPRODUCIBILITY: "reproducibility",
     ReportName.DRIFT: "drift.report",
 }

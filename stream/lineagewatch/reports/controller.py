@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel
 
-from lineagewatch.reports.art30.activities import all_stated, stated_or_none
-from lineagewatch.reports.model import Stated
+from lineagewatch.reports.model import Stated, all_stated, stated_or_none
 from lineagewatch.reports.snapshot.read import Snapshot
 
 

@@ -143,3 +143,11 @@ def dated(time: datetime | None, origin: Origin | None = None) -> list[Value]:
 def stated(values: Iterable[Stated] | Stated | None) -> list[Value]:
     listed = [values] if isinstance(values, Stated) else values or ()
     return [Value(value.value, value.origin) for value in listed]
+
+
+def all_stated(values: Iterable[str], origin: Origin) -> list[Stated]:
+    return [Stated(value=value, origin=origin) for value in values]
+
+
+def stated_or_none(value: str | None, origin: Origin | None) -> Stated | None:
+    return Stated(value=value, origin=origin) if value and origin else None

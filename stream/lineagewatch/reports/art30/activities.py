@@ -1,16 +1,13 @@
-"""The processing activities of a snapshot: its jobs, and what the policy lists that has no lineage."""
+"""Reads the processing activities of a snapshot: its jobs, and what the policy lists that has no lineage."""
 
 from collections.abc import Iterable
-from datetime import datetime
-
-from pydantic import BaseModel, Field
 
 from lineagewatch.policy import model as policy_model
-from lineagewatch.reports.art30.limits import ActivityLimit, read_limits
-from lineagewatch.reports.model import Stated
-from lineagewatch.reports.scope import Reason, dormant_jobs, reason
+from lineagewatch.reports.art30.limits import read_limits
+from lineagewatch.reports.art30.model import Activity, Runs, StatedPeriod, StatedTransfer
+from lineagewatch.reports.model import Stated, all_stated, stated_or_none
+from lineagewatch.reports.scope import dormant_jobs
 from lineagewatch.reports.snapshot.read import Row, Snapshot
-from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin
 from lineagewatch.rules.purpose.stated import valid_basis
 
@@ -34,71 +31,6 @@ _USES = """
            classified_by IS NULL AND NOT ("temporary" OR dropped OR ignored) AS unclassified
     FROM job_datasets JOIN datasets ON name = dataset WHERE {exists} ORDER BY dataset
 """
-
-
-class Runs(BaseModel):
-    total: int = 0
-    completed: int = 0
-    failed: int = 0
-    unfinished: int = 0
-    first: datetime | None = None
-    last: datetime | None = None
-
-
-class StatedTransfer(Stated, frozen=True):
-    """The value is the country."""
-
-    recipient: str
-    safeguards: str
-
-    @property
-    def in_full(self) -> str:
-        return " · ".join(filter(None, (self.value, self.recipient, self.safeguards)))
-
-
-class StatedPeriod(Stated, frozen=True):
-    dataset: str
-
-
-class Activity(BaseModel):
-    """Null or an empty list means that nobody said. For the last three, an empty list says "none"."""
-
-    name: str
-    job: str | None = Field(description="Null for an activity that only the policy lists.")
-    domain: Stated | None
-    owner: Stated | None
-    purpose: Stated | None
-    legal_basis: Stated | None
-    legal_basis_valid: bool
-    earlier_purposes: list[Stated] = Field([], description="Other purposes that its runs have stated.")
-    personal: bool | None = Field(description="Whether it touches personal data. Null where that is not known.")
-    subjects: list[Stated]
-    data_categories: list[Stated]
-    special_categories: list[Stated]
-    residency: list[Stated]
-    retention: list[Stated]
-    retention_by_dataset: list[StatedPeriod] = []
-    legal_holds: list[Stated] = []
-    limits: list[ActivityLimit] = []
-    reads: list[Stated]
-    writes: list[Stated]
-    unclassified: list[str] = []
-    model_versions: list[Stated] = []
-    runs: Runs = Runs()
-    judged_run: str | None = Field(None, description="The run that gave purpose and legal basis.")
-    dormant: bool = False
-    group: str | None = Field(None, description="The name of the group that the record for people has it in.")
-    recipients: list[Stated] | None
-    transfers: list[StatedTransfer] | None
-    security_measures: list[Stated] | None
-
-
-def all_stated(values: Iterable[str], origin: Origin) -> list[Stated]:
-    return [Stated(value=value, origin=origin) for value in values]
-
-
-def stated_or_none(value: str | None, origin: Origin | None) -> Stated | None:
-    return Stated(value=value, origin=origin) if value and origin else None
 
 
 def read_activities(snapshot: Snapshot, with_orchestrators: bool = False) -> list[Activity]:
@@ -210,30 +142,3 @@ def _disclosure(row: Row) -> Row:
 def _duration(seconds: int) -> str:
     size, unit = next((size, unit) for size, unit in _SECONDS_IN if seconds % size == 0)
     return f"{seconds // size}{unit}"
-
-
-def purpose_reasons(activities: list[Activity], say: Words) -> list[Reason]:
-    """List the purposes and legal bases that no run backs. An activity on no personal data needs neither."""
-    jobs = [activity for activity in activities if activity.job]
-    needing = [activity for activity in activities if activity.personal is not False]
-    return [
-        reason(
-            "no_purpose",
-            say("Jobs or listed activities without a purpose"),
-            (activity.name for activity in needing if not activity.purpose),
-        ),
-        reason(
-            "no_legal_basis",
-            say("Jobs or listed activities without a valid legal basis"),
-            (activity.name for activity in needing if not activity.legal_basis_valid),
-        ),
-        reason(
-            "asserted_purpose",
-            say("Jobs whose purpose or legal basis only the policy gives"),
-            (
-                activity.name
-                for activity in jobs
-                if any(said and said.origin != "emitted" for said in (activity.purpose, activity.legal_basis))
-            ),
-        ),
-    ]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from lineagewatch.reports.art30.activities import Activity
 from lineagewatch.reports.art30.limits import breaches_cell, limits_cell
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.model import Cell, Value, plain, stated
 from lineagewatch.reports.words import Language, Words
 from lineagewatch.rules.erasure.explain.phrases import when

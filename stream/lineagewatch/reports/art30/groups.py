@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.words import Words
 
 #: By letter of Art. 30(1): whether an activity states it.

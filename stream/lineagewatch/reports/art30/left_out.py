@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.snapshot.read import Snapshot
 
 # dbt reports each SQL statement as a job, and Spark each node of a plan. Where a step of another run names no type,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lineagewatch.events.names import split_name
-from lineagewatch.reports.art30.activities import Activity, Runs
 from lineagewatch.reports.art30.cells import cells_of, headings, period_in_words, personal_cell, runs_cell
 from lineagewatch.reports.art30.groups import ActivityGroup, lacking
+from lineagewatch.reports.art30.model import Activity, Runs
 from lineagewatch.reports.model import Cell, Table, Value, count, in_brief, plain
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin

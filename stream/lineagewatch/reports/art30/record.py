@@ -5,9 +5,11 @@ from pydantic import Field
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import SignOff
 from lineagewatch.policy.patterns import PolicyIndex
-from lineagewatch.reports.art30.activities import Activity, purpose_reasons, read_activities
+from lineagewatch.reports.art30.activities import read_activities
 from lineagewatch.reports.art30.groups import ITEMS, ActivityGroup, group_activities, lacking
 from lineagewatch.reports.art30.left_out import OutOfScope, read_out_of_scope, read_statements
+from lineagewatch.reports.art30.model import Activity
+from lineagewatch.reports.art30.reasons import purpose_reasons
 from lineagewatch.reports.art30.sign_off import SignOffStatus, sign_off_status, statement_of
 from lineagewatch.reports.controller import Controller, read_controller
 from lineagewatch.reports.scope import ReportData, read_scope, reason

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.model import Stated
 
 DifferenceKind = Literal[

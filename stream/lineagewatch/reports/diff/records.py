@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lineagewatch.reports.art30.activities import Activity
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.art30.record import Art30Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, DifferenceKind, owner_of, values_of
 from lineagewatch.reports.model import Stated

@@ -5,11 +5,11 @@ from functools import partial
 
 from lineagewatch.common.near_names import near
 from lineagewatch.events.names import canonical, split_name
-from lineagewatch.reports.art30.activities import Activity, all_stated
+from lineagewatch.reports.art30.model import Activity
 from lineagewatch.reports.art30.record import Art30Record
 from lineagewatch.reports.diff.model import FIELDS, Difference, owner_of, values_of
 from lineagewatch.reports.diff.records import emitted_purposes
-from lineagewatch.reports.model import Stated
+from lineagewatch.reports.model import Stated, all_stated
 from lineagewatch.reports.register.meanings import listed, meaning_of
 from lineagewatch.reports.register.model import Entry, Register, folded
 

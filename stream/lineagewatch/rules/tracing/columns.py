@@ -3,19 +3,16 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from lineagewatch.events import marks
 from lineagewatch.events.names import tails
 from lineagewatch.rules.base import RuleContext, Update
 from lineagewatch.rules.tracing.column_tags import as_table_tags, tagged_columns
+from lineagewatch.rules.tracing.renames import tables_taken_over
 from lineagewatch.rules.tracing.spread import Spread
 from lineagewatch.rules.tracing.stays import Stays
 from lineagewatch.rules.tracing.trace import Trace
-from lineagewatch.state.dataset_events import RESTORED
 from lineagewatch.state.records import LineageUse, RunRecord, Status
 from lineagewatch.state.timeline import FOREVER, Tick, last_tick
 from lineagewatch.state.wiring import JUNCTION_PREFIX, OutputEdge
-
-_WHOLE_TABLE = frozenset({marks.RENAME, RESTORED})
 
 
 class _Copy(NamedTuple):
@@ -100,25 +97,15 @@ class PersonalColumns(Spread[str]):
 
     def _taken_over(self, dataset: str) -> Iterator[tuple[str, Trace]]:
         """Yield the personal columns of the tables that were renamed or cloned to this one, which keeps them all."""
-        if all(edge.marks.isdisjoint(_WHOLE_TABLE) for edge in self._graph.feeds_into(dataset)):
+        if not any(tables_taken_over(self._graph, edge) for edge in self._graph.feeds_into(dataset)):
             return
         stays = Stays(self._histories, dataset)
         for history in stays.writes:
-            for source in self._whole_sources(history.edge):
+            for source in tables_taken_over(self._graph, history.edge):
                 for column, trace in self.at(source).items():
                     self._fading.add(dataset)  # No column lineage tells whether a later run renews it.
                     if (until := stays.until(history, trace.until)) is not None:
                         yield column, trace.onward(f"{dataset}.{column}", until, self._histories.sighting(history, 0))
-
-    def _whole_sources(self, edge: OutputEdge) -> set[str]:
-        """Return the table that the edge renames or clones. A renaming run may read others beside it."""
-        if RESTORED in edge.marks:
-            return set(edge.inputs) - {edge.dataset}
-        if marks.RENAME not in edge.marks:
-            return set()
-        resolve, writes = self._graph.resolve, self._graph.store.shapes[edge.shape].writes
-        former = (name for write in writes if resolve(write.dataset) == edge.dataset for name in write.previous)
-        return set(map(resolve, former)).intersection(edge.inputs) - {edge.dataset}
 
     def _copied(
         self, node: str, uses: dict[str, LineageUse], upstream: Collection[str], taken_over: list[tuple[str, Trace]]

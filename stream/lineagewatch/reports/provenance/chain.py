@@ -1,4 +1,4 @@
-"""Where a dataset came from: back through runs to commits and source releases."""
+"""Follows a dataset back through the runs that wrote it and its inputs."""
 
 from bisect import bisect_right
 from collections import deque
@@ -7,10 +7,7 @@ from functools import cache
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.reports.model import Cell, Report, Section, Table, count, dated, plain
-from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Row, Snapshot
-from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin
 
 _WRITES = """
@@ -60,6 +57,11 @@ class Link(BaseModel):
     other_notes: list[str] = []
     origin: Origin = "emitted"
 
+    @property
+    def releases(self) -> list[str]:
+        """Return its source releases, each after its publisher."""
+        return [" ".join((*self.source_publishers, release)) for release in self.source_releases]
+
 
 class OriginalSource(BaseModel):
     """Where the chain ends: no run is known to have written it before it was read."""
@@ -70,47 +72,11 @@ class OriginalSource(BaseModel):
     origin: Origin = "emitted"
 
 
-class Provenance(ReportData):
-    dataset: str
-    chain: list[Link]
-    sources: list[OriginalSource]
-
-
-def build(snapshot: Snapshot, say: Words, written: str) -> Report:
-    dataset = snapshot.find_dataset(written)
+def read_chain(snapshot: Snapshot, dataset: str) -> tuple[list[Link], list[OriginalSource]]:
+    """Return the writes that led to the dataset, nearest first, and the sources at which they began."""
     chain, ends = _walk(snapshot, dataset)
     _annotate(snapshot, chain)
-    sources = [_source(name, readers) for name, readers in sorted(ends.items())]
-    reasons = [
-        reason("no_commit", say("Jobs whose run reported no commit"), (link.job for link in chain if not link.commits)),
-        reason(
-            "unfinished",
-            say("Jobs whose run did not report its end"),
-            (link.job for link in chain if link.status != "completed"),
-        ),
-        reason(
-            "no_release",
-            say("Sources with neither release nor version"),
-            (source.dataset for source in sources if not source.releases and not source.versions),
-        ),
-    ]
-    limit = say("For each job that writes a dataset, the chain follows its last write before the data was read.")
-    scope = read_scope(snapshot, say, reasons, [limit])
-    data = Provenance(report="provenance", scope=scope, dataset=dataset, chain=chain, sources=sources)
-    missing = plain(say("not reported"), tone="warn")
-    rows = [
-        [
-            plain(source.dataset),
-            plain(*source.releases, origin=source.origin) or missing,
-            plain(*source.versions, origin=source.origin),
-        ]
-        for source in sources
-    ]
-    sections = [
-        Section(say("Chain of runs"), [_table(chain, say)]),
-        Section(say("Sources"), [Table([say("Dataset"), say("Source release"), say("Version")], rows, say("none"))]),
-    ]
-    return assemble(say("Provenance"), dataset, sections, data, say)
+    return chain, [_source(name, readers) for name, readers in sorted(ends.items())]
 
 
 def _walk(snapshot: Snapshot, dataset: str) -> tuple[list[Link], dict[str, list[Link]]]:
@@ -175,10 +141,6 @@ def _annotate(snapshot: Snapshot, chain: list[Link]) -> None:
             read.versions = known.get(("read", read.dataset), [])
 
 
-def _releases(link: Link) -> list[str]:
-    return [" ".join((*link.source_publishers, release)) for release in link.source_releases]
-
-
 def _source(name: str, readers: list[Link]) -> OriginalSource:
     """Describe a dataset at which the chain ends.
 
@@ -192,34 +154,5 @@ def _source(name: str, readers: list[Link]) -> OriginalSource:
     versions = {
         version for link in readers for read in link.inputs if read.dataset == name for version in read.versions
     }
-    releases = {release for link in readers if is_meant(link) for release in _releases(link)}
+    releases = {release for link in readers if is_meant(link) for release in link.releases}
     return OriginalSource(dataset=name, versions=sorted(versions), releases=sorted(releases))
-
-
-def _table(chain: list[Link], say: Words) -> Table:
-    def row(link: Link) -> dict[str, Cell]:
-        def emitted(*texts: str) -> Cell:
-            return plain(*texts, origin=link.origin)
-
-        inputs = (read.dataset + "".join(f" @ {version}" for version in read.versions) for read in link.inputs)
-        return {
-            say("Dataset"): plain(link.dataset),
-            say("Steps back"): count(link.depth),
-            say("Version"): emitted(*link.versions),
-            say("Job"): emitted(link.job),
-            say("Run"): emitted(f"{link.run} ({say(link.status)})"),
-            say("Time"): dated(link.ended_at, link.origin),
-            say("Commit"): emitted(*link.commits) or plain(say("not reported"), tone="warn"),
-            say("Repository"): emitted(*link.repositories),
-            say("File"): emitted(*link.paths),
-            say("Branch"): emitted(*link.branches),
-            say("Model version"): emitted(*link.model_versions),
-            say("Source release"): emitted(*_releases(link)),
-            say("Reads"): emitted(*inputs),
-            say("Also reported"): emitted(*link.other_notes),
-        }
-
-    rows = [row(link) for link in chain]
-    columns = list(rows[0]) if rows else [say("Dataset")]
-    empty = say("No run is known to have written it.")
-    return Table(columns, [list(cells.values()) for cells in rows], empty, cards=True, main=True)

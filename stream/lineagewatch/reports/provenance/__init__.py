@@ -1,0 +1,1 @@
+"""Where a dataset came from: back through runs to commits and source releases."""
