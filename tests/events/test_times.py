@@ -1,6 +1,6 @@
 import pytest
 
-from lineagewatch.common.times import HOUR, MINUTE, add_months, format_time, parse_duration, parse_time
+from lineagewatch.common.times import HOUR, MINUTE, format_time, parse_duration, parse_time
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,3 @@ def test_durations_need_a_unit():
     assert parse_duration("1h30m") == HOUR + 30 * MINUTE
     with pytest.raises(ValueError, match="such as 30s"):
         parse_duration("15")
-
-
-def test_a_month_after_the_end_of_january_is_the_end_of_february():
-    assert format_time(add_months(parse_time("2028-01-31T09:00:00Z"), 1)) == "2028-02-29T09:00:00Z"

@@ -13,7 +13,6 @@ HIDDEN_INPUT = {
     "iceberg": {"streaming_append"},
 }
 # The last that is heard of these is a whole overwrite, so `writes: replace` is untrue of them:
-IN_BOTH_FORMATS = {"replace_where", "restore", "failed_write", "parquet_dynamic"}
 HIDDEN_ROWS = {
     "delta": {
         "dynamic_partition",

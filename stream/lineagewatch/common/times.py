@@ -5,8 +5,6 @@ import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from dateutil.relativedelta import relativedelta
-
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -77,8 +75,3 @@ def parse_duration(text: str) -> int:
     if total > 36_600 * DAY:
         raise ValueError(f"{text!r} is longer than a hundred years")
     return round(total)
-
-
-def add_months(micros: int, months: int) -> int:
-    """Calendar months in UTC: 31 January plus one is the last day of February."""
-    return from_datetime(to_datetime(micros) + relativedelta(months=months))

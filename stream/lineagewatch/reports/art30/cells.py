@@ -1,6 +1,5 @@
 """An activity's values as the cells of a report."""
 
-import re
 from collections.abc import Sequence
 
 from lineagewatch.reports.art30.limits import breaches_cell, limits_cell
@@ -9,17 +8,17 @@ from lineagewatch.reports.model import Cell, Value, plain, stated
 from lineagewatch.reports.words import Language, Words
 from lineagewatch.rules.erasure.explain.phrases import when
 from lineagewatch.rules.purpose.stated import LEGAL_BASES
+from lineagewatch.rules.retention.periods import parts_of
 
 PERIOD_UNITS = {
-    "y": ("year", "years"),
-    "mo": ("month", "months"),
-    "w": ("week", "weeks"),
-    "d": ("day", "days"),
-    "h": ("hour", "hours"),
-    "min": ("minute", "minutes"),
-    "s": ("second", "seconds"),
+    "years": ("year", "years"),
+    "months": ("month", "months"),
+    "weeks": ("week", "weeks"),
+    "days": ("day", "days"),
+    "hours": ("hour", "hours"),
+    "minutes": ("minute", "minutes"),
+    "seconds": ("second", "seconds"),
 }
-_UNITS = {spelling: unit for unit, words in PERIOD_UNITS.items() for spelling in (unit, *words)}
 
 
 def headings(say: Words) -> dict[str, str]:
@@ -112,17 +111,11 @@ def cells_of(activity: Activity, say: Words) -> dict[str, Cell]:
 
 def period_in_words(period: str, say: Words) -> str:
     """Spell out a period such as `3y`, `90 days` or `P1Y6M`. One with two readings, as `6m`, stays as it is."""
-    text = period.strip().lower()
-    if re.fullmatch(r"p(\d+[ymwd])+", text):
-        text = text[1:].replace("m", "mo")
-    parts = re.findall(r"(\d+) ?([a-z]+)", text)
-    if not re.fullmatch(r"(\d+ ?[a-z]+ ?)+", text) or any(unit not in _UNITS for _, unit in parts):
-        return period
     words = []
-    for number, unit in parts:
-        singular, plural = PERIOD_UNITS[_UNITS[unit]]
-        words.append(f"{number} {say(singular if number == '1' else plural)}")
-    return " ".join(words)
+    for unit, number in parts_of(period).items():
+        singular, plural = PERIOD_UNITS[unit]
+        words.append(f"{number} {say(singular if number == 1 else plural)}")
+    return " ".join(words) or period
 
 
 def _period_beside_its_words(period: str, say: Words) -> str:

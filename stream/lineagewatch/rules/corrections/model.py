@@ -46,8 +46,10 @@ class Hole(BaseModel):
 
 
 def word_of(correction: Correction | None) -> OperatorsWord | None:
-    if correction is None:
-        return None
+    return None if correction is None else _word(correction)
+
+
+def _word(correction: Correction) -> OperatorsWord:
     return OperatorsWord(
         id=correction.id,
         time=to_datetime(correction.time),
@@ -62,11 +64,7 @@ def correction_notes(store: Store, with_reversed: bool = False) -> list[Correcti
     corrections = store.corrections
     return [
         CorrectionNote(
-            id=correction.id,
-            time=to_datetime(correction.time),
-            by=correction.by,
-            reason=correction.reason,
-            verified=correction.verified,
+            **dict(_word(correction)),
             action=correction.action,
             what=described(correction),
             job=correction.job or None,

@@ -23,13 +23,20 @@ _MOST_YEARS = 1000
 HOW_TO_WRITE = "a period such as 30d, 6 months, 7y or P1Y6M"
 
 
+def parts_of(text: str) -> dict[str, int]:
+    """Return a period's numbers as they are written, by unit, such as `years`. Return none if it is no period."""
+    text = text.strip().lower()
+    if not (match := _ISO_8601.fullmatch(text) or _IN_WORDS.fullmatch(text)):
+        return {}
+    return {unit: int(number) for unit, number in zip(_UNITS, match.groups(), strict=True) if number}
+
+
 @lru_cache(maxsize=1024)
 def parse_period(text: str) -> relativedelta | None:
     """Read `30d`, `6 months` or `P7Y`. Return None for anything else, such as `6m`, which may be months or minutes."""
-    text = text.strip().lower()
-    if not (match := _ISO_8601.fullmatch(text) or _IN_WORDS.fullmatch(text)) or not any(match.groups()):
+    if not (parts := parts_of(text)):
         return None
-    years, months, weeks, days, hours, minutes, seconds = map(int, match.groups("0"))
+    years, months, weeks, days, hours, minutes, seconds = (parts.get(unit, 0) for unit in _UNITS)
     period = relativedelta(
         years=years, months=months, weeks=weeks, days=days, hours=hours, minutes=minutes, seconds=seconds
     )
