@@ -17,7 +17,7 @@ from lineagewatch_demo import Bank
 
 
 def story(bank: Bank, first: bool) -> Iterator[str]:
-    """Takes one step each time it is asked, and says what it did."""
+    """Take one step each time that it is asked, and yield what it did."""
     bank.night()
     yield "A healthy night: payments loaded, scored and settled."
     if first:

@@ -40,7 +40,7 @@ class Bank:
         self._nights += 1
 
     def add_profiles(self) -> str:
-        """A new job joins the schedule. Its table holds IBANs and has no tags: `unclassified_dataset`.
+        """Add a job whose table holds IBANs and has no tags, which raises `unclassified_dataset`.
 
         Returns the dataset, which is another each time.
         """

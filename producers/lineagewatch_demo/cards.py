@@ -18,7 +18,7 @@ class Payment(NamedTuple):
 
 
 def iban(account: int) -> str:
-    """Its check digits are right, but no bank has the code 00000000."""
+    """Return an IBAN whose check digits are right. No bank has its code, 00000000."""
     number = f"{account:018d}"
     return f"DE{98 - int(number + '131400') % 97:02d}{number}"
 
@@ -29,7 +29,7 @@ class Cardholders:
         self._ibans = [self._open_account() for _ in range(count)]
 
     def close_account(self, closed: str) -> None:
-        """A newcomer takes the place, so that a demo left running never runs out of customers."""
+        """Replace the account with a new one, so that a demo left running never runs out of customers."""
         self._ibans = [self._open_account() if each == closed else each for each in self._ibans]
 
     def payments(self, day: int, count: int = 400) -> list[Payment]:

@@ -68,7 +68,7 @@ def settle(db: Database, release: str, *, with_purpose: bool) -> None:
 
 
 def profile(db: Database, table: str) -> None:
-    """Its author said why it runs, but not what its table holds."""
+    """Run the job whose author said why it runs, but not what its table holds."""
     with declare(
         "fraud/profile-cardholders" + table.removeprefix(PROFILES).replace("_", "-"),
         purpose="fraud-prevention",

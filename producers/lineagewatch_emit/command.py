@@ -29,7 +29,7 @@ class _Child:
                 signal.signal(number, self._pass_on)
 
     def run(self, command: Sequence[str]) -> int:
-        """The exit code, or minus the signal that killed it."""
+        """Run the command. Return its exit code, or minus the signal that killed it."""
         if self.stopped_by:
             return -self.stopped_by
         try:

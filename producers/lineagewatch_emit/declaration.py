@@ -59,7 +59,7 @@ def declare(
 
 
 def current_run() -> Run:
-    """The innermost run of this thread or task: how a decorated function adds datasets."""
+    """Return the innermost run of this thread or task, so that a decorated function can add datasets."""
     if (run := _current.get()) is None:
         raise RuntimeError("current_run() was called outside declare(); a new thread needs the run passed in")
     return run
@@ -134,12 +134,12 @@ class Declaration:
 
 
 def _failure(error: BaseException | None) -> str | None:
-    """Only the exception's type is sent: its text and its traceback can quote personal data."""
+    """Return the exception's type, or None on success. Its text and traceback can quote personal data."""
     if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return None
     return type(error).__name__
 
 
 async def _off_the_loop(send: Callable[..., None], *args: object) -> None:
-    """Sending waits for the broker, so it gets a thread. It goes on if the task is cancelled."""
+    """Send in a thread, since sending waits for the broker. It goes on if the task is cancelled."""
     await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, send, *args))

@@ -68,7 +68,7 @@ def _is_record(value: object) -> bool:
 
 
 def _plain(value: Any) -> object:
-    """One spelling for each value that JSON lacks. `repr` is no fallback: it can differ from run to run."""
+    """Give a value that JSON lacks one fixed spelling. `repr` will not do: it can differ from run to run."""
     match value:
         case datetime() if value.tzinfo:
             return rfc3339(value)

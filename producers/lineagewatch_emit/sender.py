@@ -91,7 +91,7 @@ def flush(timeout: float = 30) -> int:
 
 
 def spooling(transport: Transport) -> Iterator[SpoolingKafkaTransport]:
-    """The Kafka transports in `transport`, which may be a composite or a transform."""
+    """Yield the Kafka transports in `transport`, which may be a composite or a transform."""
     if isinstance(transport, SpoolingKafkaTransport):
         yield transport
     for inner in [*getattr(transport, "transports", []), getattr(transport, "transport", None)]:
@@ -105,7 +105,7 @@ class _SpoolingFactory(TransportFactory):
 
 
 def _with_spooling(config: Any) -> Any:
-    """A copy of a transport's settings in which every Kafka transport, however nested, is ours."""
+    """Copy a transport's settings, with ours in place of every Kafka transport, however nested."""
     if isinstance(config, list):
         return [_with_spooling(item) for item in config]
     if not isinstance(config, dict):

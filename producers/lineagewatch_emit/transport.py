@@ -25,11 +25,11 @@ class SpoolingKafkaTransport(KafkaTransport):
         self.courier.send(Message(self.message_key or self._get_message_key(event), Serde.to_json(event)))
 
     def wait_for_completion(self, timeout: float = -1) -> bool:
-        """`emit` has done all the waiting that a job should suffer."""
+        """Tell at once whether the spool is empty: `emit` has already waited as long as a job should."""
         return not self.courier.spool.names()
 
     def _setup_producer(self, config: dict[str, Any]) -> None:
-        """The courier connects when it has something to send."""
+        """Only check the settings. The courier connects when it has something to send."""
         if not config.keys() & {"bootstrap.servers", "metadata.broker.list"}:
             raise ValueError("the Kafka transport's `config` has no `bootstrap.servers`")
 

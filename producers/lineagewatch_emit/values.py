@@ -60,14 +60,14 @@ def name_of(named: Named) -> Name:
 
 
 def names_of(datasets: Named | Iterable[Named]) -> list[Name]:
-    """A lone string or path is one dataset. A `(namespace, name)` pair has to be inside a list."""
+    """Return the names of one dataset or of many. A `(namespace, name)` pair has to be inside a list."""
     if isinstance(datasets, str | os.PathLike):
         return [name_of(datasets)]
     return [name_of(dataset) for dataset in datasets]
 
 
 def text_of(value: object, what: str) -> str | None:
-    """A blank string says nothing, so it is absent."""
+    """Return the string stripped, or None if it is blank."""
     if value is not None and not isinstance(value, str):
         raise TypeError(f"{what} must be a string, not {type(value).__name__}")
     return (value or "").strip() or None
@@ -107,7 +107,7 @@ def tags_of(tags: Tags, field: str | None = None) -> list[StatedTag]:
 
 
 def moment_of(value: Moment, what: str) -> datetime:
-    """In UTC. No zone means UTC, and a date means its midnight."""
+    """Return the moment in UTC. No zone means UTC, and a date means its midnight."""
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
     except (TypeError, ValueError):

@@ -141,7 +141,7 @@ class LoadedPipeline:
 
     @property
     def digest(self) -> str:
-        """A hash that changes with the descriptor, its SQL, its expectations and their baselines."""
+        """Return a hash of the descriptor, its SQL, its expectations and their baselines."""
         suite = [[expectation.type, expectation.check.model_dump(mode="json")] for expectation in self.expectations]
         return "sha256:" + fingerprint([[self.descriptor.model_dump(mode="json"), self.queries, suite]])
 

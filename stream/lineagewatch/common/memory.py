@@ -4,5 +4,5 @@ import gc
 
 
 def collect_garbage_rarely() -> None:
-    """By default it would walk the whole graph again and again, though nearly all garbage here has no cycles."""
+    """Make the cycle collector run seldom. Each run walks the whole graph, and finds next to nothing."""
     gc.set_threshold(50_000, 20, 100)

@@ -15,7 +15,7 @@ _PROBES = 12
 
 
 def containing(names: Iterable[str], words: str | None) -> list[str]:
-    """The names that hold every word, in any letter case."""
+    """Return the names that hold every word, in any letter case."""
     found = list(names)
     for word in (words or "").lower().split():
         found = [name for name in found if word in name.lower()]
@@ -23,7 +23,7 @@ def containing(names: Iterable[str], words: str | None) -> list[str]:
 
 
 def near(wanted: str, names: Collection[str]) -> list[str]:
-    """The likeliest meant first. Only names that share pieces with it are compared, as there may be very many."""
+    """Return the names that may be meant, the likeliest first. Of many, only those that share pieces are tried."""
     wanted = wanted.strip().lower()[-200:]
     if wanted and (found := containing(names, wanted)):
         return nsmallest(_SUGGESTIONS, found, key=lambda name: (len(name), name))
@@ -37,7 +37,7 @@ def near(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def _likeness(wanted: str, name: str) -> float:
-    """Of the last parts above all: a long namespace that both share proves little."""
+    """Score two names from 0 to 1, mostly by their last parts: a long shared namespace proves little."""
     last = SequenceMatcher(None, re.split(r"[./]", wanted)[-1], re.split(r"[./]", name)[-1]).ratio()
     return (last + max(last, SequenceMatcher(None, wanted, name).ratio())) / 2
 

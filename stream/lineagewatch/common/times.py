@@ -60,7 +60,7 @@ def parse_time(text: str) -> int:
 
 
 def parse_moment(text: str) -> int:
-    """A time as people type it: like `parse_time`, and a bare date is its first instant in UTC."""
+    """Read a time as people type it: like `parse_time`, and a bare date is its first instant in UTC."""
     return parse_time(f"{text}T00:00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text)
 
 

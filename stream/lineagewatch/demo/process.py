@@ -54,7 +54,7 @@ class MonitorProcess:
         return b"message=starting" in said
 
     def check(self) -> None:
-        """Raises UserError if it has ended, other than for want of a port."""
+        """Raise UserError if the monitor has ended, other than for want of a port."""
         if (code := self._process.poll()) is not None and b"cannot listen on" not in self._log.read_bytes():
             raise self.failure(f"the monitor ended with code {code}")
 

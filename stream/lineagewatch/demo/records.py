@@ -21,7 +21,7 @@ class Records:
         self._report(snapshot, ReportName.DOSSIER, f"erasure-{erasure}-before.pdf", "its dossier then", erasure)
 
     def at_the_end(self, erasures: dict[str, str]) -> None:
-        """`erasures` says, by id, what each dossier is about."""
+        """Write the last snapshot and its reports. `erasures` says, by id, what each dossier is about."""
         snapshot = self._snapshot("snapshot.duckdb", "the state now, with the history of the alerts")
         for erasure, about in erasures.items():
             self._report(snapshot, ReportName.DOSSIER, f"erasure-{erasure}.pdf", about, erasure)

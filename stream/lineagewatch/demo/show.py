@@ -26,7 +26,7 @@ from lineagewatch_demo.pipelines import TRANSACTIONS, dataset
 
 
 def show(console: Console, parent: Path, port: int, once: bool) -> int:
-    """For the main thread. Returns the exit code, which is 0 if the story was told to its end."""
+    """Run the demo, in the main thread. Return the exit code, which is 0 if the story was told to its end."""
     waiting = Waiting()
     screen, folder = Screen(console, waiting), _new_folder(parent)
     try:

@@ -1,5 +1,6 @@
 """The keys of the policy file."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -22,12 +23,12 @@ def _positive(duration: int) -> int:
     return duration
 
 
-def _one_or_many(value: object) -> object:
+def _one_or_many(value: object) -> Sequence[object]:
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _tag_values(value: object) -> tuple[str, ...]:
-    values = tuple(text(one) for one in (value if isinstance(value, list | tuple) else [value]))
+    values = tuple(map(text, _one_or_many(value)))
     if not values or not all(values):
         raise ValueError("a tag needs a value, or a list of values")
     return values
@@ -92,8 +93,7 @@ class Transfer(PolicySection):
 
 
 def _transfers(value: object) -> object:
-    listed = value if isinstance(value, list | tuple) else [value]
-    return [{"country": one} if isinstance(one, str) else one for one in listed]
+    return [{"country": entry} if isinstance(entry, str) else entry for entry in _one_or_many(value)]
 
 
 class Disclosure(PolicySection):
@@ -171,8 +171,7 @@ class ImportEntry(PolicySection):
 
 
 def _import_entries(value: object) -> object:
-    listed = value if isinstance(value, list | tuple) else [value]
-    return [{"path": entry} if isinstance(entry, str) else entry for entry in listed]
+    return [{"path": entry} if isinstance(entry, str) else entry for entry in _one_or_many(value)]
 
 
 def _mapped_to(value: object) -> object:
@@ -212,5 +211,5 @@ class Policy(Disclosure):
         return without_placeholders(value)
 
     def digest(self) -> str:
-        """The same for policies that differ only in comments and layout."""
+        """Return a hash that is the same for policies that differ only in comments and layout."""
         return sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()

@@ -18,7 +18,7 @@ _ESCAPED = re.compile(r"\[[*?\[]\]")
 
 
 def escape_pattern(name: str) -> str:
-    """The pattern that matches this name alone."""
+    """Return the pattern that matches this name alone."""
     return _WILDCARD.sub(r"[\g<0>]", name)
 
 
@@ -48,7 +48,7 @@ class Patterns:
                 self._globs.append((index, re.compile(expression), re.compile(expression, re.IGNORECASE)))
 
     def matching(self, names: Iterable[str]) -> list[int]:
-        """The positions of the patterns that match any of these names, in order."""
+        """Return the positions of the patterns that match any of these names, in order."""
         found: set[int] = set()
         for name in names if self._plain else ():
             found.update(self._plain.get(name, ()))
@@ -92,7 +92,7 @@ class PolicyIndex:
         self._datasets: dict[tuple[int, ...], DatasetSettings] = {}
 
     def dataset(self, names: Iterable[str]) -> DatasetSettings:
-        """`names` are all the names of one dataset."""
+        """Return the settings of the one dataset that has all these names."""
         matches = tuple(self.dataset_patterns.matching(names))
         return _first_wins(DatasetSettings, self._dataset_entries, matches, self._datasets)
 
@@ -125,7 +125,7 @@ class PolicyIndex:
         return _first_wins(JobSettings, self._job_entries, tuple(self.job_matches(job)), self._job_combinations)
 
     def job_matches(self, job: str) -> list[int]:
-        """As in a qedro.yaml, a pattern under `jobs` with no slash may also match the bare name."""
+        """Return the positions of its patterns. As in a qedro.yaml, one with no slash may match the bare name."""
         bare = self._slashless.intersection(self.job_patterns.matching([split_name(job)[1]]))
         return sorted(bare.union(self.job_patterns.matching([job])))
 

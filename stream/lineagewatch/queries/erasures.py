@@ -79,7 +79,7 @@ class ErasuresQuestion(PagedQuestion[Erasures]):
 
     def answer(self, source: QuerySource, basis: Freshness) -> Erasures:
         requests = erasure_requests(source)
-        found = [requests[one] for one in containing(requests, self.q)]
+        found = [requests[request_id] for request_id in containing(requests, self.q)]
         if self.status:
             found = in_turns(source, found, self._with_status)
         if self.waiting_for:

@@ -11,7 +11,7 @@ from lineagewatch.common.errors import UserError
 
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
-    """Yields where to make a file or folder. It takes the place of `path` only if the block ends well."""
+    """Yield where to make a file or folder. It takes the place of `path` only if the block ends well."""
     path = path.resolve()
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise UserError(f"cannot write {path}: it is neither a file nor a folder")

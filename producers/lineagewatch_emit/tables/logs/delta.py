@@ -118,7 +118,7 @@ def _kind(actions: DeltaActions, live: set[str]) -> LoggedKind | None:
 
 
 def _may_copy_rows(actions: DeltaActions) -> bool:
-    """An overwrite with a predicate moves the rows that do not match into its new files."""
+    """Tell whether old rows may be in its new files, as after an overwrite with a predicate."""
     copied = actions.metrics.get("numCopiedRows", actions.metrics.get("num_copied_rows"))
     if copied is not None:
         return str(copied) != "0"
@@ -127,7 +127,7 @@ def _may_copy_rows(actions: DeltaActions) -> bool:
 
 
 def _restored_time(actions: DeltaActions, times: dict[int, datetime]) -> datetime | None:
-    """A restore to a timestamp has none: the log gives it in the writer's time zone, which it does not name."""
+    """Return when the restored version was committed. A restore to a timestamp names no zone, and gives None."""
     version = str(actions.parameters.get("version"))
     return times.get(int(version)) if version.isdecimal() else None
 

@@ -22,7 +22,7 @@ def inspect_iceberg(table: IcebergTable, listing: Listing) -> Findings:
 
 
 def _commits(metadata: TableMetadata, snapshots: Mapping[int, Snapshot]) -> Iterator[TableCommit]:
-    """The snapshot log says when each snapshot became the current one, which may be long after it was written."""
+    """Yield the commits, each dated by when its snapshot became current, which may be long after its writing."""
     logged: set[int] = set()
     written_on_main: set[int] = set()
     previous = None
@@ -50,7 +50,7 @@ def _commits(metadata: TableMetadata, snapshots: Mapping[int, Snapshot]) -> Iter
 
 
 def _kind(snapshot: Snapshot) -> LoggedKind | None:
-    """None means that it touched no rows."""
+    """Return what the snapshot did to the rows, or None if it touched none."""
     operation = operation_of(snapshot)
     total, added = figure(snapshot, "total-records"), figure(snapshot, "added-records") or 0
     if operation == Operation.REPLACE:

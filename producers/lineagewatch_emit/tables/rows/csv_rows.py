@@ -40,7 +40,7 @@ class CsvRows:
 
     @property
     def line(self) -> int:
-        """The number of the line on which the last row ended."""
+        """Return the number of the line on which the last row ended."""
         return self._header_line - 1 + self._reader.line_num
 
     def __iter__(self) -> Iterator[list[str]]:

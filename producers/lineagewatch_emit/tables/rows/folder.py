@@ -55,7 +55,7 @@ def _partition_of(file: Location) -> dict[str, Any]:
 
 
 def _has_column(storage: Storage, file: Location, column: str) -> bool:
-    """A file's own column comes before a folder that happens to be named like it."""
+    """Tell whether the file itself has the column. That comes before a folder which is named like it."""
     if _CSV.search(file.path):
         with storage.stream(file) as content:
             try:

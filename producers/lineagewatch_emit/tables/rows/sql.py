@@ -132,5 +132,5 @@ def _quoted(identifier: str) -> str:
 
 
 def _first_line(error: object) -> str:
-    """Only for errors that come before any row is read."""
+    """Return an error's first line. Use it only before any row is read, since it may quote a value."""
     return shown(str(error).partition("\n")[0])

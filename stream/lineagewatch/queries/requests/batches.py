@@ -72,7 +72,7 @@ def check_batch(said: BatchDeclaration, source: QuerySource, now: int) -> tuple[
             command = checked(declaration, engine.erasure_rule, now)
         except UserError as error:
             skipped.append(SkippedRequest(id=request_id, why=str(error)))
-            if said.ids and len(skipped) > _PROBLEMS_SHOWN:  # Looking for near names is slow.
+            if said.ids and len(skipped) > _PROBLEMS_SHOWN:  # No more would be shown.
                 raise refusal([request.why for request in skipped]) from None
             return None
         request = engine.erasure_rule.request(request_id)

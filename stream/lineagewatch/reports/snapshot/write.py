@@ -54,7 +54,7 @@ def write_snapshot(
 
 
 def check_replaceable(path: Path, parquet: bool) -> None:
-    """A folder gives way only to a Parquet snapshot, and only if it holds nothing but one."""
+    """Refuse to replace a file by a folder or the reverse, or a folder that holds more than a snapshot."""
     if path.is_dir():
         if not parquet:
             raise UserError(f"cannot write {path}: it is a folder (give --format parquet for a folder of tables)")

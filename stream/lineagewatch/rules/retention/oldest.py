@@ -20,7 +20,7 @@ class OldestWrite(NamedTuple):
 
 
 def oldest_write(histories: Histories, dataset: str, since: int) -> OldestWrite | None:
-    """Return it, of the writes from `since` on. An erasure counts neither way: it is about one person."""
+    """Return the oldest uncleaned write from `since` on. An erasure counts neither way: it is about one person."""
     writes = [
         history
         for history in histories.into(dataset)

@@ -22,7 +22,7 @@ class Spread(ABC, Generic[Key]):
     """
 
     def __init__(self, context: RuleContext, starts: Iterable[str]) -> None:
-        """`starts` has at least the datasets at which anything starts."""
+        """Solve the whole graph. `starts` has at least the datasets at which anything starts."""
         self._graph = context.graph
         self._profiles = context.profiles
         self._histories = Histories(context.graph, context.profiles, context.policy)

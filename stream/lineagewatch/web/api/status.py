@@ -58,13 +58,13 @@ async def readiness(monitor: RunningMonitor) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(monitor: RunningMonitor) -> Response:
-    """In Prometheus's text format."""
+    """Return the metrics in Prometheus's text format."""
     return Response(monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/v1/status")
 def status(monitor: RunningMonitor, source: LiveSource) -> MonitorStatus:
-    """It answers even while the monitor is loading."""
+    """Return the monitor's status, even while it is loading."""
     now, coverage = monitor.status(), None
     if counted := now.coverage:
         deadline = None if counted.nearest_deadline is None else to_datetime(counted.nearest_deadline)

@@ -50,7 +50,7 @@ def exports(request: Request) -> Response:
 
 @router.get("/runbooks/{name}")
 def runbook(name: str, request: Request) -> Response:
-    """Runbooks link to each other by file name, so `.md` may be left on."""
+    """Show a runbook. They link to each other by file name, so `.md` may be left on."""
     books = {file.name: file for file in files("lineagewatch_runbooks").iterdir()}
     if (book := books.get(name.removesuffix(".md") + ".md")) is None:
         raise HTTPException(404, f"there is no runbook {name!r}")

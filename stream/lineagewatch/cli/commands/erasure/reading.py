@@ -22,9 +22,9 @@ def all_erasures(source: SnapshotSource, waiting_for: str | None = None) -> Eras
     with source.snapshot() as snapshot:
         waiting = set(waiting_in(snapshot, waiting_for)) if waiting_for else None
         listed = [
-            ListedErasure(**dict(one), overdue=one.is_overdue(snapshot.manifest.as_of))
-            for one in read_summaries(snapshot)
-            if waiting is None or one.id in waiting
+            ListedErasure(**dict(summary), overdue=summary.is_overdue(snapshot.manifest.as_of))
+            for summary in read_summaries(snapshot)
+            if waiting is None or summary.id in waiting
         ]
         basis = Freshness(caught_up=True, waiting_for=None, scope=snapshot.evidence())
     return Erasures(basis=basis, total=len(listed), next=None, erasures=listed)

@@ -24,6 +24,8 @@ def when(time: datetime) -> str:
 
 
 def path_of(verdict: DatasetVerdict, arrow: str, gap: str) -> str:
-    """How the data got into a copy, with `gap` for what is left out. Empty for an erased dataset."""
+    """Word how the data got into a copy, with `gap` for what is left out. An erased dataset has no path."""
     first, *rest = verdict.path
-    return arrow.join([first, *[gap] * bool(verdict.path_omitted), *rest]) if rest else ""
+    if not rest:
+        return ""
+    return arrow.join([first, gap, *rest] if verdict.path_omitted else verdict.path)

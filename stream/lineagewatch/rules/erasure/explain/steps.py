@@ -219,7 +219,7 @@ class _Planner:
             return
 
         def needs(node: object) -> Iterator[object]:
-            """A step needs its datasets' inputs to be clear, and a dataset is clear after its steps."""
+            """Yield what must come first: for a step its datasets' inputs, and for a dataset its steps."""
             if isinstance(node, str):
                 yield from group_of.get(node) or self._holding_inputs(node)
             else:

@@ -123,7 +123,8 @@ class Explainer:
             return Grounds(reason, erasing.closing_evidence, erasing.origin)
         if any(isinstance(removal, ProbeResult) for removal in removals):
             return Grounds("rows_not_found", Sighting(time_of(went), NO_JOB, ""), observed=True)
-        if writes := [(self._histories.sighting(*one), one[0]) for one in removals if isinstance(one, tuple)]:
+        runs = (removal for removal in removals if isinstance(removal, tuple))
+        if writes := [(self._histories.sighting(*run), run[0]) for run in runs]:
             evidence, history = min(writes, key=lambda write: write[0])
             reason = "dropped" if history.mode in DROPS else "rebuilt"
             return Grounds(reason, evidence, self._mode_origin(history), history.observed)
