@@ -54,7 +54,7 @@ class Simulation(Answer):
     verdicts: list[ChangedVerdict]
 
 
-class Judgement(NamedTuple):
+class PolicyOutcome(NamedTuple):
     """All that a policy decided, apart from the engine that it came from."""
 
     now: int
@@ -63,9 +63,9 @@ class Judgement(NamedTuple):
     verdicts: dict[tuple[str, str], tuple[State, str]]
 
 
-def judgement_of(engine: Engine) -> Judgement:
+def judgement_of(engine: Engine) -> PolicyOutcome:
     """Return what an evaluated engine has decided."""
-    judgement = Judgement(engine.now, dict(engine.findings), {}, {})
+    judgement = PolicyOutcome(engine.now, dict(engine.findings), {}, {})
     for erasure in engine.erasures():
         judgement.erasures[erasure.id] = erasure.status, erasure.deadline
         for verdict in erasure.datasets:
@@ -73,7 +73,7 @@ def judgement_of(engine: Engine) -> Judgement:
     return judgement
 
 
-def compare_judgements(before: Judgement, after: Judgement, freshness: Freshness) -> Simulation:
+def compare_judgements(before: PolicyOutcome, after: PolicyOutcome, freshness: Freshness) -> Simulation:
     old, new = before.findings, after.findings
     changed = sorted(subject for subject in old.keys() & new.keys() if _demand(old[subject]) != _demand(new[subject]))
     return Simulation(
@@ -100,7 +100,7 @@ def _demand(finding: Finding) -> tuple[object, ...]:
     return finding.reason, finding.severity, finding.owner and finding.owner.name
 
 
-def _changed_erasure(request: str, before: Judgement, after: Judgement) -> ChangedErasure:
+def _changed_erasure(request: str, before: PolicyOutcome, after: PolicyOutcome) -> ChangedErasure:
     status_before, deadline_before = before.erasures.get(request, (None, None))
     status_after, deadline_after = after.erasures.get(request, (None, None))
     return ChangedErasure(
@@ -112,7 +112,7 @@ def _changed_erasure(request: str, before: Judgement, after: Judgement) -> Chang
     )
 
 
-def _changed_verdict(copy: tuple[str, str], before: Judgement, after: Judgement) -> ChangedVerdict:
+def _changed_verdict(copy: tuple[str, str], before: PolicyOutcome, after: PolicyOutcome) -> ChangedVerdict:
     erasure, dataset = copy
     state_before, reason_before = before.verdicts.get(copy, (None, None))
     state_after, reason_after = after.verdicts.get(copy, (None, None))
