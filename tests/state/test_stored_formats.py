@@ -7,15 +7,17 @@ from pathlib import Path
 import pytest
 
 from lineagewatch.alerts.active import ActiveAlerts
-from lineagewatch.events.facts import FACTS_VERSION
+from lineagewatch.alerts.model import fingerprint
+from lineagewatch.events.facts import FACTS_VERSION, AlertCommand
 from lineagewatch.events.records import unpack
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
 from lineagewatch.rules.scope import scope_of
+from lineagewatch.service.data_dir import DataDir
 from lineagewatch.state.fold import fold
 from lineagewatch.state.keys import STORE_VERSION
 from lineagewatch.state.store import Store
-from tests.support.events import facts_of, micros, rebuild
+from tests.support.events import dataset_event, facts_of, micros, rebuild
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -78,3 +80,25 @@ def test_a_store_of_format_1_is_judged_by_todays_names_and_habits(tmp_path):
             "wh/a": "mode_not_reported",
             "wh/b": "only_appended",
         }
+
+
+def test_an_ack_from_before_a_respelling_holds_in_an_upgraded_store(tmp_path):
+    former = "abfs://crm@acct.dfs.core.windows.net/people"
+    with from_files(SAMPLES / "store-1-spark.tar.gz", tmp_path) as store:
+        active = ActiveAlerts(engine := Engine(store, Policy()))
+        engine.apply(facts_of(dataset_event(50, former, tags={})))
+        active.refresh(micros(100))
+        ack = AlertCommand(micros(99), "ack", fingerprint("unclassified_dataset", former), "ada", "on it", micros(200))
+        engine.apply([ack])
+        active.refresh(micros(100))
+        assert [alert.subject for alert in active.alerts() if alert.handling] == [former.replace("abfs", "abfss")]
+
+
+def test_upgrading_a_store_shows_progress_and_leaves_nothing_of_an_earlier_try(tmp_path):
+    with tarfile.open(SAMPLES / "store-1.tar.gz") as archive:
+        archive.extractall(tmp_path / "store", filter="data")
+    (tmp_path / "store.format-1").mkdir()
+    data_dir, beats = DataDir(tmp_path), []
+    assert not (tmp_path / "store.format-1").exists()
+    with data_dir.open_store(on_progress=lambda: beats.append(1)) as store:
+        assert beats and store.meta("version") == STORE_VERSION

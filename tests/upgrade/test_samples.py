@@ -1,0 +1,136 @@
+"""What release 0.1.0 wrote, for an estate like that of tests/interop/upgrade/old_estate.py. A sample is never made anew."""
+
+import json
+import shutil
+import tomllib
+from contextlib import closing, suppress
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+from lineagewatch.alerts.codec import UnreadableChange, decode_change, encode_change
+from lineagewatch.delivery.history import HistoryReader, Interrupted
+from lineagewatch.delivery.notifications import Notice, notification_of
+from lineagewatch.delivery.relay import Relay
+from lineagewatch.delivery.routing import Router
+from lineagewatch.delivery.site import Site
+from lineagewatch.kafka.backup import StoredRecord, read_backup, write_backup
+from lineagewatch.kafka.port import Committed
+from lineagewatch_emit.spool import Spool
+from lineagewatch_emit.version import VERSION
+from tests.delivery.test_relay import GROUP, Recorder
+from tests.support.events import facts_of
+from tests.support.inbox import Story
+from tests.support.programs import ROOT
+
+SAMPLES = Path(__file__).with_name("samples")
+BACKUP = SAMPLES / "backup-1.gz"
+HISTORY = (SAMPLES / "history-1.ndjson").read_bytes().splitlines()
+
+
+def only(known, value):
+    """Return the value without the keys that were added since."""
+    if isinstance(known, dict):
+        return {key: only(inner, value[key]) for key, inner in known.items()}
+    return [only(*pair) for pair in zip(known, value, strict=True)] if isinstance(known, list) else value
+
+
+@pytest.fixture
+def relay(log, clock):
+    """Runs a relay for a while, and returns what it sent."""
+
+    def relay():
+        receiver, stopping = Recorder(clock), Event()
+        clock.after(30, stopping.set)
+        with closing(HistoryReader(log, GROUP, clock, stopping)) as history, suppress(Interrupted):
+            Relay(receiver, history, Router(receiver.settings, []), clock, group_wait=5, report=lambda _: None).run()
+        return receiver.taken
+
+    return relay
+
+
+@pytest.fixture
+def preview(command, tmp_path):
+    def preview(*options, policy="grace: 0s", backup=BACKUP):
+        (tmp_path / "policy.yaml").write_text(policy)
+        return command("topics", "preview", backup, "--policy", tmp_path / "policy.yaml", *options)
+
+    return preview
+
+
+def test_each_alert_record_is_read_whole():
+    assert len(HISTORY) > 10
+    for record in HISTORY:
+        written = json.loads(encode_change(decode_change(record, "history", 0)))
+        assert only(json.loads(record), written) == json.loads(record)
+
+
+def test_the_same_changes_make_the_same_webhook_body():
+    for line in (SAMPLES / "webhook-1.ndjson").read_bytes().splitlines():
+        body = json.loads(line)
+        site = Site(body["estate"], "https://lineage.example.com")
+        changes = ((decode_change(json.dumps(one).encode(), "history", 0), one["event"]) for one in body["changes"])
+        made = notification_of([Notice.of(change, event, site) for change, event in changes], site)
+        assert only(body, made.model_dump(mode="json")) == body
+
+
+def test_a_receiver_goes_on_from_its_progress(log, relay):
+    log.publish(*HISTORY)
+    log.committed[GROUP] = Committed(len(HISTORY) - 1, (SAMPLES / "progress-1.json").read_text())
+    assert relay() == [["resolved wh/mended"]]
+
+
+def test_a_kind_that_the_old_relay_skipped_is_sent_once(log, relay):
+    silent_job = Story().fire("etl/nightly", kind="silent_job")
+    log.publish(silent_job, *HISTORY)
+    log.committed[GROUP] = Committed(len(HISTORY) + 1, (SAMPLES / "progress-1.json").read_text())
+    assert (relay(), relay()) == ([["fired etl/nightly"]], [])
+
+
+def test_progress_of_a_later_release_stops_the_relay(log, relay):
+    log.committed[GROUP] = Committed(0, '{"version":2}')
+    with pytest.raises(UnreadableChange, match="progress has format 2"):
+        relay()
+
+
+def test_the_backup_has_the_history_and_previews_the_upgrade(preview):
+    assert [record.value for record in read_backup(BACKUP) if record.topic == "history"] == HISTORY
+    code, output, _ = preview("--format", "json")
+    changes = json.loads(output)["changes"]
+    assert code == 1
+    assert [(one["event"], one["alert"]["subject"], one["pages"]) for one in changes if one["event"] != "updated"] == [
+        ("fired", "SPARK", True),
+        ("silenced", "mssql://db:1433/orders", False),  # It was silenced under its former spelling.
+        ("resolved", "sqlserver://db/orders", False),
+    ]
+    for change in (one for one in changes if one["event"] == "updated"):
+        kept = {key: change["before"][key] for key in ("fingerprint", "severity", "reason", "handling")}
+        assert only(kept, change["alert"]) == kept
+
+
+def test_a_policy_that_settles_the_new_doubt_leaves_nothing_to_page(preview):
+    assert preview()[1].split()[:5] == ["PAGES", "fired", "critical", "unpropagated_erasure", "SPARK"]
+    code, output, _ = preview(policy="{grace: 0s, datasets: {wh/scores: {writes: replace}}}")
+    assert code == 0 and output.endswith("(0 would page).\n")
+
+
+def test_a_backup_that_cannot_be_read_whole_gives_no_preview(preview, tmp_path):
+    (cut := tmp_path / "cut.gz").write_bytes(BACKUP.read_bytes()[:-20])
+    write_backup(later := tmp_path / "later.gz", [StoredRecord("facts", 0, None, b'{"version":99}', [])])
+    for backup, cause in ((cut, "cannot read the backup"), (later, "facts format 99")):
+        code, output, errors = preview(backup=backup)
+        assert (code, output) == (2, "") and cause in errors
+
+
+def test_the_spool_gives_its_events(tmp_path):
+    spool = Spool(shutil.copytree(SAMPLES / "spool-1", tmp_path / "spool"))
+    with spool.claim(spool.names()) as messages:
+        facts = facts_of(json.loads(message.value) for message in messages.values())
+    assert {(said.name, erased.request) for fact in facts for said in fact.outputs for erased in said.erasures} == {
+        ("wh/people", "DSR-1")
+    }
+
+
+def test_the_service_and_its_emitter_have_one_version():
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == VERSION
