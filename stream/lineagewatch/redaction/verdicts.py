@@ -14,7 +14,7 @@ from lineagewatch.rules.engine import Engine
 _EXAMPLES = 5
 
 
-class Judgement(NamedTuple):
+class RedactedJudgement(NamedTuple):
     """What a monitor would say, in redacted names."""
 
     verdicts: dict[tuple[str, ...], tuple[object, ...]]  # by what they are about
@@ -23,7 +23,7 @@ class Judgement(NamedTuple):
 
 def judgement(
     records: Callable[[], Iterable[StoredRecord]], policy: Policy, now: int, redactor: Redactor, folder: Path
-) -> Judgement:
+) -> RedactedJudgement:
     """Judge the facts among the records, in a store that is made in `folder` and deleted again."""
     with replayed(records, policy, folder) as store:
         engine = Engine(store, policy)
@@ -43,10 +43,10 @@ def judgement(
             for copy in erasure.datasets:
                 verdicts["erasure", redactor(erasure.id), dataset(copy.dataset)] = (copy.state, copy.cleared_at)
         verdicts["the number of datasets and jobs",] = (len(store.datasets), len(store.jobs))
-        return Judgement(verdicts, sorted(redactor(name) for name in names if redactor(name) != name))
+        return RedactedJudgement(verdicts, sorted(redactor(name) for name in names if redactor(name) != name))
 
 
-def require_same(before: Judgement, after: Judgement) -> None:
+def require_same(before: RedactedJudgement, after: RedactedJudgement) -> None:
     """Raise UserError if any verdict differs."""
     subjects = before.verdicts.keys() | after.verdicts.keys()
     differing = sorted(about for about in subjects if before.verdicts.get(about) != after.verdicts.get(about))
