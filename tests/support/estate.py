@@ -8,6 +8,7 @@ from contextlib import closing
 
 from confluent_kafka import TopicPartition
 
+from lineagewatch.alerts.model import Alert
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.adapters import open_log
 from lineagewatch.kafka.clients import new_consumer, new_producer
@@ -16,8 +17,11 @@ from tests.support.programs import LINEAGEWATCH, wait_for
 
 
 def gist(alerts):
-    """Alerts by fingerprint, without evidence: one more run that shows the same thing is not published."""
-    return {alert["fingerprint"]: {**alert, "evidence": None} for alert in alerts}
+    """Alerts by fingerprint, without evidence: one more run that shows the same thing is not published.
+
+    Nor is an alert published again only because an earlier release's record lacks a key that has a default.
+    """
+    return {alert["fingerprint"]: {**Alert.model_validate(alert).model_dump(), "evidence": None} for alert in alerts}
 
 
 class Estate:
