@@ -1,4 +1,7 @@
-"""What release 0.1.0 wrote, for an estate like that of tests/interop/upgrade/old_estate.py. A sample is never made anew."""
+"""What release 0.1.0 wrote, for an estate like that of tests/interop/upgrade/old_estate.py.
+
+A sample is never made anew.
+"""
 
 import json
 import shutil
