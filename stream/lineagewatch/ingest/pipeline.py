@@ -12,6 +12,7 @@ from lineagewatch.common.times import to_datetime, wall_clock
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.facts import Fact, Rejection, Retry
 from lineagewatch.ingest.batches import Unread
+from lineagewatch.kafka.protocol.framing import unframed
 from lineagewatch.kafka.rejects import RETRY_HEADER, Reject
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def translate(events: Iterable[ConsumerRecord]) -> Translation:
                 raise Rejected("the record has no value")
             if isinstance(event.value, Unread):
                 raise Rejected(event.value.reason)
-            fact, blobs = decode(event.value, now)
+            fact, blobs = decode(unframed(event.value), now)
         except Rejected as rejected:
             _reject(made, event, rejected, now)
         except Exception as error:  # One event must not stop the stream, not even through a fault of ours.

@@ -13,6 +13,7 @@ from lineagewatch.events.files.reader import STANDARD_INPUT, RawEvent, read_even
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.clients import new_producer, words
 from lineagewatch.kafka.connection import Connection
+from lineagewatch.kafka.protocol.framing import unframed
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _MOST_HELD_EVENTS, _MOST_HELD_BYTES = 100_000, 256 * 2**20
@@ -26,7 +27,7 @@ class CheckedEvent(NamedTuple):
 def problem_with(raw: bytes) -> Rejected | None:
     """Return why ingest would reject the event, or None if it would not."""
     try:
-        decode(raw, wall_clock())
+        decode(unframed(raw), wall_clock())
     except Rejected as rejected:
         return rejected
     return None
@@ -62,9 +63,7 @@ class EventSender:
             topics.create_missing(cluster, [topics.manifest(connection)["lineage"]])
         self._topic = connection.lineage_topic
         config = {"linger.ms": 20, "queue.buffering.max.kbytes": 128 * 1024}
-        # The largest event may take a while over a slow line.
-        timeouts = {"message.timeout.ms": 30_000, "socket.timeout.ms": 30_000}
-        self._producer = new_producer(connection, **config, **timeouts)
+        self._producer = new_producer(connection, **config)
         self._broken = False
         self.sent = 0
         self.failures: list[str] = []

@@ -1,6 +1,7 @@
 """`lineagewatch rejected`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,9 @@ from lineagewatch.cli.kafka_options import (
 from lineagewatch.cli.options import Format, FormatOption, new_app, terminal
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
+from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.events.files.reader import read_events
+from lineagewatch.kafka.protocol.framing import is_framed
 from lineagewatch.kafka.rejects import RETRY_HEADER, Reject
 
 app = new_app("Events that could not be used. Each is a hole in the evidence.")
@@ -98,6 +101,10 @@ def retry(
 
 
 def _one_event(path: Path) -> bytes:
+    with suppress(OSError):  # The reader below says what is wrong with the file.
+        # A topic that checks schemas takes the mended event only with its frame.
+        if path.is_file() and path.stat().st_size <= 2 * MAX_EVENT_BYTES and is_framed(raw := path.read_bytes()):
+            return raw
     events = list(read_events(path))
     if len(events) != 1:
         raise UserError(f"{path} holds {len(events):,} events, and --file takes one")
