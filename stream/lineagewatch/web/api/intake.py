@@ -1,20 +1,24 @@
-"""Takes OpenLineage events over HTTP, at the path that Marquez takes them."""
+"""Takes OpenLineage events over HTTP, one at a time or in batches, at the paths of OpenLineage's API."""
 
 import asyncio
 import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from gzip import GzipFile
 from io import BytesIO
+from typing import TypeVar
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import Response
 from starlette.requests import ClientDisconnect
 
-from lineagewatch.common.errors import Unavailable
+from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.common.times import wall_clock
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.queries.monitor import Monitor
+from lineagewatch.web.api.event_batch import BatchReceipt, FailedEvent, receipt, split_batch
 from lineagewatch.web.dependencies import RunningMonitor
 
 router = APIRouter(tags=["events"])
@@ -23,10 +27,15 @@ router = APIRouter(tags=["events"])
 _senders = ThreadPoolExecutor(32, "intake")
 # A large event is in memory several times over while it is checked and sent, so only two are at once.
 _large_senders = ThreadPoolExecutor(2, "intake of large events")
+# Each event waits for its own confirmation, so those of a batch are sent side by side.
+_AT_ONCE = 32
+_batch_senders = ThreadPoolExecutor(_AT_ONCE, "intake of batches")
 _LARGE_BYTES = 2**20
 _BEST_GZIP_RATIO = 1032
 _SMALL_BODY_BYTES = 128 * 1024
 _MOST_BYTES_WAITING = 4 * MAX_EVENT_BYTES
+
+Answer = TypeVar("Answer")
 
 
 class _Bodies:
@@ -40,23 +49,42 @@ _BODY = {
     "description": "An OpenLineage RunEvent, JobEvent or DatasetEvent. `Content-Encoding: gzip` is understood.",
     "content": {"application/json": {"schema": {"type": "object"}}},
 }
+_BATCH_BODY = {
+    "required": True,
+    "description": "An array of OpenLineage events. `Content-Encoding: gzip` is understood.",
+    "content": {"application/json": {"schema": {"type": "array", "items": {"type": "object"}}}},
+}
 
 
 @router.post("/api/v1/lineage", status_code=201, response_class=Response, openapi_extra={"requestBody": _BODY})
 async def post_event(request: Request, monitor: RunningMonitor) -> Response:
     """Answers 201 once Kafka has the event. After a 503, send it again: a repeat does no harm."""
+    await _take(request, partial(_submit, monitor))
+    return Response(status_code=201)
+
+
+@router.post("/api/v1/lineage/batch", openapi_extra={"requestBody": _BATCH_BODY})
+async def post_batch(request: Request, monitor: RunningMonitor) -> BatchReceipt:
+    """Answers 200 once Kafka has every usable event, and names the others. After a 503, send the whole batch again."""
+    return await _take(request, partial(_submit_batch, monitor))
+
+
+async def _take(request: Request, submit: Callable[[bytes], Answer]) -> Answer:
+    """Receive the body within the bounds, and have a thread expand and submit it."""
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("gzip", "identity"):
         raise HTTPException(415, f"Content-Encoding {encoding[:40]!r} is not understood: use gzip, or none")
-    body = bytearray()
+    body, compressed, run = bytearray(), encoding == "gzip", asyncio.get_running_loop().run_in_executor
+
+    def work() -> Answer:
+        return submit(GzipFile(fileobj=BytesIO(body)).read() if compressed else bytes(body))
+
     try:
         await _receive(request, body)
-        compressed, run = encoding == "gzip", asyncio.get_running_loop().run_in_executor
         size = await run(_senders, _expanded_size, body) if compressed else len(body)
-        await run(_large_senders if size > _LARGE_BYTES else _senders, _submit, monitor, body, compressed)
+        return await run(_large_senders if size > _LARGE_BYTES else _senders, work)
     finally:
         _Bodies.waiting_bytes -= len(body)
-    return Response(status_code=201)
 
 
 async def _receive(request: Request, body: bytearray) -> None:
@@ -89,11 +117,10 @@ def _expanded_size(body: bytearray) -> int:
 
 def _check_size(size: int) -> None:
     if size > MAX_EVENT_BYTES:
-        raise HTTPException(413, f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+        raise HTTPException(413, f"the body is larger than {MAX_EVENT_BYTES // 2**20} MiB")
 
 
-def _submit(monitor: Monitor, body: bytearray, compressed: bool) -> None:
-    event = GzipFile(fileobj=BytesIO(body)).read() if compressed else bytes(body)
+def _submit(monitor: Monitor, event: bytes) -> None:
     try:
         decode(event, wall_clock())
     except Rejected as rejected:
@@ -103,3 +130,23 @@ def _submit(monitor: Monitor, body: bytearray, compressed: bool) -> None:
         monitor.submit(event)
         raise HTTPException(422, f"{rejected}. The event is kept among the rejected ones") from None
     monitor.submit(event)
+
+
+def _submit_batch(monitor: Monitor, body: bytes) -> BatchReceipt:
+    events = split_batch(body)
+
+    def failure(index: int) -> FailedEvent | None:
+        try:
+            _submit(monitor, events[index])
+        except Unavailable:
+            raise  # Not named in a 200, since a client that reads only the status would lose the event.
+        except HTTPException as refusal:
+            return FailedEvent(index=index, reason=refusal.detail)
+        except UserError as refusal:
+            return FailedEvent(index=index, reason=str(refusal))
+        return None
+
+    failed: list[FailedEvent] = []
+    for start in range(0, len(events), _AT_ONCE):  # In steps, so that a long batch does not keep others waiting.
+        failed += filter(None, _batch_senders.map(failure, range(len(events))[start : start + _AT_ONCE]))
+    return receipt(len(events), failed)

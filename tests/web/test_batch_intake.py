@@ -1,0 +1,89 @@
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lineagewatch.common.errors import UserError
+from lineagewatch.events.envelope import MAX_EVENT_BYTES, MAX_OBJECTS_AND_LISTS
+from lineagewatch.web.api.event_batch import MAX_BATCH_EVENTS, split_batch
+from tests.support.events import run
+
+START, COMPLETE = (json.dumps(event).encode() for event in run("j", 1))
+JSON_VALUES = st.recursive(
+    st.none() | st.integers() | st.text('"\\[]{},ä '),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\[]{},'), inner),
+    max_leaves=8,
+)
+
+
+def array(*items):
+    return b"[" + b",\n ".join(items) + b"]"
+
+
+@pytest.fixture
+def post(shop_site):
+    def post(body, encoding="identity"):
+        shop_site.monitor.submitted.clear()
+        headers = {"Content-Type": "application/json", "Content-Encoding": encoding}
+        return shop_site.post("/api/v1/lineage/batch", content=body, headers=headers)
+
+    return post
+
+
+@given(st.lists(JSON_VALUES, max_size=5), st.sampled_from([None, 1]))
+def test_an_array_is_split_as_json_reads_it(items, indent):
+    assert list(map(json.loads, split_batch(json.dumps(items, indent=indent).encode()))) == items
+
+
+@pytest.mark.parametrize(("pack", "encoding"), [(bytes, "identity"), (gzip.compress, "gzip")])
+def test_each_event_of_a_batch_is_kept_as_it_was_written(post, shop_site, pack, encoding):
+    events = [START, COMPLETE] * 40
+    assert post(pack(array(*events)), encoding).raise_for_status().json() == {
+        "status": "success",
+        "summary": {"received": 80, "successful": 80, "failed": 0, "retriable": 0, "non_retriable": 0},
+        "failed_events": [],
+    }
+    assert sorted(shop_site.monitor.submitted) == sorted(events)
+
+
+def test_bad_events_are_named_and_spoil_no_other(post, shop_site):
+    with_nan, unusable = START[:-1] + b', "rows": NaN}', b'{"job": {}}'
+    answer = post(array(with_nan, unusable, b"7", COMPLETE)).raise_for_status().json()
+    assert (answer["status"], answer["summary"]["successful"], answer["summary"]["failed"]) == ("partial_success", 2, 2)
+    assert [(one["index"], one["retriable"]) for one in answer["failed_events"]] == [(1, False), (2, False)]
+    assert "kept among the rejected ones" in answer["failed_events"][0]["reason"]
+    assert set(shop_site.monitor.submitted) == {with_nan, unusable, COMPLETE}
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (b"[ ]", 200),
+        (START, 400),
+        (array(START, COMPLETE)[:-9], 400),
+        (array(START) + array(COMPLETE), 400),
+        (array(START, *[b"1"] * MAX_BATCH_EVENTS), 413),
+        (array(START, b"[" * (MAX_OBJECTS_AND_LISTS + 1)), 413),
+        (array(START, b" " * MAX_EVENT_BYTES), 413),
+    ],
+    ids=["empty", "no array", "cut", "two arrays", "too many", "too nested", "too large"],
+)
+def test_nothing_is_kept_of_a_batch_that_is_broken_or_past_a_limit(post, shop_site, body, status):
+    assert (post(body).status_code, shop_site.monitor.submitted) == (status, [])
+
+
+def test_a_batch_that_kafka_did_not_confirm_is_no_success(post, shop_site, monkeypatch):
+    monkeypatch.setattr(shop_site.monitor, "loading", True)
+    assert post(array(START, COMPLETE)).status_code == 503
+
+
+def test_an_event_that_is_too_large_for_the_topic_fails_alone(post, shop_site, monkeypatch):
+    def submit(event):
+        if event == COMPLETE:
+            raise UserError("too many bytes")
+
+    monkeypatch.setattr(shop_site.monitor, "submit", submit)
+    failed = post(array(START, COMPLETE)).json()["failed_events"]
+    assert failed == [{"index": 1, "reason": "too many bytes", "retriable": False}]
