@@ -7,7 +7,7 @@ import subprocess
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from tests.support.programs import ROOT, free_port, require, wait_for
+from tests.support.programs import ROOT, free_port, require, run, wait_for
 
 
 class Broker:
@@ -17,6 +17,13 @@ class Broker:
         self.port, self.controller_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
+
+    def compile_plugins(self):
+        """Make the classes of broker_plugins/ known to this broker."""
+        require("javac")
+        jars = run(ROOT / "ops/kafka/run", "--fetch").strip()
+        sources = (ROOT / "tests/support/broker_plugins").glob("*.java")
+        run("javac", "-proc:none", "-cp", f"{jars}/*", "-d", self.folder / "classes", *sources)
 
     def start(self):
         return self.launch().wait_ready()

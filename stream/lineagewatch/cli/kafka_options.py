@@ -31,7 +31,8 @@ LineageTopicOption = Annotated[
 
 
 def load_connection(config: Path | None, **flags: object) -> "Connection":
+    """Load the settings for a command. Unlike the service, it gives a slow request the time of a transfer."""
     from lineagewatch.kafka.connection import Connection
     from lineagewatch.service.settings import load_settings
 
-    return load_settings(Connection, config, **flags)
+    return load_settings(Connection, config, **flags).for_transfers()

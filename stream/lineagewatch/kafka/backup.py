@@ -17,6 +17,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.clients import new_producer, read_topic, words
 from lineagewatch.kafka.connection import Connection
+from lineagewatch.kafka.protocol.timeouts import milliseconds
 
 _OPENING = b'{"lineagewatch_backup":1}\n'
 
@@ -97,7 +98,9 @@ def restore(connection: Connection, file: Path) -> Counter[str]:
 
 def write_records(connection: Connection, records: Iterable[StoredRecord]) -> None:
     """Append the records to their topics, in order."""
-    producer, failures = new_producer(connection, **{"enable.idempotence": True, "message.timeout.ms": 60_000}), []
+    # With time for a second try, since a failure means starting over.
+    config = {"enable.idempotence": True, "message.timeout.ms": milliseconds(2 * connection.timeouts.patience)}
+    producer, failures = new_producer(connection, **config), []
 
     def delivered(error: KafkaError | None, _: object) -> None:
         if error:

@@ -11,8 +11,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.kafka.connection import Connection
+from lineagewatch.kafka.protocol.timeouts import milliseconds
 
-#: How long one request may take before somebody is told, in seconds.
+#: Seconds until somebody is told of a failure, where no connection is at hand. It is `Timeouts.patience` by default.
 PATIENCE = 10
 
 library_log = logging.getLogger("librdkafka")
@@ -34,16 +35,21 @@ def new_consumer(connection: Connection, group: str, **config: Any) -> Consumer:
 
 
 def new_producer(connection: Connection, **config: Any) -> Producer:
+    patience = milliseconds(connection.timeouts.patience)
     defaults = {
         "acks": "all",
         "linger.ms": 2,
-        "compression.type": "lz4",
+        "compression.type": connection.kafka_compression,
         "message.max.bytes": 2 * MAX_EVENT_BYTES,
-        "message.timeout.ms": PATIENCE * 1000,
+        "message.timeout.ms": patience,
+        "request.timeout.ms": max(30_000, patience),  # How long the broker waits for its replicas.
         "topic.metadata.refresh.interval.ms": 3000,  # Else an idle producer learns of a new leader by a timeout.
         "logger": library_log,
     }
-    return Producer({**connection.client_config(), **defaults, **config})
+    config = {**connection.client_config(), **defaults, **config}
+    if transaction := config.get("transaction.timeout.ms"):  # librdkafka lets no wait outlast it.
+        config |= {key: min(config[key], transaction) for key in ("message.timeout.ms", "socket.timeout.ms")}
+    return Producer(config)
 
 
 def words(error: BaseException | KafkaError) -> str:
@@ -73,7 +79,7 @@ def read_topic(connection: Connection, topic: str, **config: Any) -> Iterator[Me
     """Yield every committed record, from the start to the present end of each partition. Raises Unavailable."""
     with closing(new_consumer(connection, "reader", **{"enable.partition.eof": True}, **config)) as consumer:
         try:
-            found = consumer.list_topics(topic, PATIENCE).topics[topic]
+            found = consumer.list_topics(topic, connection.timeouts.patience).topics[topic]
             if found.error:
                 raise KafkaException(found.error)
             ends, starts = {}, []
@@ -84,22 +90,22 @@ def read_topic(connection: Connection, topic: str, **config: Any) -> Iterator[Me
                     ends[partition] = high
                     starts.append(TopicPartition(topic, partition, low))
             consumer.assign(starts)
-            yield from _until(consumer, ends)
+            yield from _until(consumer, ends, 2 * connection.timeouts.patience)
         except KafkaException as error:
             raise Unavailable(f"cannot read {topic} from {connection.brokers}: {words(error)}") from None
 
 
 def _watermarks(connection: Connection, topic: str, partition: int) -> tuple[int, int]:
     with closing(new_consumer(connection, "reader", **{"isolation.level": "read_uncommitted"})) as consumer:
-        low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), PATIENCE)
+        low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), connection.timeouts.patience)
         return low, high
 
 
-def _until(consumer: Consumer, ends: dict[int, int]) -> Iterator[Message]:
+def _until(consumer: Consumer, ends: dict[int, int], patience: float) -> Iterator[Message]:
     heard = monotonic()
     while ends:
         if (message := consumer.poll(0.2)) is None:
-            if monotonic() - heard > 2 * PATIENCE:
+            if monotonic() - heard > patience:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
             continue
         partition, position = message.partition() or 0, message.offset() or 0

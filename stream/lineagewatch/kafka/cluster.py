@@ -7,13 +7,24 @@ from typing import Any, NamedTuple
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
-from lineagewatch.common.errors import UserError
-from lineagewatch.kafka.clients import PATIENCE, library_log, words
+from lineagewatch.common.errors import Unavailable, UserError
+from lineagewatch.kafka.clients import library_log, words
 from lineagewatch.kafka.connection import Connection
+from lineagewatch.kafka.protocol.oauth import TokenSource
 
 _REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 # By their words: the code for authentication is also given when a broker goes away in the middle of it.
-_LOGIN_REFUSED = ("Authentication failed", "Unsupported SASL mechanism", "certificate verify failed")
+_LOGIN_REFUSED = (
+    "Authentication failed",
+    "Unsupported SASL mechanism",
+    "certificate verify failed",
+    "invalid_token",
+    "insufficient_scope",
+)
+
+
+class SettingsRefused(UserError):
+    """The cluster's own rules forbid a new topic's settings."""
 
 
 class PartitionKey(NamedTuple):
@@ -38,26 +49,36 @@ class Cluster:
     It raises KafkaException for what may pass by itself, and UserError for what somebody must mend.
     """
 
-    def __init__(self, connection: Connection, patience: float = PATIENCE, **overrides: Any) -> None:
+    def __init__(self, connection: Connection, patience: float | None = None, **overrides: Any) -> None:
         connection.ssl_context()  # Its errors are clearer than librdkafka's.
         self.connection = connection
-        self._patience = patience
+        self._patience = patience or connection.timeouts.patience
+        self._tokens = TokenSource(connection) if connection.uses_oauth else None
+        # From then on a refused login may pass: librdkafka offers its expired token until it has got the next.
+        self._had_valid_token = False
         self._errors: list[KafkaError] = []
         config: dict[str, Any] = {**connection.client_config(), "logger": library_log, "error_cb": self._errors.append}
         self._admin = AdminClient({**config, **overrides})
 
     def identify(self) -> str:
         """Return the cluster's id."""
+        if self._tokens:
+            try:
+                self._tokens.token()  # librdkafka would only time out, or quote the token server's whole answer.
+            except Unavailable as error:
+                raise KafkaException(KafkaError(KafkaError._AUTHENTICATION, str(error))) from None
         try:
-            return self._admin.list_topics(self.connection.lineage_topic, self._patience).cluster_id or ""
+            cluster_id = self._admin.list_topics(self.connection.lineage_topic, self._patience).cluster_id
         except KafkaException as error:
             self._admin.poll(0)
             told = [cause for cause in self._errors if cause.code() != KafkaError._ALL_BROKERS_DOWN]
             self._errors.clear()
             for cause in told:
-                if any(phrase in cause.str() for phrase in _LOGIN_REFUSED):
+                if not self._had_valid_token and any(phrase in cause.str() for phrase in _LOGIN_REFUSED):
                     raise UserError(f"cannot log in to Kafka: {cause.str()}") from None
             raise (KafkaException(told[-1]) if told else error) from None
+        self._had_valid_token = self.connection.uses_oauth
+        return cluster_id or ""
 
     def describe(self, names: Iterable[str]) -> dict[str, Topic]:
         """Describe those of the topics that exist."""
@@ -117,14 +138,20 @@ class Cluster:
             raise
         return {key: entry.value for key, entry in entries.items()}
 
-    def create(self, name: str, partitions: int, config: dict[str, str]) -> None:
+    def create(self, name: str, partitions: int, config: dict[str, str], *, trial: bool = False) -> None:
+        """Create the topic, or with `trial` only ask whether Kafka would. Raises SettingsRefused for its settings."""
         topic = NewTopic(name, partitions, self.connection.replication_factor or -1, config=config)
+        patience = self.connection.timeouts.patience
         try:
-            self._admin.create_topics([topic], request_timeout=PATIENCE)[name].result()
+            self._admin.create_topics([topic], request_timeout=patience, validate_only=trial)[name].result()
         except KafkaException as error:
             code = error.args[0].code()
             if code < 0 or code in (KafkaError.REQUEST_TIMED_OUT, KafkaError.NOT_CONTROLLER):
                 raise
+            if code in (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG):
+                raise SettingsRefused(
+                    f"the cluster does not allow the settings of {name} ({words(error)}): see docs/managed-kafka.md"
+                ) from None
             if code != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise UserError(
                     f"the topic {name} is missing, and Kafka refused to create it ({words(error)}): have an "
@@ -132,8 +159,9 @@ class Cluster:
                 ) from None
 
     def forget_group(self, group: str) -> None:
+        patience = self.connection.timeouts.patience
         try:
-            self._admin.delete_consumer_groups([group], request_timeout=PATIENCE)[group].result()
+            self._admin.delete_consumer_groups([group], request_timeout=patience)[group].result()
         except KafkaException as error:
             if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
                 raise UserError(f"cannot delete the group {group} ({words(error)}): stop every process first") from None

@@ -3,10 +3,12 @@
 import re
 import ssl
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, Field, FilePath, PrivateAttr, SecretStr, model_validator
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.kafka.protocol.timeouts import Timeouts, milliseconds
 
 _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 
@@ -24,15 +26,48 @@ def _brokers(text: str) -> str:
     return ",".join(f"{host[1]}:{host[2] or 9092}" for host in hosts if host)
 
 
+def _token_url(text: str) -> str:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and re.fullmatch(r"[!-~]+", text)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("expected a URL such as https://login.example.com/oauth2/token")
+    if url.username is not None:
+        raise ValueError("give the credentials as oauth_client_id and oauth_client_secret, and not in the URL")
+    return text
+
+
+def _extensions(extensions: dict[str, str]) -> dict[str, str]:
+    for name, value in extensions.items():
+        if not re.fullmatch(r"[A-Za-z]+", name) or name == "auth":  # RFC 7628, section 3.1
+            raise ValueError("a name has only letters, and is not `auth`")
+        if not re.fullmatch(r"[!-~]+", value) or {",", "\\"} & set(value):  # librdkafka splits its list at commas.
+            raise ValueError(f"the value of {name} must be ASCII, without spaces, commas and backslashes")
+    return extensions
+
+
 class Connection(BaseModel):
     brokers: Annotated[str, AfterValidator(_brokers)]
     topic_prefix: Annotated[str, AfterValidator(_topic_name)] = "lineagewatch"
     lineage_topic: Annotated[str, AfterValidator(_topic_name)] = "openlineage.events"
     replication_factor: int | None = Field(None, ge=1)
 
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_session_timeout: float = Field(6, ge=2, le=240)  # 6 is the least that a broker allows by default.
+    kafka_request_timeout: float = Field(8, ge=2, le=240)
+    kafka_transfer_timeout: float = Field(30, ge=2, le=240)
+    kafka_compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
+    oauth_token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    oauth_client_id: str | None = None
+    oauth_client_secret: SecretStr | None = None
+    oauth_scope: str | None = None
+    oauth_extensions: Annotated[dict[str, str], AfterValidator(_extensions)] = {}
+    oauth_ca: FilePath | None = None
     tls: bool = False
     tls_ca: FilePath | None = None
     tls_certificate: FilePath | None = None
@@ -42,9 +77,19 @@ class Connection(BaseModel):
     #: Set by the demo. Only `adapters.open_log` reads it.
     embedded_broker: bool = False
 
+    _transfers: bool = PrivateAttr(False)
+
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if len({bool(self.sasl_mechanism), bool(self.sasl_username), bool(self.sasl_password)}) > 1:
+        client = (self.oauth_token_url, self.oauth_client_id, self.oauth_client_secret)
+        if self.uses_oauth:
+            if not all(client):
+                raise ValueError("OAUTHBEARER needs all of oauth_token_url, oauth_client_id and oauth_client_secret")
+            if self.sasl_username or self.sasl_password:
+                raise ValueError("OAUTHBEARER takes no sasl_username or sasl_password")
+        elif any((*client, self.oauth_scope, self.oauth_extensions, self.oauth_ca)):
+            raise ValueError("the oauth_ settings need sasl_mechanism: OAUTHBEARER")
+        elif len({bool(self.sasl_mechanism), bool(self.sasl_username), bool(self.sasl_password)}) > 1:
             raise ValueError("SASL needs all of sasl_mechanism, sasl_username and sasl_password")
         if bool(self.tls_certificate) != bool(self.tls_key):
             raise ValueError("a client certificate needs both tls_certificate and tls_key")
@@ -76,6 +121,22 @@ class Connection(BaseModel):
     def uses_tls(self) -> bool:
         return self.tls or bool(self.tls_ca or self.tls_certificate)
 
+    @property
+    def uses_oauth(self) -> bool:
+        return self.sasl_mechanism == "OAUTHBEARER"
+
+    @property
+    def timeouts(self) -> Timeouts:
+        silence = self.kafka_request_timeout
+        request = max(silence, self.kafka_transfer_timeout) if self._transfers else silence
+        return Timeouts(self.kafka_session_timeout, silence, request)
+
+    def for_transfers(self) -> Self:
+        """Return this connection for clients that move much data, and would rather wait than try another broker."""
+        connection = self.model_copy()
+        connection._transfers = True
+        return connection
+
     def client_config(self) -> dict[str, Any]:
         """Return the settings for any confluent-kafka client. They hold the secrets, so never log them."""
         transport = "SSL" if self.uses_tls else "PLAINTEXT"
@@ -83,6 +144,13 @@ class Connection(BaseModel):
             "sasl.mechanism": self.sasl_mechanism,
             "sasl.username": self.sasl_username,
             "sasl.password": revealed(self.sasl_password),
+            "sasl.oauthbearer.method": "oidc" if self.uses_oauth else None,
+            "sasl.oauthbearer.token.endpoint.url": self.oauth_token_url,
+            "sasl.oauthbearer.client.id": self.oauth_client_id,
+            "sasl.oauthbearer.client.secret": revealed(self.oauth_client_secret),
+            "sasl.oauthbearer.scope": self.oauth_scope,
+            "sasl.oauthbearer.extensions": ",".join(map("=".join, self.oauth_extensions.items())),
+            "https.ca.location": self.oauth_ca or ("probe" if self.uses_oauth else None),
             "ssl.ca.location": self.tls_ca or ("probe" if self.uses_tls else None),
             "ssl.certificate.location": self.tls_certificate,
             "ssl.key.location": self.tls_key,
@@ -95,9 +163,8 @@ class Connection(BaseModel):
             # A topic made by the broker's defaults would expire the facts.
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 2000,
-            # A broker whose host has died closes no connection. By default a client would wait a minute for it.
-            "socket.timeout.ms": 8000,
-            "socket.connection.setup.timeout.ms": 5000,
+            "socket.timeout.ms": milliseconds(self.timeouts.request),
+            "socket.connection.setup.timeout.ms": milliseconds(self.timeouts.connect),
             "socket.keepalive.enable": True,
             "socket.nagle.disable": True,
             "enable.metrics.push": False,

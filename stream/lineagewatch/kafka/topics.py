@@ -1,8 +1,10 @@
 """Creates the manifest's missing topics, and finds settings of existing ones that would lose history."""
 
+import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -10,10 +12,13 @@ import yaml
 from confluent_kafka import KafkaException
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.kafka.clients import PATIENCE, words
-from lineagewatch.kafka.cluster import Cluster, PartitionKey
+from lineagewatch.kafka.clients import words
+from lineagewatch.kafka.cluster import Cluster, PartitionKey, SettingsRefused
 from lineagewatch.kafka.connection import Connection
 
+log = logging.getLogger(__name__)
+
+_SIZE = "max.message.bytes"
 _KEPT_FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 
@@ -41,23 +46,59 @@ def manifest(connection: Connection) -> dict[str, TopicSpec]:
 def reach(connection: Connection) -> Iterator[Cluster]:
     """Connect to the cluster for a command, which fails rather than wait for a cluster that is away."""
     try:
-        cluster = Cluster(connection, patience=5)
+        cluster = Cluster(connection, patience=connection.timeouts.connect)
         cluster.identify()
         yield cluster
     except KafkaException as error:
         raise UserError(f"cannot reach Kafka at {connection.brokers}: {words(error)}") from None
 
 
-def create_missing(cluster: Cluster, wanted: list[TopicSpec]) -> list[str]:
-    """Create the topics that are missing, wait until the cluster lists them, and return their names."""
+def create_missing(cluster: Cluster, wanted: list[TopicSpec], warn: Callable[[str], None] = log.warning) -> list[str]:
+    """Create the topics that are missing, wait until the cluster lists them, and return their names.
+
+    One whose records the cluster finds too large gets the largest size that it allows, and `warn` is told.
+    """
     existing = cluster.describe(topic.name for topic in wanted)
     missing = [topic for topic in wanted if topic.name not in existing]
     for topic in missing:
-        cluster.create(topic.name, topic.partitions, topic.config)
-    names, deadline = [topic.name for topic in missing], time.monotonic() + PATIENCE
+        try:
+            cluster.create(topic.name, topic.partitions, topic.config)
+        except SettingsRefused:
+            if _SIZE not in topic.config:
+                raise
+            size = _create_smaller(cluster, topic)
+            limit = f"at most {size:,} bytes" if size else "the cluster's default size"
+            warn(
+                f"{topic.name} takes records of {limit}, since the cluster does not allow "
+                f"{int(topic.config[_SIZE]):,}. Kafka will refuse a larger one: see docs/managed-kafka.md"
+            )
+    names, deadline = [topic.name for topic in missing], time.monotonic() + cluster.connection.timeouts.patience
     while names and len(cluster.describe(names)) < len(names) and time.monotonic() < deadline:
         time.sleep(0.05)
     return names
+
+
+def _create_smaller(cluster: Cluster, topic: TopicSpec) -> int | None:
+    """Create the topic with the largest size of record that is allowed, and return it. None is the cluster's default.
+
+    The size is found by trials, since each service words its refusal differently and not all name their limit.
+    """
+    others = {key: value for key, value in topic.config.items() if key != _SIZE}
+
+    def is_refused(size: int) -> bool:
+        try:
+            cluster.create(topic.name, topic.partitions, {**others, _SIZE: str(size)}, trial=True)
+        except SettingsRefused:
+            return True
+        return False
+
+    cluster.create(topic.name, topic.partitions, others, trial=True)  # Raises if the size is not the cause.
+    if size := bisect_left(range(1, int(topic.config[_SIZE])), True, key=is_refused):
+        with suppress(SettingsRefused):  # A service may apply its rules only to a real creation.
+            cluster.create(topic.name, topic.partitions, {**others, _SIZE: str(size)})
+            return size
+    cluster.create(topic.name, topic.partitions, others)
+    return None
 
 
 def inspect(cluster: Cluster, publishes: bool = True) -> list[str]:

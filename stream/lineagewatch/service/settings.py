@@ -38,9 +38,12 @@ class _Environment(BaseSettings, Settings):
 
 class _EnvironmentSource(EnvSettingsSource):
     def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
-        """Read a list as JSON, or as plain values with commas between them."""
+        """Read a list or a mapping as JSON, or as plain values or `name=value` pairs with commas between them."""
         if get_origin(field.annotation) in (list, tuple) and not value.lstrip().startswith("["):
             return [part.strip() for part in value.split(",") if part.strip()]
+        if field.annotation == dict[str, str] and not value.lstrip().startswith("{"):
+            pairs = (part.partition("=") for part in value.split(",") if part.strip())
+            return {name.strip(): text.strip() for name, _, text in pairs}
         return json.loads(value)
 
 

@@ -43,11 +43,11 @@ def apply(
     )
     wanted, console = list(topics.manifest(connection).values()), terminal()
     with topics.reach(connection) as cluster:
-        created = topics.create_missing(cluster, wanted)
+        created = topics.create_missing(cluster, wanted, _warn)
         for topic in wanted:
             console.print(f"{'created' if topic.name in created else 'exists '} {topic.name}", soft_wrap=True)
         for warning in topics.inspect(cluster):
-            terminal(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+            _warn(warning)
 
 
 @app.command()
@@ -105,6 +105,10 @@ def preview(
         )
         write(f"Changes: {len(changes):,} ({sum(change.pages for change in changes):,} would page).")
     raise typer.Exit(1 if any(change.event in CALLS_FOR_ACTION for change in changes) else 0)
+
+
+def _warn(warning: str) -> None:
+    terminal(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
 
 
 def _records(counts: Counter[str]) -> str:

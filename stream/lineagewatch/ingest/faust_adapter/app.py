@@ -13,11 +13,12 @@ from faust.exceptions import ProducerSendError
 
 from lineagewatch.events.facts import FACTS_VERSION
 from lineagewatch.events.records import MAX_RECORD_BYTES, Record, pack
+from lineagewatch.ingest.faust_adapter.credentials import credentials
 from lineagewatch.ingest.faust_adapter.driver import Fetch, Transport
 from lineagewatch.ingest.pipeline import Translation, translate
 from lineagewatch.ingest.redacting import load_redactor, redact
-from lineagewatch.ingest.worker_config import READING, REFUSED, say
-from lineagewatch.kafka.connection import Connection, revealed
+from lineagewatch.ingest.worker_config import READING, REFUSED, WORKING, say
+from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.ledger import SOURCE_HEADER, EventRange, Span
 from lineagewatch.kafka.port import Header
 
@@ -45,24 +46,25 @@ class IngestApp(faust.App):
     logger = logging.getLogger("faust")
 
     def __init__(self, connection: Connection, topic_id: str, fetch_wait_ms: int | None) -> None:
+        timeouts, codec = connection.timeouts, connection.kafka_compression
         super().__init__(
             connection.group("ingest"),
             broker=[f"kafka://{host}" for host in connection.brokers.split(",")],
-            broker_credentials=_credentials(connection),
+            broker_credentials=credentials(connection),
             broker_client_id="lineagewatch",
-            broker_session_timeout=6,  # The least that a broker allows by default.
+            broker_session_timeout=timeouts.session,
             broker_heartbeat_interval=0.5,
-            broker_rebalance_timeout=15,
-            broker_request_timeout=20,
+            broker_rebalance_timeout=timeouts.rebalance,
+            broker_request_timeout=timeouts.ingest_request,
             broker_max_poll_records=5000,
             consumer_auto_offset_reset="earliest",
             consumer_max_fetch_size=512 * 1024,  # Compressed, for each partition. A larger batch still comes whole.
             consumer_metadata_max_age_ms=5000,  # New partitions wait this long.
-            producer_compression_type="lz4",
+            producer_compression_type=None if codec == "none" else codec,
             producer_max_batch_size=MAX_RECORD_BYTES // 16,
             producer_max_request_size=2 * MAX_RECORD_BYTES,
             producer_metadata_max_age_ms=3000,  # A timeout does not make aiokafka look for a new leader.
-            producer_request_timeout=10,
+            producer_request_timeout=timeouts.patience,
             env={},  # Else a BROKER_URL that was meant for another program would win over these.
             agent_supervisor=mode.CrashingSupervisor,
             key_serializer="raw",
@@ -105,6 +107,7 @@ class IngestApp(faust.App):
                 log.warning("rejected events", extra=details)
             await self._deliver(made, EventRange(self.connection.lineage_topic, self.topic_id, fetch.spans))
             fetch.finish()
+            say(WORKING)  # Where each fetch takes long, it may never be seen just after a poll.
 
     async def _deliver(self, made: Translation, source: EventRange) -> None:
         """Return only once Kafka has everything. The source goes last, since it vouches for the rest."""
@@ -164,15 +167,3 @@ class IngestApp(faust.App):
 def _place(topic: str, spans: list[Span]) -> str:
     parts = (f"partition {span.partition}, offsets {span.start} to {span.end - 1}" for span in spans)
     return f"{topic}, {'; '.join(parts)}"
-
-
-def _credentials(connection: Connection) -> Any:
-    context = connection.ssl_context()
-    if connection.sasl_mechanism:
-        return faust.SASLCredentials(
-            username=connection.sasl_username,
-            password=revealed(connection.sasl_password),
-            mechanism=connection.sasl_mechanism,
-            ssl_context=context,
-        )
-    return faust.SSLCredentials(context) if context else None

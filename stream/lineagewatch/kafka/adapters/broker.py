@@ -14,9 +14,11 @@ from lineagewatch.kafka.adapters.writer import KafkaWriter
 from lineagewatch.kafka.cluster import Cluster
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.port import Election, GroupReader, LogRecord, OffsetSource, PartitionReader, TransactionalWriter
+from lineagewatch.kafka.protocol.timeouts import milliseconds
 
-#: How long a question about offsets may take, in seconds. It is asked again at once.
-POLL_PATIENCE = 3
+_LARGE_BYTES = 2**20
+# A receiver's takeover is less urgent than the leader's, and repeats a notification.
+_LEAST_RECEIVER_SESSION = 10
 
 
 class KafkaLog:
@@ -30,12 +32,13 @@ class KafkaLog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def cluster(self, patience: float = clients.PATIENCE) -> Cluster:
+    def cluster(self, patience: float | None = None) -> Cluster:
         return Cluster(self.connection, patience)
 
     def append(self, topic: str, value: bytes, partition: int | None = None) -> int:
         fields = {} if partition is None else {"partition": partition}
-        return clients.append(self._producer, topic, value, **fields)
+        producer = self._patient_producer if len(value) > _LARGE_BYTES else self._producer
+        return clients.append(producer, topic, value, **fields)
 
     def read_all(self, topic: str) -> Iterator[LogRecord]:
         return map(to_record, clients.read_topic(self.connection, topic, **self._consumer_config))
@@ -44,7 +47,8 @@ class KafkaLog:
         return KafkaPartitionReader(self._consumer("reader", {"check.crcs": True}), topic, offset)
 
     def group_reader(self, topic: str, group: str) -> GroupReader:
-        return KafkaGroupReader(self._consumer(group, {"session.timeout.ms": 10_000}), topic)
+        session = max(_LEAST_RECEIVER_SESSION, self.connection.timeouts.session)
+        return KafkaGroupReader(self._consumer(group, {"session.timeout.ms": milliseconds(session)}), topic)
 
     def transactional_writer(self, name: str, topics: Sequence[str]) -> TransactionalWriter:
         return self._writer_type(self.connection, name, topics)
@@ -53,11 +57,16 @@ class KafkaLog:
         return GroupElection(self.connection)
 
     def offset_source(self, role: str) -> OffsetSource:
-        return ClusterOffsets(self.cluster(POLL_PATIENCE), role)
+        return ClusterOffsets(self.cluster(self.connection.timeouts.poll), role)
 
     @cached_property
     def _producer(self) -> Producer:
         return clients.new_producer(self.connection)
+
+    @cached_property
+    def _patient_producer(self) -> Producer:
+        """Takes what may be long on its way, so that it neither times out nor holds up the small records."""
+        return clients.new_producer(self.connection.for_transfers())
 
     def _consumer(self, group: str, config: Mapping[str, Any]) -> Consumer:
         config = {"enable.partition.eof": True, **self._consumer_config, **config}

@@ -6,9 +6,9 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.adapters.errors import as_log_errors
 from lineagewatch.kafka.clients import new_consumer, words
 from lineagewatch.kafka.connection import Connection
+from lineagewatch.kafka.protocol.timeouts import milliseconds, session_refused
 
 _CONFIG = {
-    "session.timeout.ms": 6000,  # The least that a broker allows by default.
     "heartbeat.interval.ms": 500,
     # A replica that joins does not take the lead away.
     "partition.assignment.strategy": "cooperative-sticky",
@@ -27,12 +27,15 @@ class GroupElection:
     @as_log_errors()
     def poll(self) -> bool:
         if self._consumer is None:
-            self._consumer = new_consumer(self._connection, "monitor", **_CONFIG)
+            session = {"session.timeout.ms": milliseconds(self._connection.timeouts.session)}
+            self._consumer = new_consumer(self._connection, "monitor", **_CONFIG, **session)
             topics = [self._connection.facts_topic]
             self._consumer.subscribe(topics, on_assign=self._won, on_revoke=self._lost, on_lost=self._lost)
         while message := self._consumer.poll(0):
             if (error := message.error()) and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise UserError(f"cannot join the group {self._connection.group('monitor')}: {words(error)}")
+            if error and error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+                raise UserError(session_refused(self._connection.timeouts))
         return self._leading
 
     @as_log_errors()

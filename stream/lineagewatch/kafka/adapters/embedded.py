@@ -6,10 +6,9 @@ It speaks Kafka's protocol, so this holds only what it does differently. One mon
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from lineagewatch.kafka.adapters.broker import POLL_PATIENCE, KafkaLog
+from lineagewatch.kafka.adapters.broker import KafkaLog
 from lineagewatch.kafka.adapters.offset_source import ClusterOffsets
 from lineagewatch.kafka.adapters.writer import KafkaWriter
-from lineagewatch.kafka.clients import PATIENCE
 from lineagewatch.kafka.cluster import Cluster, Topic
 from lineagewatch.kafka.port import Election, NewRecord, OffsetSource
 
@@ -53,11 +52,11 @@ class EmbeddedLog(KafkaLog):
     _consumer_config: ClassVar[Mapping[str, Any]] = {"fetch.wait.max.ms": _FETCH_WAIT_MS}
     _writer_type = _EmbeddedWriter
 
-    def cluster(self, patience: float = PATIENCE) -> Cluster:
+    def cluster(self, patience: float | None = None) -> Cluster:
         return _EmbeddedCluster(self.connection, patience, **{"allow.auto.create.topics": True})
 
     def election(self) -> Election:
         return _Unopposed()
 
     def offset_source(self, role: str) -> OffsetSource:
-        return _EmbeddedOffsets(self.cluster(POLL_PATIENCE), role)
+        return _EmbeddedOffsets(self.cluster(self.connection.timeouts.poll), role)
