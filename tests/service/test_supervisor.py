@@ -31,10 +31,13 @@ def clock():
 
 @pytest.fixture
 def supervising(tmp_path, monkeypatch, clock):
-    """Yields the supervisor, and a file with a line for each worker. The first keeps saying `first_says`."""
+    """Yields the supervisor, and a file with a line for each worker. The first keeps saying `first_says`.
+
+    Every worker says it `each_needs` times first.
+    """
 
     @contextmanager
-    def start(first_says, kafka_away=False, dies=False):
+    def start(first_says, kafka_away=False, dies=False, each_needs=0):
         starts, worker = tmp_path / "starts", tmp_path / "worker"
         starts.touch()
         last_words = 'echo "$says"; kill -9 $$\n' if dies else ""
@@ -42,6 +45,7 @@ def supervising(tmp_path, monkeypatch, clock):
             f"#!/bin/sh\necho >>'{starts}'\n"
             f"[ $(wc -l <'{starts}') = 1 ] && says='{first_says}' || says='{WORKING}'\n"
             f"{last_words}"
+            f"for _ in $(seq {each_needs}); do echo '{first_says}'; sleep 0.05; done\n"
             'while echo "$says"; do sleep 0.05; done &\ncat >/dev/null\nkill $!\n'
         )
         worker.chmod(0o755)
@@ -74,6 +78,20 @@ def test_a_worker_is_not_replaced_for_what_kafka_does(supervising, clock, says, 
         wait_for(lambda: running.waiting_for == f"ingest: {says}", "the worker's word")
         wait_for(lambda: clock.elapsed > 150, "several times what a worker gets to rejoin")
         assert starts.read_text() == "\n"
+
+
+def test_the_time_in_which_a_worker_could_not_run_does_not_count_against_it(supervising, clock):
+    with supervising(JOINING) as (running, _):
+        wait_for(lambda: running.waiting_for == f"ingest: {JOINING}", "the worker's word")
+        began = clock.elapsed
+        wait_for(lambda: running.has_worked, "the second worker")
+    assert clock.elapsed - began > 60  # Three seconds pass between its words, of which one counts.
+
+
+def test_workers_that_are_merely_slow_get_more_time_until_one_makes_it(supervising):
+    with supervising(JOINING, each_needs=35) as (running, starts):
+        wait_for(lambda: running.has_worked, "a worker to join", seconds=30)
+        assert starts.read_text() == "\n\n"
 
 
 def test_the_log_says_what_a_killed_worker_had_taken_up(supervising, caplog):

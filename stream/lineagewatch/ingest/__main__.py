@@ -8,10 +8,14 @@ import sys
 import threading
 from typing import cast
 
+from aiokafka.errors import InvalidSessionTimeoutError
+
+from lineagewatch.common.errors import UserError
 from lineagewatch.common.logs import set_up_logs
 from lineagewatch.ingest.faust_adapter.app import IngestApp
 from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
 from lineagewatch.ingest.worker_config import WORKING, WorkerConfig, say
+from lineagewatch.kafka.protocol.timeouts import session_refused
 
 _SECONDS_TO_LEAVE = 3
 
@@ -29,7 +33,10 @@ async def _work(config: WorkerConfig, dismissed: threading.Event) -> None:
     while not dismissed.is_set():
         if error := app.crash_reason or (starting.done() and starting.exception()):
             raise error
-        blocked_reason = cast(BatchConsumer, app.consumer).blocked_reason() if starting.done() else "it is starting"
+        consumer = cast(BatchConsumer, app.consumer)
+        if isinstance(consumer.join_refusal(), InvalidSessionTimeoutError):
+            raise UserError(session_refused(config.connection.timeouts))
+        blocked_reason = consumer.blocked_reason() if starting.done() else "it is starting"
         say(app.refusal or blocked_reason or WORKING)
         await asyncio.sleep(0.2)
     await app.stop()
@@ -45,7 +52,7 @@ def main() -> None:
         threading.Thread(target=_wait_for_dismissal, args=[dismissed], daemon=True).start()
         asyncio.new_event_loop().run_until_complete(_work(config, dismissed))
     except BaseException as error:
-        say(f"it failed with {error!r}")
+        say(str(error) if isinstance(error, UserError) else f"it failed with {error!r}")
         os._exit(1)
     os._exit(0)  # Faust's threads would hold up an ordinary exit.
 

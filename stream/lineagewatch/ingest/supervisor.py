@@ -22,8 +22,10 @@ from lineagewatch.kafka.offsets import OffsetPoller
 
 log = logging.getLogger(__name__)
 
-# More than a rebalance may take.
-_SECONDS_TO_REJOIN = 25
+# A worker speaks several times a second. In a longer silence it was busy, or the machine did not let it run.
+_LONGEST_PAUSE_COUNTED = 1
+# After this many times its patience, a worker has shown that it is not merely slow.
+_PROVEN_AFTER = 10
 
 
 class IngestSettings(Protocol):
@@ -57,10 +59,14 @@ class Supervisor:
         #: Why it is not working just now.
         self.waiting_for: str | None = "ingest is starting"
         self.has_worked = False
+        self._connection = Connection.model_construct(
+            **{name: getattr(settings, name) for name in Connection.model_fields}
+        )
+        #: How long a worker may say that it is hindered, in seconds. At the least, more than a rebalance may take.
+        self._patience = self._least_patience = self._connection.timeouts.ingest_request + 5
 
     def run(self) -> None:
-        settings, failed = self._settings, False
-        connection = Connection.model_construct(**{name: getattr(settings, name) for name in Connection.model_fields})
+        settings, connection, failed = self._settings, self._connection, False
         # -P: a file in the working directory must not stand in for a module.
         command = [sys.executable, "-P", "-m", "lineagewatch.ingest"]
         while not self._stopping.is_set():
@@ -86,8 +92,9 @@ class Supervisor:
         with suppress(BrokenPipeError):
             cast(IO[bytes], worker.stdin).write(pickle.dumps(config))
         log.info("started ingest", extra={"pid": worker.pid})
-        output, trusted_from = cast(IO[bytes], worker.stdout), self._clock.monotonic() + probation
-        said, worked_at, last_read = WORKING, 0.0, "nothing"
+        started = heard_at = self._clock.monotonic()
+        output, trusted_from = cast(IO[bytes], worker.stdout), started + probation
+        said, hindered_for, last_read = WORKING, 0.0, "nothing"
         while not self._stopping.is_set():
             if (offsets := self._poller.latest) and offsets.lineage_id != config.topic_id:
                 log.warning("the lineage topic was recreated", extra={"topic": config.connection.lineage_topic})
@@ -106,17 +113,21 @@ class Supervisor:
                 last_read = places[-1]
             if not (states := [line for line in lines if not line.startswith(READING)]):
                 continue
-            said = states[-1]
+            said, worked, now = states[-1], WORKING in states, self._clock.monotonic()
             self.waiting_for = None if said == WORKING else f"ingest: {said}"
-            self.has_worked |= said == WORKING
-            if said == WORKING and self._clock.monotonic() > trusted_from:
+            self.has_worked |= worked
+            if worked and now > trusted_from:
                 self.heartbeat.beat()
-            elif said != WORKING and (self._clock.monotonic() > trusted_from or not self.heartbeat.blocked_reason):
+            elif said != WORKING and (now > trusted_from or not self.heartbeat.blocked_reason):
                 self.heartbeat.blocked_reason = said
-            if said == WORKING or said.startswith(REFUSED) or not worked_at:
-                worked_at = self._clock.monotonic()
-            elif self._clock.monotonic() - max(worked_at, self._poller.excused_until()) > _SECONDS_TO_REJOIN:
+            excused = worked or said.startswith(REFUSED) or self._poller.excused_until() > heard_at
+            hindered_for = 0 if excused else hindered_for + min(now - heard_at, _LONGEST_PAUSE_COUNTED)
+            heard_at = now
+            if hindered_for > self._patience:
                 log.warning(f"ingest is starting again: {said}")  # Faust can stay alive and never rejoin.
+                # If it was only slow, the next will be too, and would be replaced at the same point for ever.
+                proven = now - started > _PROVEN_AFTER * self._patience
+                self._patience = self._least_patience if proven else 2 * self._patience
                 return
 
 

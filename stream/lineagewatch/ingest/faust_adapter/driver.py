@@ -59,6 +59,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self._positions_of = -1
         self._positions: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
+        # By partition, the offsets whose facts this worker has written. It outlasts a rebalance, unlike the above.
+        self._written: dict[int, range] = {}
         self._committing: asyncio.Task[None] | None = None
         self._open: Fetch | None = None
         self.polled_at = self.failed_at = -float("inf")
@@ -126,7 +128,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
             if fetch.taken or (current and monotonic() - fetch.made < _DROPPED_AFTER):
                 return False
             self._positions_of = -1
-        elif current:
+            self._open = None
+            return True
+        for span in fetch.spans:
+            before = self._written.get(span.partition)
+            self._written[span.partition] = range(before.start if before else span.start, span.end)
+        if current:
             ends = {span.partition: span.end for span in fetch.spans}
             self._uncommitted.update((tp, ends[tp.partition]) for tp in self._positions if tp.partition in ends)
             if not self._committing or self._committing.done():
@@ -146,16 +153,22 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await asyncio.sleep(0.1)
 
     async def _resume(self, consumer: AIOKafkaConsumer) -> Fetch:
-        """Go to the committed offsets, and say so in empty spans: a hole before them then shows at once."""
+        """Go to the first unwritten offsets, and say so in empty spans: a hole before them then shows at once."""
         rebalances, assigned, fetch = self._rebalances, sorted(consumer.assignment()), Fetch()
         self._positions = {}
         self._uncommitted.clear()
         oldest = await consumer.beginning_offsets(assigned)
         for tp in assigned:
             committed = await consumer.committed(tp)
-            self._positions[tp] = start = oldest[tp] if committed is None else committed
+            start, resumed = oldest[tp] if committed is None else committed, committed is not None
+            # A starved worker can lose its group before each commit, and would read the same events for ever.
+            if start in (written := self._written.get(tp.partition, range(0))):
+                start, resumed = written.stop, True
+            else:
+                self._written.pop(tp.partition, None)
+            self._positions[tp] = start
             consumer.seek(tp, start)
-            fetch.spans.append(Span(tp.partition, start, start, committed is not None))
+            fetch.spans.append(Span(tp.partition, start, start, resumed))
         self._positions_of = rebalances
         return fetch
 
@@ -183,6 +196,11 @@ class BatchConsumer(driver.Consumer):
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def join_refusal(self) -> BaseException | None:
+        """Return why the group will not have it. aiokafka keeps that for a fetch, which Faust then never makes."""
+        coordinator = getattr(self._thread._consumer, "_coordinator", None)
+        return getattr(coordinator, "_pending_exception", None)
 
     def blocked_reason(self) -> str | None:
         """Return why it is not fetching, or None if it fetched just now or the group has nothing for it."""
