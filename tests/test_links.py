@@ -1,0 +1,42 @@
+"""Every relative link in the Markdown leads somewhere, and every page and picture is linked."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+from markdown_it import MarkdownIt
+
+from tests.support.programs import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *(page for folder in ("docs", "ops", "topics") for page in (ROOT / folder).rglob("*.md"))]
+
+
+def tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    found = tokens(page)
+    headings = (found[place + 1].content for place, token in enumerate(found) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links():
+    """Yield each relative link's page, the path that it leads to, and its anchor."""
+    for page in PAGES:
+        for child in (child for token in tokens(page) for child in token.children or ()):
+            if (address := child.attrs.get("href") or child.attrs.get("src")) and not (url := urlsplit(address)).scheme:
+                yield page, (page.parent / unquote(url.path)).resolve() if url.path else page, url.fragment
+
+
+def test_each_link_resolves():
+    broken = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links()
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_each_page_and_picture_of_the_manual_is_linked():
+    assert set((ROOT / "docs").resolve().iterdir()) - {target for page, target, _ in links() if target != page} == set()
