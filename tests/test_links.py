@@ -1,10 +1,12 @@
-"""Every relative link in the Markdown leads somewhere, and every page and picture is linked."""
+"""What the Markdown refers to exists: files, headings and commands."""
 
 import re
 from urllib.parse import unquote, urlsplit
 
+import typer
 from markdown_it import MarkdownIt
 
+from lineagewatch.cli.main import app
 from tests.support.programs import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *(page for folder in ("docs", "ops", "topics") for page in (ROOT / folder).rglob("*.md"))]
@@ -40,3 +42,18 @@ def test_each_link_resolves():
 
 def test_each_page_and_picture_of_the_manual_is_linked():
     assert set((ROOT / "docs").resolve().iterdir()) - {target for page, target, _ in links() if target != page} == set()
+
+
+def is_command(words):
+    command = typer.main.get_command(app)
+    for word in words:
+        if command and hasattr(command, "get_command"):
+            command = command.get_command(None, word)
+    return command is not None
+
+
+def test_each_command_exists():
+    mention = re.compile(r"(?:^|^\$ |`)lineagewatch((?: [a-z][a-z0-9-]*){1,2})", re.MULTILINE)
+    named = {words for page in PAGES for words in mention.findall(page.read_text())}
+    assert " erasure show" in named
+    assert [words for words in named if not is_command(words.split())] == []
