@@ -10,6 +10,8 @@ from tests.support.clock import ManualClock
 from tests.support.kafka import Broker
 from tests.support.memory_log import MemoryLog
 
+pytest.register_assert_rewrite("tests.kafka.service.fleet")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

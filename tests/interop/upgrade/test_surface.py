@@ -116,5 +116,7 @@ def test_routes_metrics_exit_codes_and_json_keys_stay(old, brokers, tmp_path):
         monitor.program = LINEAGEWATCH
         monitor.start().settle().history()
         assert sorted(before - set(answers(site, LINEAGEWATCH))) == []
-        # The old command is a program that was written against the API.
-        assert sorted(line for line in before - set(answers(site, old / "lineagewatch")) if " exits " in line) == []
+        # The old command is a program that was written against the API. Only its exports need a snapshot of its time.
+        differing = (line for line in before - set(answers(site, old / "lineagewatch")) if " exits " in line)
+        assert sorted(line for line in differing if not line.startswith("export ")) == []
+        assert "has snapshot format 2" in site.command("export", "art30").stderr
