@@ -10,9 +10,9 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.rules.registry import Kind
 from lineagewatch.service.fair_lock import FairLock
 
-_SLICE = 0.05
+_SLICE = 0.02
 # A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
-_ROUND = 0.25
+_ROUND = 0.02
 
 
 class Judging:

@@ -26,7 +26,7 @@ from lineagewatch.kafka.ledger import Span
 log = logging.getLogger(__name__)
 
 # A trickle of events waits this long for company, which spares the CPU and keeps the facts log short.
-_LINGER = 0.03
+_LINGER = 0.015
 _FULL = 200
 # Faust drops what is queued when a rebalance starts.
 _DROPPED_AFTER = 3
