@@ -6,8 +6,6 @@ import unicodedata
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import Correction, ErasureCommand, Piece, PolicyChange, TicketUpdate
@@ -21,6 +19,7 @@ from lineagewatch.redaction.verdicts import judgement, require_same
 from tests.corrections.support import stale_copy
 from tests.properties.chaos import HOURS, NAMES, random_history, random_policy
 from tests.support.events import dataset_event, facts_of, judged, micros
+from tests.support.seeds import for_seeds
 
 TEXT = "Zoë.Straße@example.org"
 SPELLINGS = [
@@ -113,8 +112,7 @@ def test_a_redaction_that_would_change_a_verdict_is_refused(tmp_path):
         require_same(before, after)
 
 
-@settings(max_examples=15)
-@given(st.randoms(use_true_random=True))
+@for_seeds(15)
 def test_verdicts_stay_when_names_differ_only_in_how_they_spell_the_text(tmp_path_factory, random):
     spelled = dict(zip(NAMES, random.sample(SPELLINGS[:4] + SPELLINGS[5:8], len(NAMES)), strict=True))
     events = re.sub(r'(?<="name": ")[a-g](?=")', lambda name: spelled[name[0]], json.dumps(random_history(random)))

@@ -2,13 +2,12 @@ import copy
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.envelope import MAX_EVENT_BYTES, MAX_NAME_LENGTH, MAX_NESTING
 from lineagewatch.events.records import pack, unpack
 from tests.support.events import at, dataset, identity, micros, parent, run, tags_facet
+from tests.support.seeds import for_seeds
 
 NOW = micros(100)
 
@@ -179,7 +178,7 @@ ODD = [
 ]
 
 
-@given(st.randoms(use_true_random=True))
+@for_seeds(150)
 def test_any_damage_gives_a_storable_fact_or_a_rejection(random):
     for _ in range(20):
         event = rich_event()

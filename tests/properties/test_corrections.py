@@ -4,18 +4,17 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hypothesis import given, settings
-
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.names import dataset_name
 from tests.corrections.support import correct
 from tests.properties.chaos import HOURS, NAMES, random_history, random_policy
-from tests.properties.test_order import outcome, randoms
+from tests.properties.test_order import outcome
 from tests.support.clock import ManualClock
 from tests.support.events import at, identity, judged
 from tests.support.memory_log import MemoryLog
 from tests.support.replica import Replica
+from tests.support.seeds import for_seeds
 
 
 def name_of(named):
@@ -39,8 +38,7 @@ def is_covered(event, request):
     return f"etl/{event['job']['name']}" == request.get("job") and request.get("run", run) == run
 
 
-@settings(max_examples=25)
-@given(randoms)
+@for_seeds(25)
 def test_voids_unlinks_and_reversals_equal_never_having_sent_it(random):
     events, policy = random_history(random), random_policy(random)
     one, other = random.sample(NAMES, 2)

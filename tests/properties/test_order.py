@@ -4,9 +4,6 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.engine import Engine
@@ -17,8 +14,7 @@ from tests.properties.chaos import HOURS, random_commands, random_history, rando
 from tests.properties.flow_twists import relimited, traces, with_flows
 from tests.properties.twists import low_thresholds, observations, twisted, twisted_policy
 from tests.support.events import facts_of, micros
-
-randoms = st.randoms(use_true_random=True)
+from tests.support.seeds import for_seeds
 
 
 def held_in_datasets(holds):
@@ -31,7 +27,7 @@ def outcome(active):
     return (
         [alert.model_dump() for alert in active.alerts()],
         [erasure.model_dump() for erasure in engine.erasures()],
-        # A walk that is wrong about the past may show in a verdict only much later.
+        # A propagation that is wrong about the past may show in a verdict only much later.
         {
             request.id: [held_in_datasets(holds) for holds in engine.erasure_rule.tracker.propagation(request).holds]
             for request in engine.erasure_rule.requests()
@@ -58,7 +54,7 @@ def history(random):
     return [*facts_of(events), *seen, *random_commands(random)], Policy.model_validate(policy)
 
 
-@given(randoms)
+@for_seeds(80)
 def test_any_order_repeats_batches_and_restarts_give_the_same_result(random):
     facts, policy = history(random)
     now = micros(random.choice([HOURS / 2, HOURS + 10, 1000]))
@@ -88,7 +84,7 @@ def test_any_order_repeats_batches_and_restarts_give_the_same_result(random):
             assert outcome(active) == expected
 
 
-@given(randoms)
+@for_seeds(80)
 def test_each_step_of_a_live_stream_equals_a_fresh_evaluation(random):
     """Events come nearly in order, which is when the shortcuts apply."""
     facts, policy = history(random)

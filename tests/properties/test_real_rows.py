@@ -1,12 +1,8 @@
 """Verdicts held against where the rows really are."""
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 from tests.properties.estate import PEOPLE, Estate
 from tests.support.events import judged
-
-randoms = st.randoms(use_true_random=True)
+from tests.support.seeds import for_seeds
 
 
 def truth_and_verdicts(estate):
@@ -21,13 +17,13 @@ def truth_and_verdicts(estate):
             yield holding, flagged
 
 
-@given(randoms)
+@for_seeds(150)
 def test_no_dataset_that_has_the_rows_is_cleared_or_left_out(random):
     for holding, flagged in truth_and_verdicts(Estate(random, tidy=False).play()):
         assert holding <= flagged.keys()
 
 
-@given(randoms)
+@for_seeds(150)
 def test_in_a_tidy_estate_exactly_the_datasets_with_the_rows_are_stale(random):
     for holding, flagged in truth_and_verdicts(Estate(random, tidy=True).play()):
         assert {name: verdict.state for name, verdict in flagged.items()} == dict.fromkeys(holding, "stale")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lineagewatch.alerts.model import Alert, Suppression, fingerprint
 from lineagewatch.alerts.wording import to_alert
-from lineagewatch.common.times import to_datetime
+from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.events.facts import AlertCommand, Respelling
 from lineagewatch.rules.dirty_set import DirtySet
 from lineagewatch.rules.engine import Engine, Subject
@@ -14,8 +14,15 @@ from lineagewatch.rules.registry import KINDS, Kind
 _KIND_BEFORE_RESPELLING = "unclassified_dataset"
 
 
+def urgency(alert: Alert) -> str:
+    """Return a key that sorts by severity, and then by deadline. It is text, so that it can be a page's cursor."""
+    # A tilde follows every digit, so what has no deadline comes after.
+    deadline = f"{from_datetime(alert.erasure.deadline):020}" if alert.erasure else "~"
+    return f"{alert.severity} {deadline} {alert.kind} {alert.subject}"
+
+
 def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
-    return sorted(alerts, key=lambda alert: (alert.severity != "critical", alert.kind, alert.subject))
+    return sorted(alerts, key=urgency)
 
 
 class ActiveAlerts:

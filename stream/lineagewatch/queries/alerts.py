@@ -4,8 +4,8 @@ from operator import itemgetter
 
 from pydantic import Field
 
+from lineagewatch.alerts.active import urgency
 from lineagewatch.alerts.model import Alert, fingerprint
-from lineagewatch.common.times import from_datetime
 from lineagewatch.queries.catalog.briefs import is_owned
 from lineagewatch.queries.erasures import erasure_requests
 from lineagewatch.queries.lookup import dataset_names, job_names, linked_names
@@ -47,14 +47,8 @@ class AlertsQuestion(Question[Alerts]):
             found = [alert for alert in found if self.handled == (alert.handling is not None)]
         for word in (self.q or "").lower().split():
             found = [alert for alert in found if word in alert.summary.lower()]
-        page, cursor = page_of(found, _urgency, self.limit or len(found) + 1, self.after)
+        page, cursor = page_of(found, urgency, self.limit or len(found) + 1, self.after)
         return Alerts(basis=basis, total=len(found), next=cursor, alerts=page)
-
-
-def _urgency(alert: Alert) -> str:
-    """Sort by severity, and then by deadline. A tilde follows every digit, so what has no deadline comes after."""
-    deadline = f"{from_datetime(alert.erasure.deadline):020}" if alert.erasure else "~"
-    return f"{alert.severity} {deadline} {alert.kind} {alert.subject}"
 
 
 def alerts_on(source: QuerySource, subject_type: SubjectType, subject: str) -> list[Alert]:
