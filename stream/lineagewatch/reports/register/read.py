@@ -1,7 +1,8 @@
 """Reads a register file, whatever saved it."""
 
-import json
 from pathlib import Path
+
+import chardet
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
@@ -12,6 +13,7 @@ from lineagewatch.reports.register.model import Register
 _YAML = (".yaml", ".yml")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _SUFFIXES = (*_YAML, ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", *_OTHER_WORKBOOKS)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 
@@ -44,12 +46,6 @@ def read_register(path: Path) -> Register:
 
 
 def _decoded(content: bytes) -> str:
-    """Decode UTF-8, or what Windows programs write: UTF-16 or code page 1252.
-
-    It does not use a statistical detector, since those take some short UTF-8 files for code page 1252.
-    """
-    encoding = json.detect_encoding(content)
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError:
-        return content.decode("cp1252" if encoding.startswith("utf-8") else encoding, "replace")
+    """Decode UTF-8, or what Windows programs write: UTF-16 or code page 1252."""
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return content.decode(found["encoding"] or "cp1252", "replace")
