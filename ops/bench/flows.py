@@ -1,5 +1,6 @@
 """What the rules on flows add to an event, and how soon a new limit is judged. No broker is involved."""
 
+import gc
 import json
 from collections.abc import Iterator
 from itertools import islice
@@ -57,9 +58,12 @@ def measure(folder: Path, hubs: int = 10) -> Iterator[Result]:
             preload(limited, map(_personal_column, estate.hubs))
             (without, plain_start), (under, start) = _judged(plain, Policy()), _judged(limited, _policy(limits))
             events, rounds = iter(estate.hour(24, everything=True)), []
-            for _ in range(_ROUNDS):  # The two take turns, so that a busy machine slows both alike.
-                batch = list(islice(events, _ROUND))
-                rounds.append((sum(stream(without, batch)), sum(stream(under, batch))))
+            gc.freeze()  # as a monitor does once it has caught up
+            for _ in range(_ROUNDS):
+                # Each goes first once, since the second finds the events in the decoder's caches.
+                one, other = list(islice(events, _ROUND // 2)), list(islice(events, _ROUND // 2))
+                base, with_rules = sum(stream(without, one)), sum(stream(under, one)) + sum(stream(under, other))
+                rounds.append((base + sum(stream(without, other)), with_rules))
             policy = _policy({_name(estate.hubs[0]): {"purposes": _PURPOSES[:1]}} | limits)
             began = process_time()
             under.engine.set_policy(policy)

@@ -48,7 +48,7 @@ def test_an_unknown_subject_brings_near_names(shop):
         report("erasure", shop, "req-1")
     with pytest.raises(UserError, match=r"^no erasure is known as 'REQ-2'; `lineagewatch erasure list`"):
         report("erasure", shop, "REQ-2")
-    with pytest.raises(UserError, match="did you mean wh/scores"):
+    with pytest.raises(UserError, match="Did you mean wh/scores"):
         report("provenance", shop, "wh/scroes")
 
 

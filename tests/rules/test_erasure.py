@@ -91,6 +91,7 @@ def test_steps_come_inputs_first_and_say_where_a_rerun_will_not_help():
         ("erase_in_place", "wh/y"),
         ("rerun", "wh/x"),
     ]
+    assert "--full-refresh" in found.steps[1].advice
     assert "only appends" in found.steps[1].advice and found.rerun == ["etl/build-z", "etl/build-x"]
 
 

@@ -1,4 +1,4 @@
-from tests.support.events import append, erase, rebuild
+from tests.support.events import append, at, erase, rebuild
 from tests.web.busy import days_ago
 from tests.web.support import site
 
@@ -31,3 +31,13 @@ def test_a_monitor_without_events_does_not_look_all_clear():
     with site([]) as client:
         html = client.get("/").text
     assert "No event has been accepted yet" in html and "No alert fires" not in html
+
+
+def test_erasing_the_sources_is_not_called_the_last_step(page):
+    with site(rebuild("z", days_ago(9), "people")) as client:
+        received = {"requests": [{"id": "R1", "received": at(days_ago(1))}], "by": "dpo"}
+        client.post("/api/v1/erasures/import", json=received).raise_for_status()
+        client.monitor.record()
+        page.goto(client.url)
+        (step,) = page.locator("#actions li").all_inner_texts()
+    assert "Needed by 1 request" in step and "last step" not in step

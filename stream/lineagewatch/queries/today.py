@@ -91,7 +91,9 @@ def shared_steps(source: QuerySource, request_ids: list[str]) -> list[SharedStep
         closed = [request_id for request_id in helped if not remaining[request_id]]
         for request_id in closed:
             del remaining[request_id]
-        chosen.append(SharedStep(steps[work], helped, len(closed)))
+        # Only once the sources are erased does it show what their copies need.
+        is_only_a_start = steps[work].task in ("start_erasure", "cover_sources", "correct_name")
+        chosen.append(SharedStep(steps[work], helped, 0 if is_only_a_start else len(closed)))
     return chosen
 
 

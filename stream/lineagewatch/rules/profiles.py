@@ -85,7 +85,8 @@ class Profile(Struct, frozen=True, gc=False):
         )
 
 
-def _own_tags(settings: DatasetSettings) -> tuple[Tag, ...]:
+def own_tags(settings: DatasetSettings) -> tuple[Tag, ...]:
+    """Return the tags that the policy's own lines give, without those of its imports."""
     return tuple(Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
 
 
@@ -116,7 +117,7 @@ class Profiles:
         record, names = self._graph.record(dataset), self._graph.aliases.names(dataset)
         settings = self._policy.dataset(names)
         emitted = self._emitted_tags(record)
-        own = _own_tags(settings)
+        own = own_tags(settings)
         asserted = (*own, *self._policy.declared.tags(names, own))
         origin: Origin | None = "emitted" if classifies(emitted) else "asserted" if classifies(asserted) else None
         personal = says_personal(emitted) or says_personal(asserted)
@@ -156,7 +157,7 @@ class Profiles:
 
     def tag_files(self, dataset: str) -> dict[Tag, str]:
         """Return those of the asserted tags that were imported, each with its file."""
-        return self._policy.declared.tags(self._graph.aliases.names(dataset), _own_tags(self[dataset].settings))
+        return self._policy.declared.tags(self._graph.aliases.names(dataset), own_tags(self[dataset].settings))
 
     def _listed(self, names: tuple[str, ...]) -> bool:
         return self._policy.names_plainly(names)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lineagewatch.common.text import counted
-from lineagewatch.events.facts import Tag
 from lineagewatch.events.names import split_name
 from lineagewatch.events.tags import says_personal
 from lineagewatch.policy.imports.vocabulary import read_vocabulary, refused_in_policy
 from lineagewatch.policy.load import KeyPath, PolicyError
 from lineagewatch.policy.model import Policy
 from lineagewatch.policy.patterns import PolicyIndex
+from lineagewatch.rules.profiles import own_tags
 from lineagewatch.rules.purpose.stated import valid_basis
 from lineagewatch.state.aliases import Aliases
 
@@ -38,10 +38,9 @@ def doubtful_imports(policy: Policy) -> Iterator[tuple[KeyPath, str]]:
         if basis and not valid_basis(basis):
             yield _IMPORTS, f"{file}: {job}: {basis!r} is no legal basis of Art. 6(1)"
     for dataset in declared.datasets:
-        if says_personal(dataset.tags) and (tags := index.dataset([dataset.name]).tags):
-            own = tuple(Tag(key.lower(), value, "") for key, values in tags.items() for value in values)
-            if not says_personal((*own, *index.declared.tags([dataset.name], own))):
-                yield _IMPORTS, f"{dataset.file} says that {dataset.name} is personal, and the policy overrules that"
+        own = own_tags(index.dataset([dataset.name])) if says_personal(dataset.tags) else ()
+        if own and not says_personal((*own, *index.declared.tags([dataset.name], own))):
+            yield _IMPORTS, f"{dataset.file} says that {dataset.name} is personal, and the policy overrules that"
 
 
 def unmatched_imports(policy: Policy, known: Mapping[str, object]) -> Iterator[tuple[KeyPath, str]]:

@@ -12,10 +12,10 @@ import duckdb
 from pydantic import ValidationError
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.common.near_names import unknown
 from lineagewatch.common.text import printable
 from lineagewatch.events.names import canonical
 from lineagewatch.policy.model import Policy
-from lineagewatch.reports.names import unknown
 from lineagewatch.reports.snapshot.database import attach, connect, literal
 from lineagewatch.reports.snapshot.digest import content_hash, trail_hash
 from lineagewatch.reports.snapshot.tables import FORMAT_VERSION, MANIFEST, TABLES, Manifest, SnapshotTable, in_format

@@ -79,7 +79,7 @@ def verify(
         print(json.dumps({"intact": not faults, "faults": faults, "manifest": fields}, indent=2))
     else:
         for name, value in fields.items():
-            console.print(f"{name:16}{'-' if value is None else value}", soft_wrap=True)
+            console.print(f"{name:20}{'-' if value is None else value}", soft_wrap=True)
         verdict = f"FAILED: {'; '.join(faults)}" if faults else "Intact: the snapshot matches its manifest."
         console.print(verdict, style="bold red" if faults else "green", soft_wrap=True)
     raise typer.Exit(1 if faults else 0)

@@ -42,6 +42,7 @@ _SEQUELS = {
     "erase_in_place/no_job": _DELETE,
     "erase_in_place/appends": _IN_PLACE,
     "erase_in_place/merges": _IN_PLACE,
+    "erase_in_place/incremental": (*_IN_PLACE, "or_full_refresh"),
     "erase_in_place/cycle": ("announce",),
     "erase_in_place/held_input": ("announce",),
     "erase_in_place/cannot_show": _IN_PLACE,

@@ -44,6 +44,7 @@ class Producer(Struct, frozen=True, gc=False):
     one_off: OneOff | None = None
     twins: tuple[str, ...] = ()  # the inputs that it reads only if a link is right
     doubt: Doubt | None = None
+    refreshable: bool = False  # an incremental dbt model that `--full-refresh` builds anew
 
 
 def producer_of(histories: Histories, dataset: str) -> Producer:
@@ -63,7 +64,16 @@ def producer_of(histories: Histories, dataset: str) -> Producer:
     if last.mode is Mode.JUNCTION:
         return Producer(inputs=last.inputs)
     twins = tuple(limit.source for limit in last.edge.limits if limit.kind == "perhaps")
-    return Producer(last.edge.job, last.mode, last.inputs, last.completed, _one_off(histories, last), twins, doubt)
+    return Producer(
+        job=last.edge.job,
+        mode=last.mode,
+        inputs=last.inputs,
+        completed=last.completed,
+        one_off=_one_off(histories, last),
+        twins=twins,
+        doubt=doubt,
+        refreshable=marks.DBT_INCREMENTAL in last.edge.marks and marks.DBT_NEVER_REFRESHED not in last.edge.marks,
+    )
 
 
 def _tie_breaker(history: WriteHistory) -> tuple[object, ...]:

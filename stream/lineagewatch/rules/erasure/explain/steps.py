@@ -192,6 +192,8 @@ class _Planner:
             return None  # It clears with its inputs.
         if producer.one_off:
             return Step("delete_copy", (name,), producer.job, producer.one_off)
+        if producer.refreshable and producer.mode is Mode.APPEND and not in_cycle:
+            return in_place("incremental")
         if name in producer.inputs:
             return in_place("merges")
         if producer.mode in (Mode.APPEND, Mode.STREAM):

@@ -39,6 +39,7 @@ _OBSTACLES = {
     "rerun": "its job has no rhythm: it ran fewer than three times, or has stopped",
     "no_job": "no job rebuilds it",
     "appends": "it is only appended to",
+    "incremental": "it is only appended to",
     "merges": "its job keeps the old rows",
     "cycle": "it is rebuilt from its own copies",
     "held_input": "it is copied from a dataset under a legal hold",
