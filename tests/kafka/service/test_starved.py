@@ -11,6 +11,10 @@ from tests.support.programs import wait_for
 
 def test_a_worker_that_loses_its_group_before_a_commit_goes_on_after_what_it_wrote(estate, tmp_path):
     admin, facts, group = Admin(estate), estate.connection.facts_topic, estate.connection.group("ingest")
+
+    def members():
+        return admin.client.describe_consumer_groups([group])[group].result().members
+
     with Monitor(estate, tmp_path) as monitor:
         worker = monitor.ingest_pid()
         admin.configure(facts, "max.message.bytes", 150)  # This holds the worker between its fetch and its commit.
@@ -18,10 +22,11 @@ def test_a_worker_that_loses_its_group_before_a_commit_goes_on_after_what_it_wro
         wait_for(lambda: "Kafka did not take a record" in monitor.log(), "the refusal")
         os.kill(worker, signal.SIGSTOP)
         try:
-            wait_for(lambda: not admin.client.describe_consumer_groups([group])[group].result().members, "its session")
-            admin.configure(facts, "max.message.bytes", 1_000_000)
+            wait_for(lambda: not members(), "its session to end")
         finally:
             os.kill(worker, signal.SIGCONT)
+        wait_for(lambda: [one for one in members() if one.assignment.topic_partitions], "the worker to join again")
+        admin.configure(facts, "max.message.bytes", 1_000_000)
 
         monitor.settle()
         assert (monitor.metric("events_accepted_total"), monitor.metric("evidence_gaps")) == (1, 0)
