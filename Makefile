@@ -8,7 +8,7 @@ demo: .venv/installed
 
 # Most of the time goes into waiting for brokers, so there are more workers than a small machine has cores.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

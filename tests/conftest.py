@@ -68,6 +68,12 @@ def log(clock):
     return MemoryLog(clock)
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the folders whose files take longest, so that no worker is left alone with one at the end."""
+    slow = ("tests/kafka/", "tests/demo/", "tests/properties/")
+    items.sort(key=lambda item: not item.nodeid.startswith(slow))
+
+
 def pytest_terminal_summary(terminalreporter):
     """One line for each reason to skip, where pytest's own has one for each test."""
     skipped = terminalreporter.stats.get("skipped", ())

@@ -41,11 +41,6 @@ def test_only_transfers_wait_long_for_a_silent_broker(configs):
     assert waits == [(8000, 10_000), (30_000, 32_000), (30_000, 32_000)]
 
 
-def test_a_long_request_timeout_fits_into_a_transaction():
-    connection = Connection(brokers="127.0.0.1:1", kafka_request_timeout=240)
-    clients.new_producer(connection, **{"transactional.id": "id", "transaction.timeout.ms": 20_000})  # Else it raises.
-
-
 @pytest.mark.parametrize(("codec", "for_faust"), [("none", None), ("gzip", "gzip")])
 def test_both_libraries_get_the_settings(configs, monkeypatch, codec, for_faust):
     settings = {"kafka_session_timeout": 45, "kafka_request_timeout": 20, "kafka_compression": codec}

@@ -56,6 +56,7 @@ def test_a_command_that_only_connects_ignores_the_servers_settings(load):
         ("brokers: kafka://s3cret@host", {}, "settings.yaml: brokers: expected HOST:PORT"),
         ("brokres: k", {}, "unknown setting 'brokres'; did you mean 'brokers'?"),
         ("brokers: k\nsasl_password: 's3cret", {}, "settings.yaml, line 2: not valid YAML"),
+        ("brokers:\xa0k\nrole: all", {}, "no-break spaces"),
         ("- brokers", {}, "expected `key: value` lines"),
         ("brokers: k\nsasl_password: s3cret", {}, "SASL needs all of"),
         ("brokers: k\ntoken: s3cret\ntoken_file: x", {}, "both token and token_file"),

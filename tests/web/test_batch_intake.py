@@ -9,6 +9,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.events.envelope import MAX_EVENT_BYTES, MAX_OBJECTS_AND_LISTS
 from lineagewatch.web.api.event_batch import MAX_BATCH_EVENTS, split_batch
 from tests.support.events import run
+from tests.web.support import USERS, as_user, site
 
 START, COMPLETE = (json.dumps(event).encode() for event in run("j", 1))
 JSON_VALUES = st.recursive(
@@ -72,6 +73,13 @@ def test_bad_events_are_named_and_spoil_no_other(post, shop_site):
 )
 def test_nothing_is_kept_of_a_batch_that_is_broken_or_past_a_limit(post, shop_site, body, status):
     assert (post(body).status_code, shop_site.monitor.submitted) == (status, [])
+
+
+def test_a_batch_needs_the_role_that_one_event_needs():
+    with site(users=USERS) as client:
+        callers = [{}, *map(as_user, ("vera", "otto", "petra", "spark"))]
+        answers = [client.post("/api/v1/lineage/batch", json=run("j", 1), headers=headers) for headers in callers]
+    assert [answer.status_code for answer in answers] == [401, 403, 403, 403, 200]
 
 
 def test_a_batch_that_kafka_did_not_confirm_is_no_success(post, shop_site, monkeypatch):

@@ -8,14 +8,14 @@ from pathlib import Path
 import yaml
 from confluent_kafka import Producer
 
-from lineagewatch.kafka.clients import PATIENCE, library_log
+from lineagewatch.kafka.clients import library_log
 from lineagewatch.kafka.connection import Connection
 
 
 @contextmanager
 def embedded_broker() -> Iterator[Connection]:
     host = Producer({"test.mock.num.brokers": 1, "logger": library_log})  # The cluster lives as long as it does.
-    (broker,) = host.list_topics(timeout=PATIENCE).brokers.values()
+    (broker,) = host.list_topics(timeout=10).brokers.values()
     yield Connection(brokers=f"{broker.host}:{broker.port}", embedded_broker=True)
 
 

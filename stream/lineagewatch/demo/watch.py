@@ -15,7 +15,7 @@ from lineagewatch.demo.process import MonitorProcess
 from lineagewatch.demo.stopping import Waiting
 from lineagewatch.kafka.adapters import open_log
 from lineagewatch.kafka.alert_log import read_changes
-from lineagewatch.kafka.clients import PATIENCE, new_consumer
+from lineagewatch.kafka.clients import new_consumer
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.queries.alerts import Alerts, AlertsQuestion
 from lineagewatch.queries.question import A, Question
@@ -96,8 +96,8 @@ class Watch:
         return response
 
     def _events_sent(self) -> int:
-        topic = self._connection.lineage_topic
+        topic, patience = self._connection.lineage_topic, self._connection.timeouts.patience
         with closing(new_consumer(self._connection, "demo")) as consumer:
-            partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
-            marks = (consumer.get_watermark_offsets(TopicPartition(topic, number), PATIENCE) for number in partitions)
+            partitions = consumer.list_topics(topic, patience).topics[topic].partitions
+            marks = (consumer.get_watermark_offsets(TopicPartition(topic, number), patience) for number in partitions)
             return sum(end for _, end in marks)

@@ -13,9 +13,6 @@ from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.protocol.timeouts import milliseconds
 
-#: Seconds until somebody is told of a failure, where no connection is at hand. It is `Timeouts.patience` by default.
-PATIENCE = 10
-
 library_log = logging.getLogger("librdkafka")
 library_log.addHandler(logging.NullHandler())
 
@@ -46,10 +43,7 @@ def new_producer(connection: Connection, **config: Any) -> Producer:
         "topic.metadata.refresh.interval.ms": 3000,  # Else an idle producer learns of a new leader by a timeout.
         "logger": library_log,
     }
-    config = {**connection.client_config(), **defaults, **config}
-    if transaction := config.get("transaction.timeout.ms"):  # librdkafka lets no wait outlast it.
-        config |= {key: min(config[key], transaction) for key in ("message.timeout.ms", "socket.timeout.ms")}
-    return Producer(config)
+    return Producer({**connection.client_config(), **defaults, **config})
 
 
 def words(error: BaseException | KafkaError) -> str:

@@ -6,7 +6,6 @@ from lineagewatch.common.errors import Unavailable
 from lineagewatch.events.facts import Correction
 from lineagewatch.events.records import UnreadableRecord, unpack
 from lineagewatch.events.redaction.redactor import Redactor
-from lineagewatch.kafka.clients import PATIENCE
 from lineagewatch.kafka.port import Log, PartitionEnd
 
 
@@ -22,6 +21,6 @@ def read_redactor(kafka: Log) -> Redactor:
     """Return the estate's redactor. It only changes while every process is stopped. Raises Unavailable."""
     topic = kafka.connection.facts_topic
     with closing(kafka.partition_reader(topic, 0)) as reader:
-        if (first := reader.poll(PATIENCE)) is None:
+        if (first := reader.poll(kafka.connection.timeouts.patience)) is None:
             raise Unavailable(f"cannot read the first record of {topic}")
         return Redactor(() if isinstance(first, PartitionEnd) else redactions_in(first.value))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.envelope import MAX_EVENT_BYTES
 from lineagewatch.kafka import topics
-from lineagewatch.kafka.clients import PATIENCE, new_consumer, read_topic
+from lineagewatch.kafka.clients import new_consumer, read_topic
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.rejects import Reject
 
@@ -40,6 +40,6 @@ def whole_event(connection: Connection, reject: Reject) -> bytes | None:
         return None
     with closing(new_consumer(connection, "reader", **{"auto.offset.reset": "error"})) as consumer:
         consumer.assign([TopicPartition(reject.topic, reject.partition, reject.offset)])
-        message = consumer.poll(PATIENCE)
+        message = consumer.poll(connection.timeouts.patience)
     raw = None if message is None or message.error() or message.offset() != reject.offset else message.value()
     return raw if raw and len(raw) == reject.size and raw.startswith(reject.raw()) else None

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, New
 from msgspec import Struct
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.kafka.clients import PATIENCE, library_log, new_consumer
+from lineagewatch.kafka.clients import library_log, new_consumer
 from lineagewatch.kafka.cluster import Cluster
 from lineagewatch.kafka.connection import Connection
 
@@ -38,6 +38,7 @@ class EstateAdmin:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.connection: Connection = cluster.connection
+        self._patience = self.connection.timeouts.patience
         self._admin = AdminClient({**self.connection.client_config(), "logger": library_log})  # type: ignore[dict-item]
 
     def layouts(self) -> dict[str, TopicLayout]:
@@ -52,13 +53,13 @@ class EstateAdmin:
 
     def _config(self, name: str) -> dict[str, str]:
         resource = ConfigResource(ResourceType.TOPIC, name)
-        entries = self._admin.describe_configs([resource], request_timeout=PATIENCE)[resource].result()
+        entries = self._admin.describe_configs([resource], request_timeout=self._patience)[resource].result()
         own = ConfigSource.DYNAMIC_TOPIC_CONFIG
         return {key: entry.value for key, entry in entries.items() if ConfigSource(entry.source) is own}
 
     def _groups(self) -> list[str]:
         """Return the estate's consumer groups, without the prefix."""
-        listed = self._admin.list_consumer_groups(request_timeout=PATIENCE).result()
+        listed = self._admin.list_consumer_groups(request_timeout=self._patience).result()
         if listed.errors:
             raise listed.errors[0]
         prefix = self.connection.group("")
@@ -71,10 +72,10 @@ class EstateAdmin:
         def busy() -> list[str]:
             if not (groups := [self.connection.group(name) for name in self._groups()]):
                 return []
-            asked = self._admin.describe_consumer_groups(groups, request_timeout=PATIENCE)
+            asked = self._admin.describe_consumer_groups(groups, request_timeout=self._patience)
             return [group for group, answer in asked.items() if answer.result().members]
 
-        if not _waited_for(lambda: not busy(), 1.5 * PATIENCE) and (groups := busy()):
+        if not _waited_for(lambda: not busy(), 1.5 * self._patience) and (groups := busy()):
             raise UserError(f"the group {groups[0]} has members: stop every process of the estate first")
 
     def offsets(self) -> list[GroupOffset]:
@@ -82,7 +83,7 @@ class EstateAdmin:
         found = []
         for group in self._groups():
             request = ConsumerGroupTopicPartitions(self.connection.group(group))
-            [answer] = self._admin.list_consumer_group_offsets([request], request_timeout=PATIENCE).values()
+            [answer] = self._admin.list_consumer_group_offsets([request], request_timeout=self._patience).values()
             found += [
                 GroupOffset(group, place.topic, place.partition, place.offset, place.metadata or "")
                 for place in answer.result().topic_partitions
@@ -104,12 +105,12 @@ class EstateAdmin:
         """Delete the topic if it exists, and create it empty. Only deleting it removes its files from the brokers."""
         name = layout.name
         if self._cluster.describe([name]):
-            self._admin.delete_topics([name], request_timeout=PATIENCE)[name].result()
-        if not _waited_for(lambda: not self._cluster.describe([name]), 3 * PATIENCE):
+            self._admin.delete_topics([name], request_timeout=self._patience)[name].result()
+        if not _waited_for(lambda: not self._cluster.describe([name]), 3 * self._patience):
             raise UserError(f"{name} is still there after it was deleted: stop whatever creates it anew")
         topic = NewTopic(name, layout.partitions, layout.copies, config=layout.config)
-        self._admin.create_topics([topic], request_timeout=PATIENCE)[name].result()
-        _waited_for(lambda: bool(self._cluster.describe([name])), 3 * PATIENCE)
+        self._admin.create_topics([topic], request_timeout=self._patience)[name].result()
+        _waited_for(lambda: bool(self._cluster.describe([name])), 3 * self._patience)
 
 
 def _waited_for(condition: Callable[[], bool], seconds: float) -> bool:

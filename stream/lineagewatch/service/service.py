@@ -15,7 +15,6 @@ from lineagewatch.events.records import pack
 from lineagewatch.ingest.supervisor import Supervisor
 from lineagewatch.kafka.adapters import open_log
 from lineagewatch.kafka.alert_log import read_changes
-from lineagewatch.kafka.clients import PATIENCE
 from lineagewatch.kafka.facts_log import FactsReader
 from lineagewatch.kafka.ledger import Ledger
 from lineagewatch.kafka.offsets import OffsetPoller
@@ -125,7 +124,7 @@ class Service:
         if any(isinstance(command, Correction) and command.action != "settle" for command in commands):
             self._require_whole_log()
         offsets = [self._kafka.append(self.settings.facts_topic, value, partition=0) for value in pack(commands)]
-        if not loop.wait_until_judged(offsets[-1], 3 * PATIENCE):
+        if not loop.wait_until_judged(offsets[-1], 3 * self.settings.timeouts.patience):
             raise NotYetJudged("it is on record in Kafka, so do not repeat it, but this monitor has yet to read it")
 
     def _require_whole_log(self) -> None:
@@ -168,7 +167,7 @@ class Service:
             store.fold_by(folds)
             fold(store, corrections)
             while store.offset < end:
-                if self.threads.stopping.is_set() or (batch := reader.read(PATIENCE)) is None:
+                if self.threads.stopping.is_set() or (batch := reader.read(self.settings.timeouts.patience)) is None:
                     raise Unavailable(f"cannot read {self.settings.facts_topic} to its end")
                 fold(store, batch.facts, batch.offset, until=as_of)
             if store.totals.outdated:

@@ -98,7 +98,8 @@ def _from_file(file: Path) -> dict[str, Any]:
         raise UserError(f"cannot read the settings {file}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)  # YAML's own message would quote the line, secret or not.
-        raise UserError(f"{file}{f', line {mark.line + 1}' if mark else ''}: not valid YAML") from None
+        hint = " (the file has no-break spaces: retype them)" if "\xa0".encode() in file.read_bytes() else ""
+        raise UserError(f"{file}{f', line {mark.line + 1}' if mark else ''}: not valid YAML{hint}") from None
     if not isinstance(values, dict):
         raise UserError(f"{file}: expected `key: value` lines")
     known = [*Settings.model_fields, *(f"{name}_file" for name in _secrets(Settings))]

@@ -139,7 +139,7 @@ def _check_link(headers: Headers) -> None:
 
 def _right_to_post(path: str) -> Right:
     """Return the right that a write needs. A route that is not named here needs the highest."""
-    if path == "/api/v1/lineage":
+    if path in ("/api/v1/lineage", "/api/v1/lineage/batch"):
         return "send"
     if path == "/api/v1/policy/simulation":  # It changes nothing, and is a POST only for the size of a policy.
         return "read"

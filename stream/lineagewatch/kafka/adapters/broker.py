@@ -44,11 +44,13 @@ class KafkaLog:
         return map(to_record, clients.read_topic(self.connection, topic, **self._consumer_config))
 
     def partition_reader(self, topic: str, offset: int) -> PartitionReader:
-        return KafkaPartitionReader(self._consumer("reader", {"check.crcs": True}), topic, offset)
+        consumer = self._consumer("reader", {"check.crcs": True})
+        return KafkaPartitionReader(consumer, topic, offset, self.connection.timeouts.patience)
 
     def group_reader(self, topic: str, group: str) -> GroupReader:
         session = max(_LEAST_RECEIVER_SESSION, self.connection.timeouts.session)
-        return KafkaGroupReader(self._consumer(group, {"session.timeout.ms": milliseconds(session)}), topic)
+        consumer = self._consumer(group, {"session.timeout.ms": milliseconds(session)})
+        return KafkaGroupReader(consumer, topic, self.connection.timeouts.patience)
 
     def transactional_writer(self, name: str, topics: Sequence[str]) -> TransactionalWriter:
         return self._writer_type(self.connection, name, topics)

@@ -7,7 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.adapters.errors import as_log_errors
-from lineagewatch.kafka.clients import PATIENCE, words
+from lineagewatch.kafka.clients import words
 from lineagewatch.kafka.port import Committed, Header, LogRecord, PartitionEnd
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,8 @@ def to_record(message: Message) -> LogRecord:
 class KafkaPartitionReader:
     """Implements `port.PartitionReader`."""
 
-    def __init__(self, consumer: Consumer, topic: str, offset: int) -> None:
+    def __init__(self, consumer: Consumer, topic: str, offset: int, patience: float) -> None:
+        self._patience = patience
         self._consumer = consumer
         self._topic = topic
         consumer.assign([TopicPartition(topic, 0, offset)])
@@ -44,7 +45,7 @@ class KafkaPartitionReader:
 
     @as_log_errors()
     def first_offset(self) -> int:
-        first, _ = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), 3 * PATIENCE)
+        first, _ = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), 3 * self._patience)
         return first
 
     def close(self) -> None:
@@ -54,7 +55,8 @@ class KafkaPartitionReader:
 class KafkaGroupReader:
     """Implements `port.GroupReader`."""
 
-    def __init__(self, consumer: Consumer, topic: str) -> None:
+    def __init__(self, consumer: Consumer, topic: str, patience: float) -> None:
+        self._patience = patience
         self._consumer = consumer
         self._topic = topic
         self.is_member = self.is_assigned = self.was_revoked = False
@@ -98,12 +100,12 @@ class KafkaGroupReader:
 
     @as_log_errors()
     def end_offset(self) -> int:
-        _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=PATIENCE)
+        _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=self._patience)
         return end
 
     @as_log_errors()
     def committed(self) -> Committed | None:
-        [partition] = self._consumer.committed([TopicPartition(self._topic, 0)], timeout=PATIENCE)
+        [partition] = self._consumer.committed([TopicPartition(self._topic, 0)], timeout=self._patience)
         if partition.error:
             raise KafkaException(partition.error)
         return Committed(partition.offset, partition.metadata or "") if partition.offset >= 0 else None

@@ -6,12 +6,12 @@ from confluent_kafka import KafkaError, KafkaException
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.kafka.adapters.errors import as_log_errors
-from lineagewatch.kafka.clients import PATIENCE, new_producer
+from lineagewatch.kafka.clients import new_producer
 from lineagewatch.kafka.connection import Connection
 from lineagewatch.kafka.port import NewRecord
+from lineagewatch.kafka.protocol.timeouts import milliseconds
 
 _CONFIG = {
-    "transaction.timeout.ms": 2000 * PATIENCE,
     "retry.backoff.ms": 10,
     # No limit: a refill of the alerts topic is one transaction, however many alerts there have been.
     "queue.buffering.max.messages": 0,
@@ -24,11 +24,13 @@ class KafkaWriter:
     @as_log_errors()
     def __init__(self, connection: Connection, name: str, topics: Sequence[str]) -> None:
         transactional_id = connection.group(name)
-        self._producer = new_producer(connection, **{"transactional.id": transactional_id}, **_CONFIG)
+        self._patience = connection.timeouts.patience
+        config = {"transactional.id": transactional_id, "transaction.timeout.ms": milliseconds(2 * self._patience)}
+        self._producer = new_producer(connection, **config, **_CONFIG)
         for topic in topics:
-            self._producer.list_topics(topic, PATIENCE)  # Else the first send waits a second for the metadata.
+            self._producer.list_topics(topic, self._patience)  # Else the first send waits a second for the metadata.
         try:
-            self._producer.init_transactions(PATIENCE)
+            self._producer.init_transactions(self._patience)
         except KafkaException as error:
             if error.args[0].code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
                 raise UserError(
@@ -44,4 +46,4 @@ class KafkaWriter:
                 self._producer.produce(record.topic, record.value, record.key)
             else:
                 self._producer.produce(record.topic, record.value, record.key, partition=record.partition)
-        self._producer.commit_transaction(PATIENCE)
+        self._producer.commit_transaction(self._patience)
