@@ -8,7 +8,6 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 from itertools import count, pairwise
-from operator import itemgetter
 
 from lineagewatch.kafka.clients import new_producer
 from tests.support.estate import Estate, gist
@@ -17,7 +16,6 @@ from tests.support.monitor import Monitor
 from tests.support.programs import wait_for
 
 _TABLES = 24
-_FINGERPRINT = itemgetter("fingerprint")
 PERSONAL = {"subject_type": "customer"}
 
 
@@ -129,8 +127,7 @@ class Fleet:
         )
         expected = json.loads(checked.stdout)
         for monitor in self.monitors():
-            # The API lists erasures first, and `check` does not.
-            assert sorted(monitor.settle().alerts(), key=_FINGERPRINT) == sorted(expected["alerts"], key=_FINGERPRINT)
+            assert monitor.settle().alerts() == expected["alerts"]
             assert monitor.metric("evidence_gaps") == 0
             assert monitor.metric("events_accepted_total") >= len(self.events)
             for erasure in expected["erasures"]:
