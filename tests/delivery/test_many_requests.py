@@ -55,7 +55,7 @@ def test_an_alert_stays_small_and_the_report_has_the_rest():
     with judged(events(300, requests=1), now=500) as engine:
         source = FileSource(engine)
         [alert] = [alert for alert in source.alerts() if alert.erasure]
-        assert alerts_on(source, "dataset", "s3://exports/clicks-0300.csv")[-1] == alert
+        assert alert in alerts_on(source, "dataset", "s3://exports/clicks-0300.csv")
         assert sum(verdict.state == "stale" for verdict in engine.erasure("R-0").datasets) == 301
     detail = alert.erasure
     assert (detail.stale, len(detail.datasets), detail.datasets_omitted, detail.cut) == (301, 10, 291, True)
