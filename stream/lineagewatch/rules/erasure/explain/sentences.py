@@ -40,8 +40,8 @@ SENTENCES = {
     "erase_in_place/no_job": "A re-run will not help {names}: no job is known to rebuild it.",
     "erase_in_place/appends": "A re-run will not help {names}: {job} only appends to it.",
     "erase_in_place/merges": "A re-run will not help {names}: {job} merges into it, which keeps the old rows.",
-    "erase_in_place/incremental": "A re-run will not help {names}: {job} only appends to it or merges into it.",
-    "or_full_refresh": "Or run the model with `--full-refresh`, if its inputs still have all that it should keep.",
+    "erase_in_place/incremental": "A re-run will not help {names}: {job} only appends to it.",
+    "or_full_refresh": "Or use `--full-refresh`; it may lose rows.",
     "erase_in_place/cycle": (
         "A re-run will not help {names}: it is rebuilt from its own copies. Delete the person's rows in place, in each "
         "dataset of the cycle."
