@@ -61,7 +61,7 @@ def test_reports_download_side_by_side_and_mistakes_are_named(monitor):
     assert dossier.json()["erasure"]["id"] == "REQ-1"
     assert "rejected_events" in [reason["code"] for reason in dossier.json()["scope"]["reasons"]]
     assert (misspelt.status_code, bare.status_code) == (400, 400)
-    assert "did you mean wh/scores" in misspelt.json()["detail"]
+    assert "Did you mean wh/scores" in misspelt.json()["detail"]
     assert "`id`" in bare.json()["detail"]
 
 
