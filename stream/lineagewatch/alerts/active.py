@@ -48,9 +48,9 @@ class ActiveAlerts:
     def get(self, fingerprint: str) -> Alert | None:
         return self._alerts.get(fingerprint)
 
-    def refresh(self, now: int, seconds: float | None = None) -> dict[str, Kind]:
+    def refresh(self, now: int, seconds: float | None = None, costly: bool = True) -> dict[str, Kind]:
         """Evaluate (see `Engine.evaluate`). Return the kind of each fingerprint that fired, changed or resolved."""
-        subjects = self.engine.evaluate(now, seconds)
+        subjects = self.engine.evaluate(now, seconds, costly)
         self._take_commands()
         due = self._handled.advance(self.engine.now)
         subjects.update(self._successors(subjects))

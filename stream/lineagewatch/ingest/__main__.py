@@ -12,6 +12,7 @@ from aiokafka.errors import InvalidSessionTimeoutError
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.logs import set_up_logs
+from lineagewatch.common.memory import collect_garbage_in_short_pauses
 from lineagewatch.ingest.faust_adapter.app import IngestApp
 from lineagewatch.ingest.faust_adapter.driver import BatchConsumer
 from lineagewatch.ingest.worker_config import WORKING, WorkerConfig, say
@@ -30,6 +31,7 @@ async def _work(config: WorkerConfig, dismissed: threading.Event) -> None:
     app = IngestApp(config.connection, config.topic_id, config.fetch_wait_ms)
     app.finalize()
     starting = asyncio.create_task(app.start())
+    starting.add_done_callback(lambda _: collect_garbage_in_short_pauses())
     while not dismissed.is_set():
         if error := app.crash_reason or (starting.done() and starting.exception()):
             raise error

@@ -117,10 +117,11 @@ class Engine:
         for rule in self._rules.values():
             rule.notice(update)
 
-    def evaluate(self, now: int, seconds: float | None = None) -> set[Subject]:
+    def evaluate(self, now: int, seconds: float | None = None, costly: bool = True) -> set[Subject]:
         """Judge what facts touched or time made due, and return whose finding changed.
 
-        With `seconds`, it stops after about that long; `settled` then says whether anything is left.
+        With `seconds`, it stops after about that long; `settled` then says whether anything is left. Without
+        `costly`, it leaves the rules that call themselves so.
         """
         if not self._shortcuts and now > self.now:
             self.set_policy(self.policy)
@@ -129,7 +130,7 @@ class Engine:
         changed = set()
         for kind, rule in self._rules.items():
             touched = rule.dirty.advance(now)
-            while touched:
+            while touched and (costly or not rule.is_costly):
                 subject = Subject(kind, touched.pop())
                 finding = rule.judge(subject.name, now)
                 if finding != self.findings.get(subject):

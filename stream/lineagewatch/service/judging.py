@@ -12,7 +12,11 @@ from lineagewatch.service.fair_lock import FairLock
 
 _SLICE = 0.02
 # A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
-_ROUND = 0.02
+_ROUND = 0.05
+# After a round, the costly rules rest for this many times as long, and at most for so many seconds. In a burst of
+# runs they would else judge the same subjects for every batch, and leave no time for other alerts.
+_REST_FACTOR, _LONGEST_REST = 5, 0.25
+_WORTH_A_REST = 0.005
 
 
 class Judging:
@@ -23,12 +27,28 @@ class Judging:
         self._changed: dict[str, Kind] = {}
         #: How many subjects are left to judge.
         self.unjudged = 0
+        self._rest_until = -float("inf")
+
+    @property
+    def is_resting(self) -> bool:
+        return self._clock.monotonic() < self._rest_until
 
     def judge(self, active: ActiveAlerts, policy: Policy, now: int, may_leave_some: bool) -> None:
         """Judge what is due, in slices between which readers get the lock.
 
         A round that leaves some must leave fewer than the one before, or new facts could put off the end for good.
         """
+        if may_leave_some and self.is_resting and active.engine.policy is policy:
+            with self._lock.stream():
+                self._changed |= active.refresh(now, _SLICE, costly=False)
+            self._heartbeat.beat()
+            return
+        began = self._clock.monotonic()
+        self._judge_all_kinds(active, policy, now, may_leave_some)
+        if not self.unjudged and (seconds := self._clock.monotonic() - began) > _WORTH_A_REST:
+            self._rest_until = self._clock.monotonic() + min(_REST_FACTOR * seconds, _LONGEST_REST)
+
+    def _judge_all_kinds(self, active: ActiveAlerts, policy: Policy, now: int, may_leave_some: bool) -> None:
         stop, left_before = self._clock.monotonic() + _ROUND, self.unjudged
         while True:
             with self._lock.stream():

@@ -10,6 +10,7 @@ from threading import Condition, Event
 from lineagewatch.alerts.active import ActiveAlerts
 from lineagewatch.common.clock import Clock
 from lineagewatch.common.errors import Unavailable, UserError
+from lineagewatch.common.memory import collect_garbage_in_short_pauses
 from lineagewatch.common.threads import Heartbeat
 from lineagewatch.events.facts import Gap
 from lineagewatch.kafka.facts_log import Batch, FactsReader
@@ -166,7 +167,7 @@ class MonitorLoop:
                     self._publisher.offer(self._judging.take_changes(active), whole_up_to, arrived)
                     if self.active is None:
                         log.info("caught up")
-                        gc.freeze()  # Else each full collection would stall the stream to walk the whole estate.
+                        collect_garbage_in_short_pauses()
                     self.active = active
                 if active is None or active.engine.settled:
                     self._report(store, reader, caught_up=reached is not None)

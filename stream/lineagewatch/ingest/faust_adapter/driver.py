@@ -25,9 +25,9 @@ from lineagewatch.kafka.ledger import Span
 
 log = logging.getLogger(__name__)
 
-# A trickle of events waits this long for company, which spares the CPU and keeps the facts log short.
-_LINGER = 0.015
-_FULL = 200
+# While events flow, the broker holds each answer this long, or until it has so many bytes. That spares the CPU and
+# keeps the facts log short. Waiting here instead would take twice as long, since aiokafka fetches ahead.
+_LINGER_MS, _FULL_BYTES = 25, 256 * 1024
 # Faust drops what is queued when a rebalance starts.
 _DROPPED_AFTER = 3
 _JUST_NOW = 3
@@ -39,7 +39,6 @@ class Fetch:
 
     spans: list[Span] = field(default_factory=list)
     events: list[ConsumerRecord] = field(default_factory=list)
-    count: int = 0  # of its events, which are let go once they are translated
     taken: bool = False
     finished: asyncio.Event = field(default_factory=asyncio.Event)
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
@@ -97,6 +96,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             else:
                 fetcher.begin_fetch()
                 records = await super()._fetch_records(consumer, active_partitions, timeout, max_records)
+                self._linger(consumer, flowing=bool(records))
                 fetch = await self._account_for(consumer, records)
         except (TopicAuthorizationFailedError, GroupAuthorizationFailedError):
             raise
@@ -116,6 +116,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
             return {}
         self._open = fetch
         return {place: [ConsumerRecord(place.topic, place.partition, 2**62, 0, 0, None, fetch, None, 0, 0, ())]}
+
+    def _linger(self, consumer: AIOKafkaConsumer, flowing: bool) -> None:
+        """Set how long the broker waits with its next answers. After a pause, the first event comes at once."""
+        waits = (_LINGER_MS, _FULL_BYTES) if flowing else (consumer._fetch_max_wait_ms, 1)
+        consumer._fetcher._fetch_max_wait_ms, consumer._fetcher._fetch_min_bytes = waits
 
     async def _close_last(self, consumer: AIOKafkaConsumer) -> bool:
         """Commit the last fetch if it is finished, and return whether the agent is free for another."""
@@ -138,8 +143,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
             self._uncommitted.update((tp, ends[tp.partition]) for tp in self._positions if tp.partition in ends)
             if not self._committing or self._committing.done():
                 self._committing = asyncio.create_task(self._commit_finished(consumer))
-            if fetch.count < _FULL:
-                await asyncio.sleep(fetch.made + _LINGER - monotonic())
         self._open = None
         return True
 
@@ -185,7 +188,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 start = max(start, (await consumer.beginning_offsets([tp]))[tp])
             fetch.spans.append(Span(tp.partition, min(start, first), end, True))
             fetch.events += events
-            fetch.count += len(events)
             self._positions[tp] = end
         return fetch
 

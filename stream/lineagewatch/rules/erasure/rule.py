@@ -27,6 +27,8 @@ class Unpropagated(Finding, frozen=True, kw_only=True, gc=False):
 
 
 class ErasureRule(Rule[Unpropagated]):
+    is_costly = True
+
     def __init__(self, context: RuleContext) -> None:
         self.graph = context.graph
         self._profiles = context.profiles
