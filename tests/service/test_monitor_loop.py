@@ -117,6 +117,27 @@ def test_a_recreated_facts_topic_stops_it(log, replica):
         replica.run()
 
 
+def test_erasures_rest_in_a_burst_while_other_alerts_go_out(log, clock, replica, monkeypatch):
+    def slowly(rule, subject, now, judge=ErasureRule.judge):
+        clock.advance(0.04)
+        return judge(rule, subject, now)
+
+    def status():
+        with replica.loop.reading() as engine:
+            return [erasure.status for erasure in engine.erasure_summaries()]
+
+    monkeypatch.setattr(ErasureRule, "judge", slowly)
+    log.ingest([*rebuild("copy", 0, "people"), *erase("R", 0.3, "people")])
+    replica.run(1)
+    before = len(published(log))
+    log.ingest([*rebuild("copy", 0.6, "people"), *dataset_event(0, "new")])
+    replica.run(1, seconds_apart=0.1)
+    assert ("fired", "wh/new") in published(log)[before:]
+    assert status() == ["open"]
+    replica.run(1, seconds_apart=0.2)
+    assert status() == ["complete"]
+
+
 def test_a_long_judgement_is_not_ready_and_holds_up_no_other_kind(log, clock, replica, monkeypatch):
     def slowly(rule, subject, now, judge=ErasureRule.judge):
         clock.advance(0.3)

@@ -42,10 +42,10 @@ class Replica:
         self._rounds.close()
         self._rounds = self.loop.rounds()
 
-    def run(self, rounds=3):
-        """Give each part that many turns, a second apart. Three are enough to publish what has been ingested."""
+    def run(self, rounds=3, seconds_apart=1):
+        """Give each part that many turns. Three are enough to publish what has been ingested."""
         for _ in range(rounds):
-            self._clock.advance(1)
+            self._clock.advance(seconds_apart)
             self.poller.step()
             next(self._rounds)
             self.publisher.step()

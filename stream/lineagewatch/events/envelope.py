@@ -113,7 +113,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def check_limits(raw: bytes) -> None:
     if len(raw) > MAX_EVENT_BYTES:
         raise Rejected(f"the event has {len(raw):,} bytes, and the limit is {MAX_EVENT_BYTES:,}")
-    if raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
+    # `replace` finds sparse bytes several times as fast as `count` does.
+    if len(raw) - len(raw.replace(b"{", b"").replace(b"[", b"")) > MAX_NESTING:
         brackets = _STRING.sub(b"", raw).translate(None, _NOT_BRACKETS)
         if (count := len(brackets) // 2) > MAX_OBJECTS_AND_LISTS:
             raise Rejected(f"the event has {count:,} objects and lists, and the limit is {MAX_OBJECTS_AND_LISTS:,}")

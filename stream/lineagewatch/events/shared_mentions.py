@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
+from lineagewatch.common.cache import BoundedCache
 from lineagewatch.events.facts import Fact, JobFact, Mention, OtherFact
 
 _CACHE_BYTES = 4 * 1024 * 1024  # of JSON; the objects take about five times as much
-_BYTES_AN_ENTRY = 100
 _NONE = Raw(b"[]")
 
 
@@ -28,21 +28,14 @@ _decode_mentions = msgspec.json.Decoder(tuple[Mention, ...]).decode
 _INPUTS, _OUTPUTS = (JobFact.__struct_fields__.index(name) for name in ("inputs", "outputs"))
 
 
-class _KnownMentions(dict[bytes, tuple[Mention, ...]]):
-    room = _CACHE_BYTES
-
+class _KnownMentions(BoundedCache[bytes, tuple[Mention, ...]]):
     def __missing__(self, text: bytes) -> tuple[Mention, ...]:
         mentions = _decode_mentions(text)
-        self.room -= len(text) + _BYTES_AN_ENTRY
-        if self.room < 0:
-            self.clear()
-            self.room = _CACHE_BYTES
-        else:
-            self[text] = mentions
+        self.keep(text, mentions, len(text))
         return mentions
 
 
-_known = _KnownMentions()
+_known = _KnownMentions(_CACHE_BYTES)
 
 
 def decode_facts(record: bytes) -> list[Fact]:

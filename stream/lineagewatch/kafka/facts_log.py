@@ -12,7 +12,7 @@ from lineagewatch.events.records import UnreadableRecord, unpack
 from lineagewatch.kafka.ledger import SOURCE_HEADER, Ledger, read_source
 from lineagewatch.kafka.port import Header, Log, LogRecord, PartitionEnd
 
-_BATCH_BYTES = 4_000_000
+_BATCH_BYTES = 8_000_000
 _BATCH_RECORDS = 2000
 
 

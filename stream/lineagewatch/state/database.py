@@ -38,6 +38,9 @@ class Database:
         options.set_block_based_table_factory(table)
         options.set_write_buffer_size(32 * _MIB)
         options.set_compression_type(DBCompressionType.lz4())
+        # Each new run is looked up first, and without a filter a miss searches the whole memory table.
+        options.set_memtable_prefix_bloom_ratio(0.05)
+        options.set_memtable_whole_key_filtering(True)
         options.set_keep_log_file_num(2)
         self._writing = WriteOptions()
         self._writing.disable_wal = not durable  # type: ignore[assignment, method-assign]

@@ -10,7 +10,7 @@ from lineagewatch.events.files.worker import facts_from_child, is_worth_a_child
 from lineagewatch.state.fold import fold
 from lineagewatch.state.store import Store
 
-_BATCH = 8000
+_BATCH = 16_000
 
 
 def load_files(store: Store, paths: Sequence[Path], until: int | None = None) -> None:

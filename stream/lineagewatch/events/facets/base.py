@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
+from lineagewatch.common.cache import BoundedCache
 from lineagewatch.common.text import printable
 from lineagewatch.events.envelope import MAX_NAME_LENGTH
 from lineagewatch.events.facts import Tag
@@ -20,49 +21,46 @@ Scalar = str | bool | int | float | None
 MEBIBYTE = 1024 * 1024
 
 _MAX_TEXT_LENGTH = 1000
-_LONGEST_KEY = 400
-_BYTES_AN_ENTRY = 200
+_LONGEST_KEY = 600
 
 
-class Facet(Generic[Form, Value]):
-    """Reads one kind of facet. `extract` raises ValueError where the form is right and the content is not."""
-
-    def __init__(self, name: str, form: type[Form], extract: Callable[[Form], Value], cache_bytes: int) -> None:
-        self._name = name
-        self._decode = msgspec.json.Decoder(form | None).decode
-        self._extract = extract
-        self._known: dict[bytes, Value | None] = {}
-        self._cache_bytes = self._room = cache_bytes
-
-    def __call__(self, raw: Raw, skipped: list[str]) -> Value | None:
-        """Return the facet's value, or None if it is absent, null or malformed. A malformed one joins `skipped`."""
-        if not raw:
-            return None
-        key = bytes(raw) if len(raw) < _LONGEST_KEY else sha256(raw).digest() + b"\0"  # JSON has no NUL.
-        if (known := self._known.get(key)) is not None:
-            return known
-        try:
-            form = self._decode(raw)
-            value = None if form is None else self._extract(form)
-        except (ValueError, msgspec.DecodeError) as error:
-            if type(error) in (msgspec.DecodeError, UnicodeDecodeError):
-                raise  # Bad bytes, not a bad form: the event is repaired and read again.
-            skipped.append(self._name)
-            return None
-        self._room -= len(raw) + _BYTES_AN_ENTRY
-        if self._room < 0:
-            self._known.clear()
-            self._room = self._cache_bytes
-        else:
-            self._known[key] = value
-        return value
+#: Returns a facet's value, or None if it is absent, null or malformed. A malformed one's name joins the list.
+FacetReader = Callable[[Raw, list[str]], Value | None]
 
 
 def facet(
     name: str, form: type[Form], cache_bytes: int = 4 * MEBIBYTE
-) -> Callable[[Callable[[Form], Value]], Facet[Form, Value]]:
-    """Make a function the reader of a facet. `cache_bytes` counts the JSON that was read; less of it is kept."""
-    return lambda extract: Facet(name, form, extract, cache_bytes)
+) -> Callable[[Callable[[Form], Value]], FacetReader[Value]]:
+    """Make a function the reader of a facet. It raises ValueError where the form is right and the content is not.
+
+    `cache_bytes` counts the JSON that was read; less of it is kept.
+    """
+    return lambda extract: _reader(name, form, extract, cache_bytes)
+
+
+def _reader(name: str, form: type[Form], extract: Callable[[Form], Value], cache_bytes: int) -> FacetReader[Value]:
+    decode = msgspec.json.Decoder(form | None).decode
+    known: BoundedCache[bytes, Value | None] = BoundedCache(cache_bytes)
+    look_up = known.get
+
+    def read(raw: Raw, skipped: list[str]) -> Value | None:
+        if not (size := len(raw)):
+            return None
+        key = bytes(raw) if size < _LONGEST_KEY else sha256(raw).digest() + b"\0"  # JSON has no NUL.
+        if (value := look_up(key)) is not None:
+            return value
+        try:
+            content = decode(raw)
+            value = None if content is None else extract(content)
+        except (ValueError, msgspec.DecodeError) as error:
+            if type(error) in (msgspec.DecodeError, UnicodeDecodeError):
+                raise  # Bad bytes, not a bad form: the event is repaired and read again.
+            skipped.append(name)
+            return None
+        known.keep(key, value, size)
+        return value
+
+    return read
 
 
 def text(value: object) -> str:

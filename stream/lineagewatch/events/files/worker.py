@@ -22,7 +22,7 @@ from lineagewatch.events.records import pack, unpack
 # Below this, starting the child takes longer than it saves.
 _WORTH_A_CHILD = 32 * 1024 * 1024
 _FACTS_A_RECORD = 500
-_RECORDS_AHEAD = 32
+_RECORDS_AHEAD = 64
 
 
 def is_worth_a_child(paths: Sequence[Path]) -> bool:
@@ -74,5 +74,6 @@ def _serve(paths: Sequence[Path]) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and ends this process.
     collect_garbage_rarely()
+    sys.setswitchinterval(0.0005)  # The parent waits this long for each message that is ready.
     with suppress(BrokenPipeError):
         _serve([Path(argument) for argument in sys.argv[1:]])
