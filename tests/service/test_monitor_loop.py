@@ -126,6 +126,7 @@ def test_erasures_rest_in_a_burst_while_other_alerts_go_out(log, clock, replica,
         with replica.loop.reading() as engine:
             return [erasure.status for erasure in engine.erasure_summaries()]
 
+    replica.run()
     monkeypatch.setattr(ErasureRule, "judge", slowly)
     log.ingest([*rebuild("copy", 0, "people"), *erase("R", 0.3, "people")])
     replica.run(1)
