@@ -4,7 +4,9 @@ Without arguments, it runs all. Linux only.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,15 +17,25 @@ from tests.support.kafka import Broker
 _PARTS = ("files", "scaling", "backlog", "latency", "batch", "tables", "churn", "imports", "flows")
 
 
+def _listed(measure: Callable[..., Iterator[Result]], *arguments: Path) -> list[Result]:
+    return list(measure(*arguments))
+
+
+def _apart(measure: Callable[..., Iterator[Result]], *arguments: Path) -> list[Result]:
+    """Measure in another process. A child's peak memory starts from its parent's, so this one must stay small."""
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        return pool.submit(_listed, measure, *arguments).result()
+
+
 def _results(parts: list[str], folder: Path) -> Iterator[Result]:
     if "files" in parts:
         yield from files.measure(folder)
     if "scaling" in parts:
         yield from scaling.measure()
     if "churn" in parts:
-        yield from churn.measure()
+        yield from _apart(churn.measure)
     if "flows" in parts:
-        yield from flows.measure(folder)
+        yield from _apart(flows.measure, folder)
     if "imports" in parts:
         yield from imports.measure(folder)
     if "tables" in parts:

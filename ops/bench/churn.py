@@ -122,7 +122,7 @@ def _judging(measure: str, active: ActiveAlerts, now: int, began: float) -> Resu
     """Judge in turns, as the monitor does, which takes in facts and publishes between two turns."""
     longest, turn = 0.0, began
     while True:
-        active.refresh(now, seconds=0.05)
+        active.refresh(now, seconds=0.02)
         longest, turn = max(longest, process_time() - turn), process_time()
         if active.engine.settled:
             return Result(

@@ -1,6 +1,7 @@
 """Remembers the write histories, until a batch changes them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.patterns import PolicyIndex
@@ -10,6 +11,7 @@ from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS, VIEWS, Mode
 from lineagewatch.rules.erasure.solver.spans import SpanIndex
 from lineagewatch.rules.erasure.solver.table_log import TableLog
 from lineagewatch.rules.erasure.solver.versions import DatedVersion
+from lineagewatch.rules.erasure.solver.write_history import may_look_back
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.records import Status
@@ -17,6 +19,7 @@ from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick
 from lineagewatch.state.wiring import OutputEdge
 
 _FEW_READERS = 32
+_FEW_WRITERS = 8
 
 
 class CachedHistories(Histories):
@@ -33,6 +36,15 @@ class CachedHistories(Histories):
         if (writes := self._known.get(dataset)) is None:
             writes = self._known[dataset] = super().into(dataset)
         return writes
+
+    def has_runs_looking_back(self, dataset: str) -> bool:
+        """Tell whether any of its histories looks back. Mostly its edges rule that out, and none need be built."""
+        graph = self.graph
+        if dataset not in self._known and not (graph.store.observations and graph.observations(dataset)):
+            edges = list(islice(graph.feeds_into(dataset), _FEW_WRITERS + 1))
+            if len(edges) <= _FEW_WRITERS and not any(map(may_look_back, edges)):
+                return False
+        return self.into(dataset).looking_back > 0
 
     def follow(self, written: Iterable[OutputEdge], redefined: set[str], reclassified: set[str]) -> set[str]:
         """Take in a batch. Return the datasets whose writes may now mean something else, without any new run."""

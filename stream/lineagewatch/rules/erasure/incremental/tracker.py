@@ -22,7 +22,6 @@ from lineagewatch.rules.erasure.tracker import Tracker
 from lineagewatch.state.folders import folders_above
 from lineagewatch.state.graph import Rewiring
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, first_tick
-from lineagewatch.state.wiring import OutputEdge
 
 
 @dataclass(slots=True)
@@ -147,8 +146,8 @@ class LiveTracker(Tracker):
             note([graph.resolve(name), *graph.successors(graph.resolve(name))], first_tick(min(reports.values())))
         self._restart(self._pasts.notice(changed))
         # A run that looks back can bring data from a dataset that had ceased to matter.
-        for edge in {write.edge.dataset: write.edge for write in writes if self._looks_back(write.edge)}.values():
-            for name in (edge.dataset, *edge.sources):
+        for edge in {write.edge.dataset: write.edge for write in writes}.values():
+            for name in (edge.dataset, *edge.sources) if self.histories.has_runs_looking_back(edge.dataset) else ():
                 for mask in self._pasts.that_reached(name, unless=watchers(name)):
                     self._restart(mask)
 
@@ -163,9 +162,6 @@ class LiveTracker(Tracker):
             for _, timeline in self._graph.timelines(edge.shape)
         )
         return Tick(min([FOREVER, *starts, *(history.timeline.starts[0] for history in writes)]) - 1)
-
-    def _looks_back(self, edge: OutputEdge) -> bool:
-        return self.histories.into(edge.dataset).looking_back > 0
 
     def _follow_graph(self, update: Update, redefined: set[str]) -> None:
         rewiring = update.rewiring

@@ -33,10 +33,18 @@ class WriteHistory:
     @property
     def looks_back(self) -> bool:
         """Tell whether a run may get the data at a time when none of its inputs holds it."""
-        edge = self.edge
-        return self.reloads or edge.reads_versions or bool(edge.limits) or RESTORED in edge.marks
+        return self.reloads or _reads_older_states(self.edge)
 
     @property
     def merges(self) -> bool:
         """Tell whether it reads the present rows of its own output, and so keeps them."""
         return self.as_of is None and self.edge.dataset in self.inputs
+
+
+def may_look_back(edge: OutputEdge) -> bool:
+    """Tell whether a history of this edge can look back, whatever its mode. Only a write without inputs reloads."""
+    return not edge.inputs or _reads_older_states(edge)
+
+
+def _reads_older_states(edge: OutputEdge) -> bool:
+    return edge.reads_versions or bool(edge.limits) or RESTORED in edge.marks
