@@ -91,3 +91,16 @@ def test_a_late_ancestor_of_an_earlier_run_shows_that_the_purpose_was_dropped(tm
             engine.apply(facts_of([event]))
             engine.evaluate(micros(100))
         assert {subject.name: gap.reason for subject, gap in engine.findings.items()} == {"etl/task": "dropped"}
+
+
+def test_a_late_parent_moves_the_first_run_without_a_purpose():
+    events = [
+        *run("child", 1, id="stated", purpose=("billing", "contract")),
+        *run("child", 2, id="heir", run_facets=parent("misnamed", "p")),
+        *run("child", 3, id="bare"),
+    ]
+    with judged(events) as engine:
+        assert [finding.evidence.run for finding in engine.findings.values()] == ["heir"]
+        engine.apply(facts_of(run("dag", 1.9, id="p", purpose=("billing", "contract"))))
+        engine.evaluate(engine.now)
+        assert [finding.evidence.run for finding in engine.findings.values()] == ["bare"]

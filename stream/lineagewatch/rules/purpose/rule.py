@@ -98,7 +98,7 @@ class PurposeRule(Rule[PurposeGap]):
         if reason is None:
             self._sound[job] = _likeness(run)
             return None
-        shown = first_without_purpose(self._store, run) if reason == "dropped" else run
+        shown = first_without_purpose(self._store, run, self._watch_ancestors) if reason == "dropped" else run
         return PurposeGap(
             subject=job,
             reason=reason,

@@ -1,7 +1,7 @@
 """Which run a job is judged on, and the purpose and legal basis that this run states."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain
 
@@ -43,14 +43,18 @@ def purpose_giver(store: Store, run: RunRecord) -> str | None:
     return next((ancestor.job for ancestor in ancestors_of(store, run) if ancestor.purpose), None)
 
 
-def first_without_purpose(store: Store, judged: RunRecord) -> RunRecord:
-    """Return the first of the runs without a purpose that lead up to `judged`, which has none."""
+def first_without_purpose(store: Store, judged: RunRecord, watch: Callable[[RunRecord], None]) -> RunRecord:
+    """Return the first of the runs without a purpose that lead up to `judged`, which has none.
+
+    `watch` is called with each earlier run on whose purpose the answer rests.
+    """
     job, first = store.jobs[judged.job], judged
     until = judged.start - 1
     if job.last_purpose and not job.parents:
         until = _skip_back(store, judged, job.last_purpose.time)
     for _, run_id in store.run_starts(judged.job, until):
         if run := store.run(judged.job, run_id):
+            watch(run)
             if stated_purpose(store, run)[0]:
                 break
             first = run
