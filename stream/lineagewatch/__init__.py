@@ -1,1 +1,1 @@
-"""Live GDPR alerts from OpenLineage events. Everything in this package is internal: see docs/compatibility.md."""
+"""Live GDPR alerts from OpenLineage events. All of this package is internal: see docs/reference/compatibility.md."""

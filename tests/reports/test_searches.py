@@ -37,7 +37,7 @@ def test_every_task_opening_place_and_kind_of_key_has_its_words():
 
 
 def test_every_reason_of_a_verdict_is_in_the_manual():
-    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("rules", "backups"))
+    manual = (ROOT / "docs/reference/rules.md").read_text()
     assert EXPLANATIONS.keys() - set(re.findall(r"`(\w+)`", manual)) == set()
 
 

@@ -185,7 +185,7 @@ def test_a_snapshot_of_each_format_verifies_converts_and_gives_every_report(tmp_
 
 
 def test_the_manual_names_every_table_and_column():
-    manual = (ROOT / "docs" / "snapshot.md").read_text()
+    manual = (ROOT / "docs/reference/snapshot.md").read_text()
     for table in TABLES:
         section = re.search(rf"^#+ `{table.name}`\n(.*?)(?=^#)", manual, re.MULTILINE | re.DOTALL)
         assert section, table.name

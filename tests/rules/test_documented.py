@@ -17,7 +17,9 @@ def test_the_worked_timeline_ends_in_the_verdicts_of_its_table():
         events += rebuild("scores", hour, "customers", jobType={"integration": "SPARK"})
         events += [*append("history", hour + 1, "customers"), *rebuild("report", hour + 2, "history")]
     found = report(events, request="DSR-1", now=14)
-    rows = re.findall(r"^\| `(\w+)` \| (\w+) \| `(\w+)` \|", (ROOT / "docs/timeline.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(\w+)` \| (\w+) \| `(\w+)` \|", (ROOT / "docs/learning/one-erasure.md").read_text(), re.MULTILINE
+    )
     assert sorted(rows) == [(one.dataset.removeprefix("wh/"), one.state, one.reason) for one in found.datasets]
     assert [step.task for step in found.steps] == ["erase_in_place", "rerun", "confirm_replace", "purge"]
 

@@ -15,7 +15,9 @@ globals().update({name: own for name, own in vars(contract).items() if name.star
 
 @pytest.fixture
 def kind(request, monkeypatch):
-    source, scheme, test = re.findall(r"```python\n(.*?)```", (ROOT / "docs/adding-a-store.md").read_text(), re.DOTALL)
+    source, scheme, test = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/design/adding-a-store.md").read_text(), re.DOTALL
+    )
     module, names = ModuleType("lineagewatch_emit.stores.sqlite"), dict(vars(contract))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.setattr(stores, "_KINDS", {})
