@@ -187,7 +187,7 @@ def test_the_facets_fit_their_published_schemas(sent, table, tmp_path, name):
 
 def test_the_manuals_python_example_runs(sent):
     write_deltalake("lake/customers", people(7))
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tasks/inspect-tables.md").read_text(), re.DOTALL)
     exec(example, {})
     facets = [name for event in sent() for name in event["dataset"]["facets"]]
     assert facets == ["lineagewatch_inspection", "lineagewatch_probe", "lineagewatch_purge"]
