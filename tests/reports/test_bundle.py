@@ -27,7 +27,7 @@ from tests.support.events import erase, rebuild
 from tests.support.programs import ROOT
 from tests.web.support import as_user, site, token_of
 
-MANUAL = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/bundles.md").read_text(), re.DOTALL)
+MANUAL = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tasks/report-to-an-auditor.md").read_text(), re.DOTALL)
 DOSSIER = "dossiers/erasure-REQ-1.pdf"
 
 

@@ -18,7 +18,7 @@ from tests.producers.searching.test_runs import news, results, run  # noqa: F401
 from tests.support.events import viewed
 
 PEOPLE = [f"person{number}@example.org" for number in range(40)]
-# What a sample cannot tell, as docs/inventory.md lists it.
+# What a sample cannot tell, as docs/tasks/search-stores.md lists it.
 MISTAKEN = {
     "national phones, not named so",
     "hashes of strangers, not named so",

@@ -49,5 +49,5 @@ def write(path, content=b"x"):
 
 def recipes(heading):
     """The code under one heading of the manual's page on removing a person."""
-    section = (ROOT / "docs/removing.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/tasks/remove-a-person.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)

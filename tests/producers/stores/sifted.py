@@ -84,7 +84,7 @@ class Sql:
 
     def follow(self, heading, block=0, names=False, number=7):
         """Run a recipe of the manual."""
-        section = (ROOT / "docs/removing.md").read_text().split(f"\n## {heading}\n")[1]
+        section = (ROOT / "docs/tasks/remove-a-person.md").read_text().split(f"\n## {heading}\n")[1]
         for statement in re.findall(r"```sql\n(.*?)```", section, re.DOTALL)[block].split(";")[:-1]:
             self.run(
                 re.sub(r"\bcustomer(s|_id)\b", lambda own: self.quoted(own[0]), statement.replace(":id", str(number)))
