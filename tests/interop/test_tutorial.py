@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md, with real dbt, Kafka and a monitor, and holds each verdict against the rows in DuckDB.
+"""Follows docs/learning/tutorial.md, with real dbt, Kafka and a monitor, and holds each verdict against the rows in DuckDB.
 
 From step 1 on, a `yaml` block is the file that its first line names, an `sh` block is run, and a `text` block is the
 output of the block before it. The fixtures stand in for "Before you start".
@@ -39,7 +39,7 @@ ONLY_ASKS = re.compile(r"(lineagewatch (alerts|policy check|erasure (show|list))
 
 def steps():
     """Yield each block's language and text, and the output that the page shows for it."""
-    page = (ROOT / "docs/tutorial.md").read_text().partition("\n## 1. ")[2]
+    page = (ROOT / "docs/learning/tutorial.md").read_text().partition("\n## 1. ")[2]
     blocks = re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)
     for (language, text), (following, output) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
         if language != "text":
