@@ -1,4 +1,4 @@
-# One machine's stack, on loopback. See docs/compose.md.
+# One machine's stack, on loopback. See docs/tasks/run-the-service.md.
 x-service: &service
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]

@@ -7,7 +7,7 @@ from tests.support.programs import ROOT
 
 
 def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/emitting.md").read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/tasks/emit-from-code.md").read_text(), re.DOTALL)
 
 
 def test_the_python_examples_send_what_the_monitor_understands(sent):

@@ -41,7 +41,8 @@ def edit(name, old, new):
 @pytest.fixture
 def pipeline(sent, capsys, caplog):
     """Set up the example. Call the result for a command's exit code and all that it said."""
-    for block, name in re.findall(r"```\w+\n((?:#|--) (\S+)\n.*?)```", (ROOT / "docs/pipelines.md").read_text(), re.S):
+    page = (ROOT / "docs/tasks/run-a-descriptor.md").read_text()
+    for block, name in re.findall(r"```\w+\n((?:#|--) (\S+)\n.*?)```", page, re.S):
         Path(name).write_text(block)
     Path("ontology.json").write_text('{"_note": "x", "subject_type": ["customer", "none"], "pii": [true]}')
     sql("""CREATE SCHEMA raw; CREATE TABLE raw.orders (email TEXT, country TEXT, cents INT);

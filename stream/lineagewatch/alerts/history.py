@@ -129,7 +129,7 @@ def decode_change(value: bytes | None, topic: str, offset: int) -> AlertChange |
         field = ".".join(map(str, mistake["loc"])) or "the record"
         raise UnreadableChange(
             f"{place} holds an alert change that this release cannot read ({field}: {mistake['msg']}): "
-            "upgrade Lineagewatch if a later release wrote it, or else see docs/operations.md"
+            "upgrade Lineagewatch if a later release wrote it, or else see docs/tasks/run-the-service.md"
         ) from None
 
 

@@ -318,7 +318,7 @@ def _lacks_archive(kafka: Log, end: int) -> UserError:
     elsewhere = f", and {location} does not have them" if (location := kafka.connection.archive) else ""
     return UserError(
         f"the records of {kafka.connection.facts_topic} before offset {end} have moved to an archive{elsewhere}: "
-        "set `archive` to the same place as on the other monitors (see docs/checkpoints.md)"
+        "set `archive` to the same place as on the other monitors (see docs/tasks/back-up-and-archive.md)"
     )
 
 

@@ -84,7 +84,7 @@ class ClusterOffsets:
         history = connection.history_topic
         found = cluster.describe([lineage, facts, alerts, history] if self._publishes else [lineage, facts])
         if self._has_answered and facts not in found:
-            raise UserError(f"the facts topic {facts} was deleted: restore it (see docs/operations.md)")
+            raise UserError(f"the facts topic {facts} was deleted: restore it (see docs/tasks/back-up-and-archive.md)")
         if missing := {lineage, facts} - set(found):
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, f"the topic {missing.pop()} does not exist"))
         of_lineage = [PartitionKey(lineage, number) for number in range(found[lineage].partitions)]

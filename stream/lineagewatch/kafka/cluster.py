@@ -111,7 +111,9 @@ class Cluster:
                 found[name] = Topic(str(topic.topic_id), len(topic.partitions))
             except KafkaException as error:
                 if error.args[0].code() in _REFUSED:
-                    raise UserError(f"Kafka does not let this user describe {name}: see docs/security.md") from None
+                    raise UserError(
+                        f"Kafka does not let this user describe {name}: see docs/tasks/secure-the-service.md"
+                    ) from None
                 if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise
         return found
@@ -173,7 +175,8 @@ class Cluster:
                 raise
             if code in (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG):
                 raise SettingsRefused(
-                    f"the cluster does not allow the settings of {name} ({words(error)}): see docs/managed-kafka.md"
+                    f"the cluster does not allow the settings of {name} ({words(error)}): "
+                    "see docs/tasks/use-managed-kafka.md"
                 ) from None
             if code != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise UserError(

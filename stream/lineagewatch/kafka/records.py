@@ -167,7 +167,8 @@ class KafkaWriter:
         except KafkaException as error:
             if error.args[0].code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
                 raise UserError(
-                    f"this user may not write the transactional id {transactional_id}: see docs/security.md"
+                    f"this user may not write the transactional id {transactional_id}: "
+                    "see docs/tasks/secure-the-service.md"
                 ) from None
             raise
 

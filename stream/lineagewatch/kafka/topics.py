@@ -75,7 +75,7 @@ def create_missing(cluster: Cluster, wanted: list[TopicSpec], warn: Callable[[st
             limit = f"at most {size:,} bytes" if size else "the cluster's default size"
             warn(
                 f"{topic.name} takes records of {limit}, since the cluster does not allow "
-                f"{int(topic.config[_SIZE]):,}. Kafka will refuse a larger one: see docs/managed-kafka.md"
+                f"{int(topic.config[_SIZE]):,}. Kafka will refuse a larger one: see docs/tasks/use-managed-kafka.md"
             )
     if names := [topic.name for topic in missing]:
         waited_for(lambda: len(cluster.describe(names)) == len(names), cluster.connection.timeouts.patience)

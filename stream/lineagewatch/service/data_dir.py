@@ -121,7 +121,7 @@ def claim(store: Store, offsets: TopicOffsets, topic: str) -> None:
         problem = f"has read {topic} to offset {store.offset}, but it ends at {offsets.facts.stop}: records were lost"
     raise UserError(
         f"the data directory {store.database.path.parent} {problem}. Check the settings, or start with an empty "
-        "directory to rebuild from the topic as it is (see docs/operations.md)"
+        "directory to rebuild from the topic as it is (see docs/tasks/back-up-and-archive.md)"
     )
 
 

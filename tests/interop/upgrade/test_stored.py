@@ -82,7 +82,7 @@ def paged(inbox):
 
 def documented(heading):
     """The commands of the first block under that heading of the manual, as lists of arguments."""
-    section = (ROOT / "docs/upgrading.md").read_text().partition(heading)[2]
+    section = (ROOT / "docs/tasks/upgrade.md").read_text().partition(heading)[2]
     block = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
     return [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
 

@@ -136,7 +136,7 @@ def test_the_metrics_are_well_named_documented_and_all_that_ops_uses(stack):
     lint = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert lint.returncode == 0, lint.stderr
     served = set(re.findall(r"^# TYPE (lineagewatch_\w+)", text, re.MULTILINE))
-    assert served == set(re.findall(r"^\| `(lineagewatch_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
+    assert served == set(re.findall(r"`(lineagewatch_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     ops = (OPS / "prometheus/rules.yml").read_text() + (OPS / "grafana/dashboards/lineagewatch.json").read_text()
     assert {name.removesuffix("_bucket") for name in re.findall(r"lineagewatch_\w+", ops)} <= served
     labels = set(re.findall(r'(\w+)="', text))

@@ -76,7 +76,7 @@ auto.create.topics.enable=false
 
 
 def grant(broker, connection, user, roles=("ingest", "monitor"), without=None):
-    """The least ACLs of docs/security.md."""
+    """The least ACLs of docs/tasks/secure-the-service.md."""
     table = [
         ("TOPIC", connection.lineage_topic, "READ", "DESCRIBE"),
         ("TOPIC", connection.facts_topic, "WRITE DESCRIBE_CONFIGS", "READ WRITE DESCRIBE_CONFIGS"),

@@ -111,7 +111,7 @@ def unsealed(stored: HashedText) -> HashedText:
     has = f"has the key {' and '.join(_keys())}" if _keys() else "has none"
     raise UserError(
         f"a text was redacted under the key {stored.key_id}, and this process {has}: give it that key as "
-        "redaction_key (LINEAGEWATCH_REDACTION_KEY_FILE). If the key is lost, see docs/redaction.md"
+        "redaction_key (LINEAGEWATCH_REDACTION_KEY_FILE). If the key is lost, see docs/tasks/correct-mistakes.md"
     )
 
 
