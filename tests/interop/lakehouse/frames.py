@@ -133,9 +133,7 @@ def vacuum(table):
 def purge(table):
     """Rewrite the files in which a deletion vector or a delete file hides rows."""
     if table.is_delta:
-        # Delta 4.0.0's REORG ... APPLY (PURGE) fails on Spark 4.0.1, with a NoSuchMethodError.
-        # A plain OPTIMIZE leaves a lone file as it is, deletion vector and all.
-        table.sql("OPTIMIZE delta.`{location}` ZORDER BY (id)")
+        table.sql("REORG TABLE delta.`{location}` APPLY (PURGE)")
     else:
         options = "map('delete-file-threshold', '1', 'remove-dangling-deletes', 'true')"
         table.sql(f"CALL ice.system.rewrite_data_files(table => '{{table}}', options => {options})")

@@ -14,12 +14,12 @@
     <dependency>
       <groupId>io.delta</groupId>
       <artifactId>delta-spark_2.13</artifactId>
-      <version>4.0.0</version>
+      <version>4.0.1</version>
     </dependency>
     <dependency>
       <groupId>io.delta</groupId>
       <artifactId>delta-storage</artifactId>
-      <version>4.0.0</version>
+      <version>4.0.1</version>
     </dependency>
     <dependency>
       <groupId>org.apache.iceberg</groupId>

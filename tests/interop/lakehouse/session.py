@@ -3,8 +3,7 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
-
-from pyspark.sql import SparkSession
+from typing import Any
 
 from tests.interop.lakehouse.kinds import WriteKind
 
@@ -35,6 +34,8 @@ def recipe(table_format):
 
 
 def start(table_format, folder, jars, *, lineage):
+    from pyspark.sql import SparkSession  # pytest imports this module too, and has no PySpark
+
     settings = LOOPBACK | TINY_DATA | {"spark.driver.extraClassPath": f"{jars}/*"}
     settings |= recipe(table_format)
     if table_format == "delta":
@@ -54,7 +55,7 @@ def start(table_format, folder, jars, *, lineage):
 
 @dataclass
 class SparkTable:
-    spark: SparkSession
+    spark: Any
     format: str
     folder: Path
     kind: WriteKind

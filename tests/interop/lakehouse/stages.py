@@ -146,7 +146,7 @@ class Lakehouse:
         return subprocess.run([EMIT, *arguments], env=environment, capture_output=True, text=True, timeout=600)
 
 
-def in_bytes(folder):
+def in_bytes(folder, address=CUSTOMER_EMAIL, names="*"):
     """Look for the address in every file, with none of the search's code."""
 
     def content(file):
@@ -157,7 +157,7 @@ def in_bytes(folder):
                 return list(fastavro.reader(records))
         return file.read_bytes()
 
-    return any(CUSTOMER_EMAIL in repr(content(file)) for file in folder.rglob("*") if file.is_file())
+    return any(address in repr(content(file)) for file in folder.rglob(names) if file.is_file())
 
 
 def with_key(tables):
