@@ -36,7 +36,7 @@ _MOST_STORES = 50
 # By each metric's name and help. A reading of None leaves the metric out: unknown is not zero.
 _OF_PROCESS: dict[tuple[str, str], Callable[[ServiceStatus], float | None]] = {
     ("healthy", "1 while /healthz passes."): lambda status: status.problem is None,
-    ("ready", "1 while this process is caught up."): lambda status: status.waiting_for is None,
+    ("ready", "1 while this process is caught up, and not being corrected."): lambda status: status.waiting_for is None,
     ("leader", "1 on the replica that publishes alerts."): lambda status: status.leader,
     ("ingest_lag_events", "Lineage events that ingest has yet to commit."): lambda status: status.ingest_lag,
     ("monitor_lag_records", "Facts records that this replica has yet to apply."): lambda status: status.monitor_lag,
@@ -46,7 +46,7 @@ _OF_PROCESS: dict[tuple[str, str], Callable[[ServiceStatus], float | None]] = {
     ("archive_failing", "1 while the leader cannot write to the archive."): lambda status: bool(status.archive_error),
 }
 _OF_SCOPE: dict[tuple[str, str], Callable[[Scope], float | None]] = {
-    ("events_accepted_total", "Events taken in."): lambda scope: scope.accepted,
+    ("events_accepted_total", "Events taken in, repeats included."): lambda scope: scope.accepted,
     ("events_rejected", "Events that could not be used, less those sent again."): lambda scope: scope.rejected,
     ("evidence_gaps", "Stretches of events that were never read."): lambda scope: len(scope.gaps),
     ("last_event_timestamp_seconds", "The latest eventTime."): lambda scope: (
@@ -54,15 +54,15 @@ _OF_SCOPE: dict[tuple[str, str], Callable[[Scope], float | None]] = {
     ),
 }
 _OF_COVERAGE: dict[tuple[str, str], Callable[[CoverageCounts], float | None]] = {
-    ("datasets", "Datasets that need a classification."): lambda counts: counts.datasets,
-    ("datasets_classified", "Datasets that need a classification, and have one."): lambda counts: (
+    ("datasets", "Datasets that are not temporary, ignored or dropped."): lambda counts: counts.datasets,
+    ("datasets_classified", "Those of the datasets that have a classification."): lambda counts: (
         counts.classified_datasets
     ),
     ("personal_jobs", "Jobs that touch personal data."): lambda counts: counts.personal_jobs,
     ("personal_jobs_with_purpose", "Jobs that touch personal data with a purpose and a basis."): lambda counts: (
         counts.personal_jobs_with_purpose
     ),
-    ("erasures_open", "Erasures with a stale or unverified dataset."): lambda counts: counts.open_erasures,
+    ("erasures_open", "Erasures that are only received, or have an open copy."): lambda counts: counts.open_erasures,
     ("erasure_nearest_deadline_timestamp_seconds", "The first deadline of an open request."): lambda counts: (
         counts.nearest_deadline.timestamp() if counts.nearest_deadline else None
     ),
