@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from lineagewatch_emit.access.cli import add_access_command
 from lineagewatch_emit.announcements import ERASURE_JOB, RequestIds, classify, erasing, erasure
-from lineagewatch_emit.courier import stop_couriers
+from lineagewatch_emit.courier import PATIENCE, stop_couriers
 from lineagewatch_emit.declaration import Declaration, Run, declare
 from lineagewatch_emit.pipeline.cli import add_pipeline_command
 from lineagewatch_emit.searching.cli import add_search_commands
@@ -30,6 +30,18 @@ _STOPPING = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
 
 _TAG = "[FIELD:]KEY=VALUE"
+
+VARIABLES = {
+    "LINEAGEWATCH_KEYRING_SECRET": "Encrypts the keyring. At least 16 characters, and the same for every search.",
+    "LINEAGEWATCH_EMIT_SPOOL": "Holds waiting events and the keyring. Default: ~/.local/state/lineagewatch-emit.",
+    "LINEAGEWATCH_EMIT_TIMEOUT": f"Seconds for which a job waits for the broker. Default: {PATIENCE:g}.",
+    "LINEAGEWATCH_TOKEN": "The token for the monitor that --url names.",
+    "LINEAGEWATCH_WRITE_TOKEN": "Used if LINEAGEWATCH_TOKEN is not set.",
+    "LINEAGEWATCH_ALLOW_PLAINTEXT": "If true, passwords and tokens may leave the machine without TLS.",
+    "OPENLINEAGE_PARENT_ID": "The scheduler's run that started this one, as NAMESPACE/JOB/RUN_ID.",
+    "OPENLINEAGE_ROOT_PARENT_ID": "The topmost such run, in the same form.",
+    "XDG_STATE_HOME": "Takes the place of ~/.local/state.",
+}
 
 
 class _Child:
@@ -112,7 +124,7 @@ def add_erasure_command(command: Callable[..., argparse.ArgumentParser]) -> argp
     batch = erase.add_argument_group("a batch")
     batch.add_argument("--requests", metavar="FILE", help="CSV or XLSX; only its ids and dates received are sent")
     batch.add_argument("--id-column", metavar="HEADING", help="the column of the ids")
-    batch.add_argument("--date-column", metavar="HEADING", help="that of the dates received")
+    batch.add_argument("--date-column", metavar="HEADING", help="the column of the dates received")
     batch.add_argument("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read a date such as 03/04/2026")
     batch.add_argument("--sheet", metavar="NAME", help="the workbook's sheet")
     batch.add_argument(
@@ -174,7 +186,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lineagewatch-emit",
         description="Find people in stores. Say why a job processes data, what a dataset holds, or that it was erased.",
-        epilog="Events go where openlineage.yml or OPENLINEAGE__* says. Names are NAMESPACE/NAME.",
+        epilog="Events go where openlineage.yml or OPENLINEAGE__* says. Names are NAMESPACE/NAME.\n\nvariables:\n"
+        + "\n".join(f"  {name}\n      {meaning}" for name, meaning in VARIABLES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(
         required=True, metavar="{search,keyring,access,run,erasure,classify,inspect,verify,purged,pipeline,flush}"
@@ -210,7 +224,7 @@ def _parser() -> argparse.ArgumentParser:
     erase = add_erasure_command(command)
 
     tag = command("classify", _classify, "Say what a dataset holds. Replaces its earlier tags.")
-    tag.add_argument("dataset", metavar="DATASET")
+    tag.add_argument("dataset", metavar="DATASET", help="NAMESPACE/NAME")
     tag.add_argument("tags", nargs="+", metavar=_TAG, help="such as subject_type=customer or iban:pii=true")
 
     for each in (run, erase, tag):

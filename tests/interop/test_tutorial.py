@@ -1,4 +1,4 @@
-"""Follows docs/learning/tutorial.md, with real dbt, Kafka and a monitor, and holds each verdict against the rows in DuckDB.
+"""Follows the manual's tutorial with real dbt, Kafka and a monitor, and holds each verdict against the rows in DuckDB.
 
 From step 1 on, a `yaml` block is the file that its first line names, an `sh` block is run, and a `text` block is the
 output of the block before it. The fixtures stand in for "Before you start".

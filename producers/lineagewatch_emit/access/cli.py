@@ -17,7 +17,7 @@ def add_access_command(command: Callable[..., argparse.ArgumentParser]) -> None:
     record.add_argument("--record", metavar="FILE", help="the JSON of `lineagewatch export art30`")
     record.add_argument("--url", default="", help="a monitor, which is only asked; reads LINEAGEWATCH_TOKEN")
     own.add_argument("--config", metavar="FILE", help="YAML with stores and links, as for `search`")
-    own.add_argument("--lang", choices=("en", "de"), default="en")
+    own.add_argument("--lang", choices=("en", "de"), default="en", help="the language of the packages")
     decided = own.add_argument_group("after the review")
     for option, summary in (
         ("--own", "rows that have the person's key in this column are theirs"),

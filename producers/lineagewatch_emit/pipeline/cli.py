@@ -34,7 +34,7 @@ def add_pipeline_command(command: Callable[..., argparse.ArgumentParser]) -> Non
     run.add_argument("--code-version", metavar="VERSION", help="default: a hash of the pipeline's files")
 
     register = action("register", _register, "Record a table's columns in the catalog, and print the version to pin.")
-    register.add_argument("table", metavar="DATABASE.TABLE")
+    register.add_argument("table", metavar="DATABASE.TABLE", help="a table in that database")
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -55,7 +55,7 @@ def add_search_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     find.add_argument("--budget", metavar="BYTES", help="read at most so much, such as 500GB; the rest is unread")
     find.add_argument("--dry-run", action="store_true", help="list what would be read and its size; send nothing")
     find.add_argument("--spark", action="store_true", help="read files and partitions on a Spark cluster")
-    find.add_argument("--format", choices=("text", "json"), default="text")
+    find.add_argument("--format", choices=("text", "json"), default="text", help="for people, or for programs")
 
     keyring = command("keyring", None, "Show, correct, export or forget the keys that `search` holds.")
     actions = keyring.add_subparsers(required=True, metavar="{list,export,restored,mend,decide,forget}")
@@ -80,7 +80,7 @@ def add_search_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     mend = action("mend", _mend, "Replace a request's keys, and drop what was learned from them.")
     mend.add_argument("--requests", required=True, metavar="FILE", help="the corrected file")
     decide = action("decide", _decide, "Say which keys are the person's, by their numbers in `keyring list ID`.")
-    for flag, summary in (("--keep", "are theirs"), ("--drop", "are not")):
+    for flag, summary in (("--keep", "keys that are theirs"), ("--drop", "keys that are not")):
         decide.add_argument(flag, nargs="+", type=int, default=[], action="extend", metavar="KEY", help=summary)
     forget = action("forget", _forget, "Delete requests' keys. Their people are no longer sought.", "+")
 

@@ -35,7 +35,7 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
         parser.add_argument("--catalog", metavar="NAME", help="a PyIceberg catalog, for tables named NAMESPACE.TABLE")
 
     purge = command("purged", _purged, "Say that the old versions of datasets are gone.")
-    purge.add_argument("datasets", nargs="+", metavar="DATASET")
+    purge.add_argument("datasets", nargs="+", metavar="DATASET", help="NAMESPACE/NAME")
     purge.add_argument(
         "--before", required=True, metavar="TIME", help="no row removed before it is left; with its zone"
     )

@@ -59,13 +59,20 @@ class ReceiverSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Its progress is kept under this name.")
+    #: Its progress is kept under this name.
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    #: How it is told.
     type: ReceiverType
+    #: Where it listens.
     url: Annotated[SecretStr, AfterValidator(_secret_url)]
-    secret: OptionalSecret = Field(None, description="Signs a webhook's requests.")
-    owners: Texts = Field((), description="Globs. With none, it takes every owner's alerts.")
-    fallback: bool = Field(False, description="Take the alerts that no receiver's `owners` claims.")
-    severity: Severity = Field("warning", description="The least that it takes.")
+    #: Signs a webhook's requests. A webhook needs it.
+    secret: OptionalSecret = None
+    #: It takes the alerts whose owner matches one of these globs, in any letter case. With none, it takes all.
+    owners: Texts = ()
+    #: It takes the alerts that no receiver's `owners` claims.
+    fallback: bool = False
+    #: The least that it takes.
+    severity: Severity = "warning"
 
     @model_validator(mode="after")
     def _only_webhooks_are_signed(self) -> Self:
@@ -79,26 +86,26 @@ class ReceiverSettings(BaseModel):
 class DeliverySettings(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    alertmanager: list[Annotated[str, AfterValidator(_http_url)]] = Field(
-        [], repr=False, description="Every instance of an Alertmanager cluster."
-    )
-    webhook_url: OptionalUrl = Field(None, description="A webhook that takes every alert.")
-    webhook_secret: OptionalSecret = Field(None, description="Signs the requests to `webhook_url`.")
-    slack_url: OptionalUrl = Field(None, description="A Slack incoming webhook that takes every alert.")
-    ticket_url: OptionalUrl = Field(None, description="A webhook that is told when an erasure request is complete.")
-    ticket_secret: OptionalSecret = Field(None, description="Signs the requests to `ticket_url`.")
-    ticket_wait: Duration = Field(
-        5 * MINUTE, validate_default=False, description="It is told once a request has stayed complete for this long."
-    )
-    receivers: list[ReceiverSettings] = Field(
-        [], description="Webhooks and Slack channels, routed by owner and severity."
-    )
-    group_wait: Duration = Field(
-        5 * SECOND, validate_default=False, description="Receivers are told once no alert has changed for this long."
-    )
-    update_wait: Duration = Field(
-        DAY, validate_default=False, description="A flood of updates that ask nothing new is gathered for this long."
-    )
+    #: The URL of every instance of an Alertmanager cluster.
+    alertmanager: list[Annotated[str, AfterValidator(_http_url)]] = Field([], repr=False)
+    #: A webhook that takes every alert, as the receiver `webhook`.
+    webhook_url: OptionalUrl = None
+    #: Signs the requests to `webhook_url`.
+    webhook_secret: OptionalSecret = None
+    #: A Slack incoming webhook that takes every alert, as the receiver `slack`.
+    slack_url: OptionalUrl = None
+    #: A webhook that is told when a request is complete.
+    ticket_url: OptionalUrl = None
+    #: Signs the requests to `ticket_url`.
+    ticket_secret: OptionalSecret = None
+    #: `ticket_url` is told once a request has stayed complete for this long.
+    ticket_wait: Duration = Field(5 * MINUTE, validate_default=False)
+    #: Webhooks and Slack channels, routed by owner and severity.
+    receivers: list[ReceiverSettings] = []
+    #: Receivers are told once no alert has changed for this long.
+    group_wait: Duration = Field(5 * SECOND, validate_default=False)
+    #: A flood of updates that ask nothing new is gathered for this long.
+    update_wait: Duration = Field(DAY, validate_default=False)
 
     @model_validator(mode="after")
     def _receivers_are_distinct(self) -> Self:

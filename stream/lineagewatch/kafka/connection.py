@@ -101,31 +101,55 @@ def _extensions(extensions: dict[str, str]) -> dict[str, str]:
 
 
 class Connection(RedactionKeys):
+    #: Kafka's `HOST:PORT`, or several with commas.
     brokers: Annotated[str, AfterValidator(_brokers)]
+    #: Starts the names of this estate's own topics and groups.
     topic_prefix: Annotated[str, AfterValidator(_topic_name)] = "lineagewatch"
+    #: Where pipelines publish.
     lineage_topic: Annotated[str, AfterValidator(_topic_name)] = "openlineage.events"
+    #: Of new topics. By default 3, or as many as there are brokers.
     replication_factor: int | None = Field(None, ge=1)
-    #: The folder or bucket for checkpoints and archived facts.
+    #: Where all monitors keep checkpoints and older facts: a shared folder, or an `s3://`, `gs://` or `az://` URL.
     archive: Annotated[str, AfterValidator(check_location)] | None = None
 
+    #: Seconds for which a process may be silent before another takes over. Raise it if the broker refuses it or the
+    #: machine pauses for longer; failover slows by as much.
     kafka_session_timeout: float = Field(6, ge=2, le=240)  # 6 is the least that a broker allows by default.
+    #: Seconds after which a broker counts as dead. Raise it for a distant or throttling cluster; a frozen broker then
+    #: holds up alerts for longer.
     kafka_request_timeout: float = Field(8, ge=2, le=240)
+    #: Seconds that a request of a command may take, or a posted event of over 1 MiB.
     kafka_transfer_timeout: float = Field(30, ge=2, le=240)
+    #: For all that Lineagewatch writes. It reads every codec.
     kafka_compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
 
+    #: How to log in to Kafka.
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
+    #: For PLAIN and SCRAM.
     sasl_username: str | None = None
+    #: For PLAIN and SCRAM.
     sasl_password: SecretStr | None = None
+    #: For OAUTHBEARER: where tokens are granted for client credentials.
     oauth_token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    #: Sent there with HTTP Basic.
     oauth_client_id: str | None = None
+    #: Sent there with HTTP Basic.
     oauth_client_secret: SecretStr | None = None
+    #: Scopes, with spaces between them.
     oauth_scope: str | None = None
+    #: SASL extensions for the broker.
     oauth_extensions: Annotated[dict[str, str], AfterValidator(_extensions)] = Field(default_factory=dict)
+    #: The certificates to trust for the token server, in PEM.
     oauth_ca: FilePath | None = None
+    #: Use TLS to Kafka. `tls_ca` and `tls_certificate` imply it.
     tls: bool = False
+    #: The certificates to trust for the brokers in place of the system's, in PEM.
     tls_ca: FilePath | None = None
+    #: A client certificate, in PEM.
     tls_certificate: FilePath | None = None
+    #: Its key, in PEM.
     tls_key: FilePath | None = None
+    #: If that key is encrypted.
     tls_key_password: SecretStr | None = None
     #: Lets passwords and tokens leave the machine without TLS: to Kafka, and to every URL in the settings.
     allow_plaintext: bool = False

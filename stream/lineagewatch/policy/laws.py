@@ -53,12 +53,16 @@ class Law(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True)
 
+    #: What reports call it. By default, its key.
     name: str
+    #: The time allowed from the day of receipt, such as `1 month` or `45 days`. A new law needs it.
     period: Period
-    extension: Period | None  # It can be had once, within the period.
-    #: What the clock does while proof of identity is awaited. `restarts` begins the period anew when that comes.
+    #: What can be added once, within the period. By default, nothing.
+    extension: Period | None
+    #: What the clock does while proof of identity is awaited; by default it `runs`. `restarts` begins the period anew
+    #: when the proof comes.
     identity: Literal["runs", "pauses", "restarts"]
-    #: The provisions that reports cite: for the deadline, for each kind of request, and for each ground.
+    #: The provisions that reports cite for `deadline`, `erasure`, `access` and each ground of a refusal.
     cites: dict[Literal["deadline", "erasure", "access", Ground], str] = {}
 
     def cite(self, subject: str) -> str:

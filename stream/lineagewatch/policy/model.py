@@ -1,4 +1,4 @@
-"""The keys of the policy file."""
+"""The keys of the policy file. Each key's `#:` comment is its entry in the manual: see ops/reference.py."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -85,18 +85,26 @@ class PolicySection(BaseModel):
 
 
 class ControllerSettings(PolicySection):
+    #: The controller's name.
     name: str = ""
+    #: Its contact details.
     contact: str = ""
+    #: Its representative under Art. 27 GDPR.
     representative: str = ""
+    #: Its data protection officer.
     dpo: str = ""
+    #: The joint controllers under Art. 26 GDPR.
     joint_controllers: Texts = ()
 
 
 class Transfer(PolicySection):
     """A transfer to a third country or an international organisation."""
 
+    #: A third country or an international organisation.
     country: str
+    #: Who gets the data there.
     recipient: str = ""
+    #: Those under Art. 46 GDPR. With them, `enforce: [residency]` allows the transfer.
     safeguards: str = ""
 
 
@@ -107,84 +115,139 @@ def _transfers(value: object) -> object:
 class Disclosure(PolicySection):
     """The items of an Art. 30 record that no lineage carries. An empty list says "none"; None says nothing."""
 
+    #: To whom data is disclosed; `[]` says nobody. Each is owed a notice of an erasure of data that it got.
     recipients: Texts | None = None
+    #: The transfers to third countries; `[]` says none. A country alone will do.
     transfers: Annotated[tuple[Transfer, ...], BeforeValidator(_transfers)] | None = None
+    #: The measures under Art. 32 GDPR.
     security_measures: Texts | None = None
 
 
 class DatasetSettings(PolicySection):
+    #: Its classification, where the events give none; also `residency` and `retention`.
     tags: dict[str, Annotated[tuple[str, ...], BeforeValidator(_tag_values)]] | None = None
+    #: How jobs write it, where the events do not say.
     writes: Literal["append", "replace", "view"] | None = None
+    #: Data leaves it by itself after this long, as from a Kafka topic. Requests wait for that.
     expires: Duration | None = None
-    backup: Annotated[Duration, AfterValidator(_rotation)] | None = None  # It is beyond use, and rotated within this.
+    #: It is a backup that is beyond use, and each is deleted within this time. Requests do not wait for that.
+    backup: Annotated[Duration, AfterValidator(_rotation)] | None = None
+    #: How long its old versions keep removed rows.
     history: Duration | None = None
+    #: Whether a DROP deletes its files, where the events leave that in doubt. Untrue of an external table.
     drop_deletes: bool | None = None
+    #: It is reloaded from a place that no event names, such as a seed file, and people are erased there first.
     unreported_inputs: Literal["clean"] | None = None
+    #: Why the law requires keeping it. It is then exempt from erasures.
     hold: str | None = None
-    purposes: Texts | None = None  # An empty list allows no purpose at all.
+    #: The only purposes for which its data, and every copy, may be read. `[]` allows none.
+    purposes: Texts | None = None
+    #: Why the `purposes` and the personal columns of its inputs do not bind it.
     declassified: str | None = None
+    #: It gets no classification or retention alert, opens no erasure, and is no source by default. Data still passes
+    #: through it, and it still gets verdicts.
     ignore: bool | None = None
+    #: Who gets its alerts, where the events name nobody.
     owner: str | None = None
 
 
 class JobSettings(Disclosure):
+    #: Used where the run gives none.
     purpose: str | None = None
+    #: Used where the run gives none.
     legal_basis: str | None = None
+    #: The business domain that it belongs to.
     domain: str | None = None
+    #: How often it should send an event.
     expect_every: Annotated[Duration, AfterValidator(_positive)] | None = None
+    #: Its activity in the Art. 30 record. By default, jobs are grouped by purpose and legal basis.
     activity: str | None = None
+    #: Why it is no part of that record. It is listed as left out, and its alerts stay.
     out_of_scope: str | None = None
+    #: It gets no alert on its purpose, its flows or its silence.
     ignore: bool | None = None
+    #: Who gets its alerts, where the events name nobody.
     owner: str | None = None
 
 
 class ActivitySettings(Disclosure):
     """Processing that emits no lineage."""
 
+    #: What the record calls it.
     name: str
+    #: Why it is done.
     purpose: str = ""
+    #: Its basis under Art. 6 GDPR.
     legal_basis: str = ""
+    #: Who answers for it.
     owner: str = ""
+    #: Its business domain.
     domain: str = ""
+    #: Whose data it uses.
     subjects: Texts = ()
+    #: Which kinds of data.
     data_categories: Texts = ()
+    #: Those under Art. 9 GDPR.
     special_categories: Texts = ()
+    #: Where the data is kept.
     residency: Texts = ()
+    #: For how long.
     retention: Texts = ()
+    #: Its inputs.
     reads: Texts = ()
+    #: Its outputs.
     writes: Texts = ()
 
 
 class ErasureSettings(PolicySection):
+    #: Patterns of the jobs whose every run is an erasure.
     jobs: Texts = ()
+    #: Patterns of the datasets whose every DROP or TRUNCATE is an erasure.
     datasets: Texts = ()
+    #: The datasets that every erasure must cover, without wildcards. By default, each personal dataset that has none of
+    #: the same people upstream.
     sources: Annotated[tuple[Annotated[str, AfterValidator(_source_name)], ...], BeforeValidator(_one_or_many)] = ()
+    #: How long pipelines get to rebuild the copies before an erasure alerts.
     warn_after: Duration = 24 * HOUR
+    #: How long before the deadline an alert fires for a request on which nothing was erased.
     remind_before: Duration = 14 * DAY
+    #: How long before the deadline the alert turns critical.
     critical_before: Duration = 7 * DAY
+    #: How long a person is still sought after the request is complete and its last backup has expired. A search with
+    #: `--url` then forgets their keys.
     watch_for: Duration = 180 * DAY
+    #: With `seen`, a request is complete only once a search has seen every copy clear.
     require: Literal["reported", "seen"] = "reported"
-    in_house: Texts = ()  # the recipients that get no notice
-    notify_since: date | None = None  # Requests that were opened before this day need none.
-    law: Annotated[str, AfterValidator(law_key)] = "gdpr"  # of a request that states none
+    #: The recipients that get no notice of an erasure.
+    in_house: Texts = ()
+    #: Requests that were opened before this day need no notices.
+    notify_since: date | None = None
+    #: The law of a request that states none.
+    law: Annotated[str, AfterValidator(law_key)] = "gdpr"
+    #: Who gets erasure alerts. By default, the erasing job's owner.
     owner: str | None = None
 
 
 class FoldSettings(PolicySection):
     """Globs whose matches are one job or one dataset, named by the glob."""
 
+    #: All jobs that match one of these patterns are one job.
     jobs: Texts = ()
+    #: All datasets that match one of these patterns are parts of one dataset.
     datasets: Texts = ()
 
 
 class ImportEntry(PolicySection):
     """A file, or a glob of files, that is read as it is."""
 
+    #: From the policy's folder. It may have `*` and `**`.
     path: str
-    namespace: str = ""  # the store, where the file names none
+    #: The server or bucket that the file is about, as the events spell it. It overrules the file's own.
+    namespace: str = ""
 
 
 class LetterTemplate(PolicySection):
+    #: A file with the blocks that replace ours.
     path: str
     text: str = ""  # Loading fills it in, so that it goes wherever the policy goes.
 
@@ -268,24 +331,41 @@ def _pruned(value: Any, depth: int) -> Any:
 class Policy(Disclosure):
     """The Art. 30 items at this level hold for every activity that does not give its own."""
 
+    #: Whom the reports and letters name as the controller. A name alone will do.
     controller: Annotated[
         ControllerSettings, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)
     ] = ControllerSettings()
+    #: How long a new dataset may be unclassified, and how long a run may be unfinished before its purpose is judged.
     grace: Duration = 15 * MINUTE
+    #: These tags then raise alerts.
     enforce: Annotated[tuple[Literal["residency", "retention"], ...], BeforeValidator(_one_or_many)] = ()
+    #: What holds for the datasets that match a pattern.
     datasets: dict[str, DatasetSettings] = {}
+    #: What holds for the jobs that match a pattern.
     jobs: dict[str, JobSettings] = {}
+    #: Names that change with every run.
     fold: FoldSettings = FoldSettings()
+    #: Each first name is the same namespace, folder, schema or dataset as the second.
     aliases: dict[_Name, _Name] = {}
+    #: A deadline is the end of a day in this zone, such as `Europe/Berlin`, and times are shown in it.
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+    #: How requests are opened, timed and completed.
     erasure: ErasureSettings = ErasureSettings()
+    #: Further laws, or changes to `gdpr`, `uk_gdpr` and `ccpa`, which keep what an entry leaves out.
     laws: Annotated[dict[str, Law], BeforeValidator(over_built_in)] = {}
+    #: An operator's word that could close a request, or put off its deadline, needs a second person.
     four_eyes: bool = False
+    #: The business domains that should have lineage. The Art. 30 record points out a silent one.
     domains: Texts = ()
+    #: Processing that emits no lineage, for the Art. 30 record.
     activities: tuple[ActivitySettings, ...] = ()
+    #: Files that declare tags, owners, purposes and flows. A path alone will do.
     imports: Annotated[tuple[ImportEntry, ...], BeforeValidator(_import_entries)] = ()
+    #: Translates a team's own tags into those that classify.
     mapping: dict[str, Annotated[str | dict[str, tuple[str, ...]], BeforeValidator(_mapped_to)]] = {}
+    #: A file with the values that tags may have.
     vocabulary: str = ""
+    #: Your own words for the reply and the notice, by language. A path alone will do.
     letters: dict[Literal["en", "de"], Annotated[LetterTemplate, BeforeValidator(_template)]] = {}
     #: What the imports say. No file has this key: it is here so that it goes wherever the policy goes.
     declared: Declarations = Declarations()

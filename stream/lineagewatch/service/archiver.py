@@ -30,8 +30,9 @@ _Period = Annotated[Duration, Field(ge=SECOND, validate_default=False)]
 class ArchiveSettings(BaseModel):
     """They count only if `archive` names a place."""
 
+    #: How often the leader writes a checkpoint and archives facts, if `archive` is set.
     checkpoint_every: _Period = HOUR
-    #: The most that lies between two old checkpoints that are kept.
+    #: The most time between two old checkpoints that are kept.
     checkpoint_gap: _Period = 30 * DAY
     #: How long the facts topic still holds what has been archived.
     keep_in_topic: Duration = Field(7 * DAY, validate_default=False)

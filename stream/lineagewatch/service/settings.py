@@ -27,10 +27,15 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Settings(Connection, WebSettings, DeliverySettings, ArchiveSettings):
+    #: What this process does: turn events into facts, judge the facts, or both.
     role: Literal["all", "ingest", "monitor"] = "all"
+    #: This replica's store, which the facts can rebuild. Every role but `ingest` needs it.
     data_dir: Path | None = None
+    #: The policy file. It is read again when it changes.
     policy: Path | None = None
+    #: Of the log on standard error. `text` is logfmt.
     log_format: Literal["text", "json"] = "text"
+    #: `debug` adds the Kafka libraries' warnings.
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     #: Seconds without progress, while the brokers answer, after which the process gives up.
     stuck_after: float = Field(120, ge=5)

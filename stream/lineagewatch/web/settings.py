@@ -69,9 +69,13 @@ class User(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
+    #: Whom the record names.
     name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME)]
+    #: What they may do.
     roles: list[UserRole] = Field(min_length=1)
+    #: Their own token, of at least 16 characters. It is needed unless a proxy names them.
     token: _Token = None
+    #: A file that holds the token.
     token_file: Path | None = None
 
     @model_validator(mode="after")
@@ -100,19 +104,25 @@ def split_address(listen: str) -> ListenAddress:
 
 
 class WebSettings(SigningSettings, BaseModel):
+    #: The HTTP address. Any but loopback needs `token`, `users` or `user_header`.
     listen: str = "127.0.0.1:9480"
+    #: Where links in notifications point. By default, to `listen`.
     external_url: str | None = None
     #: With it, every request needs a token. Alone, it leaves the monitor read-only.
     token: _Token = None
-    #: Writes need it. It also reads.
+    #: A shared token that can write, and read.
     write_token: _Token = None
+    #: Serve `/metrics` without a token.
     open_metrics: bool = False
-    #: With users or a user header, every request needs an identity.
+    #: People and programs with names and roles. With them or with `user_header`, every request needs an identity.
     users: list[User] = []
-    #: The header in which a proxy names the user whom it has signed in. It counts only from `trusted_proxies`.
+    #: The header in which a proxy names the user whom it has signed in.
     user_header: str | None = None
+    #: The addresses or networks from which `user_header` is believed.
     trusted_proxies: list[IPvAnyNetwork] = []
+    #: The header in which that proxy lists the user's groups.
     groups_header: str | None = None
+    #: The roles of each group.
     group_roles: dict[str, list[UserRole]] = {}
     #: The roles of everybody whom the proxy names.
     proxy_roles: list[UserRole] = ["viewer"]

@@ -19,7 +19,7 @@ def _group() -> None:
 
 @app.command()
 def verify(
-    path: Annotated[Path, typer.Argument(metavar="FILE.zip")],
+    path: Annotated[Path, typer.Argument(metavar="FILE.zip", help="The bundle.")],
     trust: Annotated[
         list[Path] | None,
         typer.Option(metavar="CERTIFICATE", help="The signer's, or its issuer's. It must then be signed. Repeatable."),

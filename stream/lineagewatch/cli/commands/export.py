@@ -62,7 +62,7 @@ def snapshot(
 
 @app.command()
 def verify(
-    path: Annotated[Path, typer.Argument(metavar="SNAPSHOT")],
+    path: Annotated[Path, typer.Argument(metavar="SNAPSHOT", help="The file or folder.")],
     expect: Annotated[
         str | None, typer.Option(metavar="HASH", help="A content or trail hash that was noted elsewhere.")
     ] = None,
@@ -112,7 +112,11 @@ _add_report(ReportName.DRIFT, "Where the files that the policy imports and the e
 
 @app.command()
 @grouped
-def provenance(dataset: Annotated[str, typer.Argument(metavar="DATASET")], source: Source, output: Output) -> None:
+def provenance(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="As namespace/name.")],
+    source: Source,
+    output: Output,
+) -> None:
     """The chain back through runs to commits and source releases."""
     _export(ReportName.PROVENANCE, source, output, dataset)
 

@@ -68,8 +68,9 @@ def _long_enough(secret: SecretStr) -> SecretStr:
 class RedactionKeys(BaseModel):
     """The settings that hold the keys."""
 
+    #: At least 32 random characters. Every process needs it once a text has been redacted.
     redaction_key: Annotated[SecretStr, AfterValidator(_long_enough)] | None = None
-    #: Opens redactions until `redact --rekey` has sealed them with the other.
+    #: Opens redactions until `redact --rekey` has sealed them with `redaction_key`.
     former_redaction_key: Annotated[SecretStr, AfterValidator(_long_enough)] | None = None
 
 

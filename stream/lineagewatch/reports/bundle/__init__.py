@@ -36,12 +36,13 @@ class BundleManifest(BaseModel):
 
 
 class SigningSettings(BaseModel):
-    #: PEM, or PKCS#12 with its certificates. With it, bundles are signed.
+    #: Signs bundles: an RSA or EC key in PEM, or PKCS#12 with its certificates.
     signing_key: Path | None = None
-    #: PEM: the key's certificate, and those of its issuers.
+    #: The key's certificate and those of its issuers, in PEM.
     signing_certificate: Path | None = None
+    #: The key's password.
     signing_password: SecretStr | None = None
-    #: A time stamp server under RFC 3161.
+    #: A time stamp server (RFC 3161). It sees only hashes.
     timestamp_url: str | None = None
 
     @field_validator("timestamp_url")
