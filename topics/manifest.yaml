@@ -9,6 +9,9 @@ topics:
       max.message.bytes: 34603008 # 33 MiB: the largest event, with room for Kafka's framing
       retention.ms: 2592000000 # 30 days
   # The only full record of what was read: one ordered log. Nothing expires: the leader drops what it has archived.
+  # A value has at most 900 kB, and a larger fact is split. A record from ingest has the header lineagewatch-source-1,
+  # from which monitors tell their lag and find gaps: {"topic": ..., "topic_id": ..., "spans": [[3, 1200, 1210, true]]}.
+  # A span is the partition, the first offset, the offset after the last, and whether an earlier span should exist.
   facts:
     partitions: 1
     config:

@@ -15,7 +15,7 @@ from lineagewatch.common.times import to_datetime
 from lineagewatch.engine import ActiveAlerts
 from lineagewatch.events.facts import AlertCommand, ErasureCommand, Gap, Rejection
 from lineagewatch.reports import ReportName
-from lineagewatch.reports.snapshot import NOT_CAUGHT_UP
+from lineagewatch.reports.snapshot import NOT_CAUGHT_UP, comments
 from lineagewatch.reports.snapshot.read import open_snapshot, read_erasure, read_summaries
 from lineagewatch.reports.snapshot.rows import history_rows
 from lineagewatch.reports.snapshot.tables import TABLES
@@ -184,9 +184,12 @@ def test_a_snapshot_of_each_format_verifies_converts_and_gives_every_report(tmp_
     assert [link["commits"] for link in found["provenance"]["chain"]] == [["c0ffee"], [], ["bbb222"]]
 
 
-def test_the_manual_names_every_table_and_column():
-    manual = (ROOT / "docs/reference/snapshot.md").read_text()
-    for table in TABLES:
-        section = re.search(rf"^#+ `{table.name}`\n(.*?)(?=^#)", manual, re.MULTILINE | re.DOTALL)
-        assert section, table.name
-        assert set(table.columns) <= set(re.findall(r"`(\w+)`", section[1])), table.name
+def test_the_file_describes_its_tables_and_columns(shop):
+    tables, columns = re.findall(r"SELECT .*?(?=;)", (ROOT / "docs/reference/snapshot.md").read_text())
+    described = {row["table_name"]: row["comment"] for row in shop.rows(tables)}
+    assert described == {table.name: table.about for table in TABLES}
+    verdicts = {row["column_name"]: row["comment"] for row in shop.rows(columns)}
+    assert verdicts["cleared_at"] == "When the data went. Null unless it is cleared."
+    commented = shop.rows("SELECT table_name, column_name FROM duckdb_columns() WHERE comment IS NOT NULL")
+    written = {(table, column) for table, own in comments._OWN.items() for column in own}
+    assert written <= {tuple(row.values()) for row in commented}

@@ -17,6 +17,11 @@ from lineagewatch.web.pages import routes as pages
 from lineagewatch.web.problems import Problem, apologise, explain, refuse
 from lineagewatch.web.settings import WebSettings
 
+_ABOUT = (
+    "Where a monitor has tokens, GET needs one that may read, and POST one with the route's role. "
+    "A bad request or an unknown parameter gets 400 or 422, and an unknown name 404. "
+    "After an error, a command is not on record unless the answer's `recorded` says otherwise."
+)
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "Something for the caller to mend."},
     503: {"model": Problem, "description": "The monitor is still loading, or Kafka is away."},
@@ -36,7 +41,7 @@ def create_app(monitor: Monitor, settings: WebSettings, policy_file: Path | None
     app = _Application(
         title="Lineagewatch",
         version=status.VERSION,
-        description="Where a monitor has tokens, GET needs one that may read, and POST one with the route's role.",
+        description=_ABOUT,
         responses=_PROBLEMS,
         docs_url=None,  # It would load its scripts from a CDN.
         redoc_url=None,

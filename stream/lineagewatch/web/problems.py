@@ -29,7 +29,9 @@ _TITLES = {
 class Problem(BaseModel):
     detail: str
     near: list[str] = Field([], description="For a name that is unknown, some that are like it.")
-    recorded: Literal["no", "unknown", "yes"] = Field("no", description="Whether Kafka has what was posted.")
+    recorded: Literal["no", "unknown", "yes"] = Field(
+        "no", description="Whether Kafka has what was posted. If unknown, repeat it with the same Idempotency-Key."
+    )
 
 
 def explain(request: Request, error: Exception) -> Response:

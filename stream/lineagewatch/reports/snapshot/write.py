@@ -15,6 +15,7 @@ from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import wall_clock
 from lineagewatch.events.records import read_facts
 from lineagewatch.reports.snapshot import NOT_CAUGHT_UP, rows
+from lineagewatch.reports.snapshot.comments import comment_on
 from lineagewatch.reports.snapshot.read import open_snapshot, parquet_file, parquet_rows
 from lineagewatch.reports.snapshot.rows import RowSpool, spool_file
 from lineagewatch.reports.snapshot.tables import (
@@ -151,8 +152,16 @@ def _add_rows(spool: RowSpool, view: View, trail: Trail) -> None:
 
 def _create(database: duckdb.DuckDBPyConnection, table: SnapshotTable) -> None:
     columns = ", ".join(f'"{name}" {kind}' for name, kind in table.columns.items())
-    database.execute(f'CREATE TABLE "{table.name}" ({columns})')
-    database.execute(f'COMMENT ON TABLE "{table.name}" IS {literal(table.about)}')
+    statements = [
+        f'CREATE TABLE "{table.name}" ({columns})',
+        f'COMMENT ON TABLE "{table.name}" IS {literal(table.about)}',
+        *(
+            f'COMMENT ON COLUMN "{table.name}"."{name}" IS {literal(comment)}'
+            for name in table.columns
+            if (comment := comment_on(table.name, name))
+        ),
+    ]
+    database.execute(f"BEGIN; {'; '.join(statements)}; COMMIT")
 
 
 def _load(database: duckdb.DuckDBPyConnection, table: SnapshotTable, rows: Path) -> None:

@@ -140,7 +140,7 @@ class Keeping(BaseModel):
 
 class DatasetVerdict(Keeping):
     state: State
-    reason: str
+    reason: str = Field(description="A code, which `explanation` words. More values may come.")
     explanation: str
     evidence: Evidence
     origin: Origin
@@ -203,15 +203,15 @@ class OperatorNote(BaseModel):
 class ErasureSummary(BaseModel):
     id: str
     status: ErasureStatus
-    opened_at: datetime
-    requested_at: datetime | None
+    opened_at: datetime = Field(description="When its first erasure run started, or the time that an operator gave.")
+    requested_at: datetime | None = Field(description="When it was received, if anybody has said.")
     deadline: datetime
     extended: bool
     opened_by: OpenedBy
     origin: Origin
     evidence: Evidence
     owner: str | None
-    erased: list[str]
+    erased: list[str] = Field(description="The datasets in which the person was erased.")
     first_deadline: datetime | None = Field(None, description="The deadline before any extension.")
     timezone: str = Field("UTC", description="The deadline is the end of a day in this zone.")
     assurance: Assurance | None = Field(
@@ -265,7 +265,7 @@ class ErasureReport(ErasureSummary):
     first_seen_after_opening: list[str] = Field(
         description="Descendants that may be older than the events: first seen in a write that did not replace them."
     )
-    sources_not_erased: list[str]
+    sources_not_erased: list[str] = Field(description="Upstream of the erased datasets, and not erased themselves.")
     personal_without_upstream: list[str] = Field(
         [], description="Personal datasets that jobs write from no known input: lineage may be missing. The first 100."
     )

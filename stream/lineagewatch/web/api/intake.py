@@ -135,14 +135,23 @@ _BATCH_BODY = {
 
 @router.post("/api/v1/lineage", status_code=201, response_class=Response, openapi_extra={"requestBody": _BODY})
 async def post_event(request: Request, monitor: RunningMonitor) -> Response:
-    """Answers 201 once Kafka has the event. After a 503, send it again: a repeat does no harm."""
+    """Answers 201 once Kafka has the event. After a 503, send it again: a repeat does no harm.
+
+    400, 413 and 415 mean no JSON object, over 32 MiB, or a wrong label. With 422, the named field makes the event
+    unusable, and it is kept as rejected. If a refused body leaves only a stand-in, the answer has the header
+    `Lineagewatch-Hole: recorded`.
+    """
     await _take(request, monitor, _submit)
     return Response(status_code=201)
 
 
 @router.post("/api/v1/lineage/batch", openapi_extra={"requestBody": _BATCH_BODY})
 async def post_batch(request: Request, monitor: RunningMonitor) -> BatchReceipt:
-    """Answers 200 once Kafka has every usable event, and names the others. After a 503, send the whole batch again."""
+    """Answers 200 once Kafka has every usable event, and names the others. After a 503, send the whole batch again.
+
+    Each event counts as if it were posted alone. 400, 413 and 415 mean no whole array, over 10,000 events or 32 MiB,
+    or a wrong label. No event is kept then, and what they name counts as a hole in the evidence.
+    """
     return await _take(request, monitor, _submit_batch)
 
 
