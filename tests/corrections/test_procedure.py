@@ -237,6 +237,21 @@ def test_the_text_leaves_the_archive_and_the_checkpoints(log, admin, redact, bef
     assert (holding(admin), [file for file in old if file.exists()], verdicts()) == (set(), [], before)
 
 
+def test_an_archive_that_has_only_a_checkpoint_so_far_is_cleared(log, admin, redact, before, tmp_path, monkeypatch):
+    log.archive_in(place := tmp_path / "archive")
+    log.candidates.clear()
+    monkeypatch.setattr("lineagewatch.kafka.archive.Archive.extend", lambda *_: None)  # as in an estate's first hour
+    with Replica(log, tmp_path / "leader") as leader:
+        leader.run()
+        leader.archive()
+    old = [file for file in place.rglob("*") if file.is_file()]
+    assert old
+
+    assert "give the monitors' --archive" in redact("--archive", tmp_path)
+    assert "Done" in redact("--archive", place)
+    assert (holding(admin), [file for file in old if file.exists()]) == (set(), [])
+
+
 def test_a_receiver_keeps_its_place_in_a_history_with_other_offsets(log, admin, redact, before):
     history, ingest = log.connection.history_topic, GroupOffset("ingest", log.connection.lineage_topic, 0, 6, "")
     admin.places = [GroupOffset("receiver.hook", history, 0, 2, Progress(end=4).model_dump_json()), ingest]

@@ -30,6 +30,7 @@ from lineagewatch.policy.load import parse_policy, read_policy_text
 from lineagewatch.policy.model import Policy
 from lineagewatch.redaction.records import Rewriter
 from lineagewatch.redaction.topics import EstateAdmin, GroupOffset, Replacement, Workspace
+from lineagewatch.state.checkpoints import Checkpoints
 
 _EXAMPLES = 5
 
@@ -223,7 +224,9 @@ def _require_whole_log(kafka: Log, held: range) -> None:
     facts = kafka.connection.facts_topic
     place = topic_place(kafka, kafka.topic_id(facts))
     segments = Archive(kafka, place).segments() if place else []
-    if not segments and any(is_mark(record.value) for record in kafka.read_all(facts)):
+    # The first checkpoint can come a whole period before the first segment.
+    is_in_use = segments or (place and Checkpoints(place).all())
+    if not is_in_use and any(is_mark(record.value) for record in kafka.read_all(facts)):
         raise UserError(f"{facts} has an archive, which would keep the text: give the monitors' --archive")
     if reach(segments, 0) < held.start:
         raise UserError(
