@@ -94,7 +94,8 @@ def standard_tools_accept(bundle, keys, folder):
     shutil.copy(bundle, folder / "audit.zip")
     for name in ("signer.pem", "tsa.pem"):
         shutil.copy(keys / name, folder)
-    lines = MANUAL[-1] if shutil.which("pdfsig") else MANUAL[-1].partition("pdfsig")[0]
+    (block,) = (lines for lines in MANUAL if "sha256sum" in lines)
+    lines = block if shutil.which("pdfsig") else block.partition("pdfsig")[0]
     return subprocess.run(["sh", "-ec", lines.replace(" && ", "\n")], cwd=folder).returncode == 0
 
 
