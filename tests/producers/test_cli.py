@@ -124,6 +124,13 @@ def test_a_mistake_is_named_and_nothing_runs(sent, tmp_path, capsys, words, comp
     assert not (tmp_path / "ran").exists()
 
 
+def test_the_command_starts_without_any_extra():
+    extras = ["boto3", "cryptography", "duckdb", "jinja2", "msgspec", "openpyxl", "pyarrow", "pydantic", "sqlalchemy"]
+    code = f"import sys; sys.modules |= dict.fromkeys({extras}); from lineagewatch_emit.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "pipeline", "run", "a.yml"], capture_output=True, text=True)
+    assert done.returncode == 2 and "needs the extra `pipeline` (missing: duckdb, pydantic)" in done.stderr
+
+
 def test_an_announcement_with_nowhere_to_go_is_an_error(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["erasure", "DSR-1", "wh/a"])

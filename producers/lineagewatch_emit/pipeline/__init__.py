@@ -1,1 +1,1 @@
-"""Runs pipeline descriptors on DuckDB. Only `cli` and `files` can be imported without the extra `pipeline`."""
+"""Runs pipeline descriptors on DuckDB. Only `cli` can be imported without the extra `pipeline`."""

@@ -3,12 +3,11 @@
 import argparse
 import sys
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lineagewatch_emit.pipeline.files import PipelineError, PublishBlocked
 from lineagewatch_emit.sender import log
+from lineagewatch_emit.tables.errors import require_libraries
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -38,8 +37,9 @@ def add_pipeline_command(command: Callable[..., argparse.ArgumentParser]) -> Non
 
 
 def _run(options: argparse.Namespace) -> None:
-    _require_extra()
+    require_libraries("pipeline")
     from lineagewatch_emit.pipeline.descriptor import LoadedPipeline
+    from lineagewatch_emit.pipeline.files import PublishBlocked
     from lineagewatch_emit.pipeline.runner import PipelineRunner
 
     pipeline = LoadedPipeline.read(options.file)
@@ -60,13 +60,13 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _register(options: argparse.Namespace) -> None:
-    _require_extra()
+    require_libraries("pipeline")
     from lineagewatch_emit.pipeline.catalog import Catalog
     from lineagewatch_emit.pipeline.descriptor import CatalogTable
 
     database, _, name = options.table.partition(".")
     if not database.strip() or not name.strip():
-        raise PipelineError(f"{options.table!r} is not DATABASE.TABLE, such as raw.orders")
+        raise ValueError(f"{options.table!r} is not DATABASE.TABLE, such as raw.orders")
     with _connect(options.database) as db:
         db.begin()
         version = Catalog(db).register(CatalogTable(database=database, table=name))
@@ -74,27 +74,19 @@ def _register(options: argparse.Namespace) -> None:
     print(f"{options.table}: schema_version {version}")
 
 
-def _require_extra() -> None:
-    if missing := [name for name in ("duckdb", "pydantic", "yaml") if not find_spec(name)]:
-        raise PipelineError(
-            f"this needs the extra `pipeline` (missing: {', '.join(missing)}): "
-            "pip install '.[pipeline]' in a clone, or './producers[pipeline]' for the emitter alone"
-        )
-
-
 def _nearest_vocabulary(descriptor: Path) -> Path:
     for folder in descriptor.resolve().parents:
         if (file := folder / "ontology.json").is_file():
             return file
-    raise PipelineError(f"no folder above {descriptor} has an ontology.json: give --vocabulary")
+    raise ValueError(f"no folder above {descriptor} has an ontology.json: give --vocabulary")
 
 
 def _connect(file: Path) -> "DuckDBPyConnection":
     import duckdb
 
     if not file.is_file():
-        raise PipelineError(f"there is no database {file}: give --database")
+        raise ValueError(f"there is no database {file}: give --database")
     try:
         return duckdb.connect(file)
     except duckdb.Error as error:
-        raise PipelineError(f"cannot open {file}: {error}") from None
+        raise ValueError(f"cannot open {file}: {error}") from None

@@ -12,18 +12,11 @@ from openlineage.client.client import Event
 
 from lineagewatch_emit.sender import Sender
 
-_LIBRARIES = (
-    "boto3",
-    "cryptography",
-    "duckdb",
-    "fastavro",
-    "jinja2",
-    "phonenumbers",
-    "pyarrow",
-    "pyiceberg",
-    "sqlalchemy",
-    "stdnum",
-)
+# By extra: modules that show whether it is installed.
+_LIBRARIES = {
+    "pipeline": "duckdb pydantic yaml",
+    "tables": "boto3 cryptography duckdb fastavro jinja2 msgspec phonenumbers pyarrow pyiceberg sqlalchemy stdnum",
+}
 # What a library's error may say, and the reason that is given in its place. The first that fits is taken.
 _REASONS = {
     r"No such file|not found.*(path|location)|(location|Object).*not found|NoSuchKey": "one of its files is missing",
@@ -50,12 +43,12 @@ class TableError(Exception):
     """A table could not be read or reported. The text holds no key, no value and no data file's path."""
 
 
-def require_libraries() -> None:
-    """Stop with the command to run if the extra `tables` is not installed."""
-    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+def require_libraries(extra: str = "tables") -> None:
+    """Stop with the command to run if the extra is not installed."""
+    if missing := [name for name in _LIBRARIES[extra].split() if not find_spec(name)]:
         raise TableError(
-            f"reading tables needs the extra `tables` (missing: {', '.join(missing)}): "
-            "pip install '.[tables]' in a clone, or './producers[tables]' for the emitter alone"
+            f"this needs the extra `{extra}` (missing: {', '.join(missing)}): "
+            f"pip install '.[{extra}]' in a clone, or './producers[{extra}]' for the emitter alone"
         )
 
 
