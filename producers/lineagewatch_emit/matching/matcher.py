@@ -166,7 +166,8 @@ class Matcher:
         names, values = entries.flatten()
         yield from self._seek(names, headings)
         yield from self._seek(values, headings)
-        if self._tied_texts and types.is_string(names.type) and not has_fields(values.type):
+        if self._tied_texts and is_text(names.type) and not is_bytes(names.type) and not has_fields(values.type):
+            names = names.cast(pa.large_string())
             labels = names.unique()
             for label in labels.filter(pc.match_substring_regex(labels, "^[^0-9]*$")).to_pylist():
                 if named := set(self._named(label)):

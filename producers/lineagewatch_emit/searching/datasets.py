@@ -23,7 +23,7 @@ from lineagewatch_emit.searching.sampling import Holding, Sample, Sampler
 from lineagewatch_emit.searching.shapes import Shape, shape_id, shape_of
 from lineagewatch_emit.searching.ties import Columns, Table, Ties
 from lineagewatch_emit.searching.vocabulary import looks_personal
-from lineagewatch_emit.stores.base import Batch, Content, Dataset, History, Part, Text, Unread, UnreadPart
+from lineagewatch_emit.stores.base import NO_COLUMN, Batch, Content, Dataset, History, Part, Text, Unread, UnreadPart
 from lineagewatch_emit.values import Name
 from lineagewatch_emit.version import VERSION
 
@@ -209,6 +209,8 @@ class Listed:
         )
         shapes = {shape for reading in readings if reading.has_rows for shape in reading.shapes}
         tables = [self.tables[shape] for shape in sorted(shapes & self.tables.keys())]
+        # That a title does not mention somebody says nothing of the rows below it.
+        tables = [table for table in tables if table.shape.columns != [NO_COLUMN]] or tables
         with _TYING:
             if tables and not any(own.has_text for own in readings):
                 result.identifies = any(_identifies(table, ties, keyring) for table in tables)

@@ -47,15 +47,17 @@ class Probe:
     def _reduced(self, texts: Any) -> Any:
         """Drop what differs between the spellings of one key."""
         strings = texts.view(pa.large_string())
-        if self._kind in (Kind.PHONE, Kind.IBAN):
-            data = texts.buffers()[2].to_pybytes() if texts.buffers()[2] else b""
+        if self._kind is Kind.ADDRESS:
+            return pc.ascii_lower(pc.ascii_trim_whitespace(strings)).view(pa.large_binary())
+        data = texts.buffers()[2].to_pybytes() if texts.buffers()[2] else b""
+        if self._kind:
             for sign in (sign for sign in " -./()" if sign.encode() in data):
                 strings = pc.replace_substring(strings, sign, "")
             strings = pc.binary_slice(strings.view(pa.large_binary()), -FEWEST_DIGITS).view(pa.large_string())
-        elif self._kind:
-            strings = pc.ascii_trim_whitespace(strings)
         else:
-            strings = pc.replace_substring(pc.ascii_ltrim(pc.ascii_trim_whitespace(strings), "0"), "-", "")
+            if b"." in data or b"," in data:  # pandas writes 7.0 in a column that has an empty cell
+                strings = pc.replace_substring_regex(texts, r"[.,]0*\s*$", "").view(pa.large_string())
+            strings = pc.replace_substring(pc.ascii_ltrim(pc.ascii_trim_whitespace(strings), "+0"), "-", "")
         return pc.ascii_lower(strings).view(pa.large_binary())
 
 

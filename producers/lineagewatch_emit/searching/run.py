@@ -122,6 +122,7 @@ class Search:
         self.workers, self._opened = Workers(budget), ExitStack()
         self.stores: list[Searched] = []
         self._datasets: list[tuple[Searched, Listed]] = []
+        self._opened_as: dict[Name, tuple[str, StoreOptions]] = {}
         self._cluster: Cluster | None = None
 
     def join_cluster(self) -> None:
@@ -198,6 +199,9 @@ class Search:
 
     def _list(self, searched: Searched, given: str, options: StoreOptions) -> None:
         store = self._opened.enter_context(closing(stores.open_store(given, options)))
+        first, its_options = self._opened_as.setdefault(store.name, (given, options))
+        if first != given and (options.name or its_options.name):  # Else it is one store in two spellings.
+            raise TableError(f"it has the name of another store, {shown(first)}: give each a `name` of its own")
         searched.name = name = store.name
         if name in (own.name for own in self.stores):
             return

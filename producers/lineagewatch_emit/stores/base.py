@@ -48,6 +48,8 @@ class Unread(NamedTuple):
 
 Content = Batch | Text | Unread
 
+#: Stands for a column where text lies outside of any: above a header, or between JSON objects.
+NO_COLUMN = "#0"
 #: So many rows of a table show what its columns hold.
 FIRST_ROWS = 8192
 

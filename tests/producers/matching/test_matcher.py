@@ -210,6 +210,13 @@ def test_a_phone_is_found_in_numbers_and_a_field_is_tied_by_its_name():
     assert [match.rows for match in Matcher(keys_in("7", "DSR-1", "customer_id")).match(orders)] == [[1]]
 
 
+@pytest.mark.parametrize("text", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+def test_a_value_in_a_map_is_tied_by_its_name(text):
+    properties = pa.array([[("items", 7)], [("customer_id", 7)]], pa.map_(text, pa.int64()))
+    found = Matcher(keys_in("7", "DSR-1", "customer_id")).match(pa.record_batch({"properties": properties}))
+    assert [match.rows for match in found] == [[1]]
+
+
 def test_ids_without_a_common_prefix_are_found():
     ids = [f"z{digest('md5', str(number)).hexdigest()[:9]}1" for number in range(300)]
     matcher = Matcher(key for own in ids for key in keys_in(own, own))

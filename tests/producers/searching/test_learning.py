@@ -198,6 +198,14 @@ def test_tables_without_constraints_are_followed_by_their_names(db):
     }
 
 
+@pytest.mark.parametrize("spelling", ["7.0", "7,00", "+7", " 007"])
+def test_her_number_leads_on_however_an_export_spells_it(db, spelling):
+    db.table("customers", COLUMNS, people(), key="id")
+    db.table("orders", "id customer_id", [("5007", spelling), ("5008", "70")])
+    db.table("parcels", "order_id street", [("5007", "Ring 1")])
+    assert found(ann=ANN).keys() == {"customers", "orders", "parcels"}
+
+
 def test_a_composite_key_is_sought_as_a_whole(db):
     db.table("members", "club nr email", [(1, 7, ANN), (2, 7, "bo@example.org")], "club+nr")
     db.table("fees", "club member", [(1, 7), (2, 7), (1, 8)], refers={"club+member": "members.club+nr"})

@@ -217,6 +217,23 @@ def test_a_table_that_could_not_show_her_says_so(shop, news, columns, rows, pers
     assert (result["identifies"], result.get("personalColumns")) == (personal is None, personal)
 
 
+def test_a_title_above_a_table_does_not_make_it_able_to_show_her(shop):
+    title = batch("#0", [("Exported on 2026-03-02 by HR",)])
+    rows = batch("first_name birthday", [("Ann", "1990-01-01")])
+    shop.put("birthdays", "a.csv", [Batch(title), Batch(rows)])
+    (doubted,) = search("db", requests={"DSR-1": ANN})["cannot_tell"]
+    assert doubted["columns"] == ["first_name", "birthday"]
+
+
+def test_a_store_that_is_given_anothers_name_is_not_passed_over_in_silence(shop, estate):
+    estate("replica").name = shop.name
+    Path("stores.yaml").write_text("stores: [db, db]")
+    assert len(search(config="stores.yaml", requests={"DSR-1": ANN})["stores"]) == 1
+    Path("stores.yaml").write_text("stores: [db, {store: replica, name: 'memory://db'}]")
+    with pytest.raises(TableError, match="replica: it has the name of another store"):
+        search(config="stores.yaml")
+
+
 def test_a_large_result_is_split(db, news):
     requests = {f"DSR-{n}": f"user{n}@example.org" for n in range(3000)}
     db.table("notes", "cc", [(address,) for address in requests.values()])

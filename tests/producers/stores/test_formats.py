@@ -95,6 +95,10 @@ READ = {
     "orc": (saved(orc.write_table, TABLE), BOTH),
     "arrow": (saved(feather.write_feather, TABLE), BOTH),
     **{f"avro in {codec}": (avro(codec), BOTH) for codec in ("deflate", "snappy", "zstandard")},
+    "avro that begins with a null": (
+        saved(lambda file: fastavro.writer(file, ["null", "string"], [None, ANN])),
+        ADDRESS,
+    ),
     "csv": (CSV, BOTH),
     "a list of numbers": ("customer_id\n8\n7\n", NUMBER),
     "csv below a padded title": (f"Report, March;;\r\n;;\r\ncustomer;to;n\r\n7;{ANN};1\r\n", BOTH),
@@ -187,6 +191,13 @@ def test_what_lies_before_a_damage_or_beside_it_is_still_found():
     cut = gzip.compress(f"{ANN}\n{os.urandom(2**20).hex()}".encode(), 1)[:-20]
     for content in (cut, zipped(a=b"%PDF-", b=ANN), bytes(range(256)) + f" {ANN}".encode()):
         assert [said[:7] for said in sorted(shown("data", content))] == ["address", "unread:"]
+
+
+@pytest.mark.parametrize("key", ["CUS-104", "CUS-2025", "06 12 34 56 78", "cus_NffrFeUfNVxHib"])
+def test_a_line_above_the_header_is_kept_if_it_may_have_a_key(key):
+    lines = [["Report 2026-03"], [f"Statement for {key}"], ["order_id", "item"], ["1", "Pen"]]
+    for name, content in {"t.csv": "\n".join(map(",".join, lines)), "t.xlsx": workbook(*lines)}.items():
+        assert rows_in(name, content) == [{"#0": lines[1][0]}, {"order_id": "1", "item": "Pen"}]
 
 
 def test_a_database_file_among_files_is_read():

@@ -106,6 +106,12 @@ def test_a_table_that_knows_people_by_another_key_gives_no_zero(sent, caplog, co
     assert "Nothing was sent for DSR-1" in caplog.text
 
 
+def test_a_title_above_a_table_earns_it_no_zero():
+    Path("t.csv").write_text("Exported on 2026-03-02 by HR\n\nfirst_name,born\nAnn,May\nBo,June\n")
+    with pytest.raises(TableError, match="none of its columns holds"):
+        rows_of(EMAIL, "t.csv", None)
+
+
 @pytest.mark.parametrize(
     "columns",
     [{"id": [1], "body": ["Thanks"]}, {"customer_id": [8], "to": [["bo@example.org"]]}, {"visitor": ["ab12" * 8]}],

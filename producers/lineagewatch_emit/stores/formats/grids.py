@@ -18,7 +18,7 @@ from lineagewatch_emit.matching.cells import decoded
 from lineagewatch_emit.matching.columns import names_a_person
 from lineagewatch_emit.sheets.delimited import find_heading
 from lineagewatch_emit.sheets.model import HEADING_WITHIN, trimmed
-from lineagewatch_emit.stores.base import Batch, Content, Text
+from lineagewatch_emit.stores.base import NO_COLUMN, Batch, Content, Text
 from lineagewatch_emit.stores.formats.source import MOST_IN_MEMORY, Source, bytes_of, column_of, suffixes_of
 from lineagewatch_emit.tables.errors import TableError
 
@@ -27,9 +27,11 @@ NOT_UTF8 = "the text is not UTF-8, and a key has letters beyond ASCII: save it a
 # What no heading has, and a row without a header may: an address, a number or a date, or a run of digits in an id.
 _VALUE = re.compile(r"@|%40|^[-+( ]*[0-9][-0-9 ()./,:]*$|[0-9]{4}|[0-9a-f]{32}|[\udc80-\udcff].{60}", re.IGNORECASE)
 _PERIOD = re.compile(r"(?<![0-9])(19|20)[0-9]{2}(-[01][0-9])?(?![-0-9])")
+# In a title, only a year that stands alone has digits that are of no key.
+_LONE_PERIOD = re.compile(rf"(?<![^\s,;]){_PERIOD.pattern}(?![^\s,;])")
+_MAY_HAVE_KEY = re.compile(r"[0-9@]|_[A-Za-z]{12}")
 _KEY_NAME = re.compile(r"(?i:(\w+[-_ ]){0,2}(id|e-?mail))|\w+(?:[a-z]I[dD]|(?i:[_ ](no|nr|number)))")
 _POSITION = re.compile(r"#[0-9]+")
-_ABOVE_HEADER = "#0"
 _BLOCK_CHARACTERS = 2 * 2**20
 _LONGEST_LINE = 32 * 2**20
 _BATCH_CELLS = 200_000
@@ -48,12 +50,12 @@ class _Header:
             for place, name in enumerate(titles, 1)
         ]
         self.width = max((place for place, name in enumerate(titles, 1) if name or self.is_row), default=0)
-        self._above = [line for line in above if _is_value(line)]
+        self._above = [line for line in above if _is_value(line) or _MAY_HAVE_KEY.search(_LONE_PERIOD.sub("", line))]
 
     def batches(self, table: str = "") -> Iterator[Batch]:
         yield self.batch([], table)
         if self._above:
-            yield Batch(pa.record_batch({_ABOVE_HEADER: column_of(self._above)}), table)
+            yield Batch(pa.record_batch({NO_COLUMN: column_of(self._above)}), table)
 
     def batch(self, rows: Sequence[Sequence[Any]], table: str = "", flaw: str = "") -> Batch:
         width = max(len(self.names), *map(len, rows), 0)

@@ -5,17 +5,15 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
-from lineagewatch_emit.stores.base import Batch, Content
+from lineagewatch_emit.stores.base import NO_COLUMN, Batch, Content
 from lineagewatch_emit.stores.formats.source import CHUNK_BYTES, Source, Window, bytes_of, column_of, suffixes_of
-
-#: The column for what is no value of a named field: keys that are data, and text that is not JSON.
-OTHER = "#0"
 
 _DATA_AS_KEY = re.compile(r"@|%40|^\d+$|\d{3}|\d\D+\d.*\d|.{80}|[\ud800-\udfff]")
 _OBJECT = re.compile(r'\{\s*"')
@@ -50,8 +48,8 @@ def avro_rows(source: Source) -> Iterator[Content]:
 
     records = reader(source.stream())
     schema: Any = records.writer_schema
-    if first := next(records, None):
-        yield from rows_of(record for own in ([first], records) for record in own)
+    if first := list(islice(records, 1)):
+        yield from rows_of(chain(first, records))
     elif isinstance(schema, dict):
         yield Batch(pa.record_batch({field["name"]: pa.nulls(0) for field in schema.get("fields", ())}))
 
@@ -95,7 +93,7 @@ def _next_records(window: Window, is_first: bool) -> tuple[Iterable[Any], int]:
         return _unwrapped(record) if is_alone else [record], size
     text = window.take_before(_OBJECT) if window.at < len(window.text) else ""
     numbers = [(name, int(number)) for name, number in _PAIR.findall(text)]
-    return [_Pairs([(OTHER, text), *numbers])] if re.search(r"\w", text) else [], size + len(text)
+    return [_Pairs([(NO_COLUMN, text), *numbers])] if re.search(r"\w", text) else [], size + len(text)
 
 
 def _unwrapped(document: _Pairs) -> Iterator[Any]:
@@ -167,7 +165,7 @@ class _Rows:
 
     def take(self) -> Batch:
         arrays = {}
-        for name, (rows, values) in (self._columns or {OTHER: ([], [])}).items():
+        for name, (rows, values) in (self._columns or {NO_COLUMN: ([], [])}).items():
             column = column_of(values)
             if len(set(rows)) < len(rows):
                 starts = [bisect_left(rows, row) for row in range(self.count + 1)]
@@ -186,7 +184,7 @@ class _Rows:
                 if (below := self._paths.get((path, key))) is None:
                     if _DATA_AS_KEY.search(key) or len(self._paths) >= _MOST_COLUMNS * 5:
                         # Under `customers`, the key 7 is a customer's number.
-                        self._walk(f"{path}.id".lstrip(".") if key.isdecimal() else OTHER, key)
+                        self._walk(f"{path}.id".lstrip(".") if key.isdecimal() else NO_COLUMN, key)
                         below = path if type(inner) in (_Pairs, dict) else f"{path}.value".lstrip(".")
                     else:
                         below = self._paths[path, key] = f"{path}.{key}" if path else key
@@ -195,7 +193,7 @@ class _Rows:
             for inner in value:
                 self._walk(path, inner)
         elif value is not None:
-            rows, values = self._columns.get(path or OTHER) or self._columns.setdefault(path or OTHER, ([], []))
+            rows, values = self._columns.get(path or NO_COLUMN) or self._columns.setdefault(path or NO_COLUMN, ([], []))
             rows.append(self.count)
             values.append(value)
             self._weight += 40 + (len(value) if kind is str or kind is bytes else 0)

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from lineagewatch_emit.matching import Key, Kind, Match, Matcher, can_hold, is_tied
 from lineagewatch_emit.matching.columns import fields_within, is_number, names_a_person, names_a_time
+from lineagewatch_emit.stores.base import NO_COLUMN
 from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.tables.rows import Rows, spelling
 from lineagewatch_emit.tables.rows.survey import Survey, column_labels
@@ -119,9 +120,11 @@ class _Scan:
         with ThreadPoolExecutor(THREADS) as pool:
             pending: deque[Future[list[Match]]] = deque()
             for batch in gathered(batches):
-                self._is_empty = False
-                for name, values in zip(batch.schema.names, batch.columns, strict=True):
-                    self._surveys[name].see(values)
+                # That a title does not mention somebody says nothing of the rows below it.
+                if batch.schema.names != [NO_COLUMN] or len(self._types) == 1:
+                    self._is_empty = False
+                    for name, values in zip(batch.schema.names, batch.columns, strict=True):
+                        self._surveys[name].see(values)
                 pending.append(pool.submit(self._people.matcher.match, batch, self._ties))
                 if len(pending) > THREADS:
                     yield pending.popleft().result()
