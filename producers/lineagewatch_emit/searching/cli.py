@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lineagewatch_emit.request_ids import RequestIdRule
 from lineagewatch_emit.tables.cli import counted, interval
 from lineagewatch_emit.tables.errors import TableError, require_libraries
 from lineagewatch_emit.tickets.dates import day_in
@@ -47,7 +48,14 @@ def search(
 def add_search_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     find = command("search", _search, "Find each request's person in whole databases, folders and buckets.")
     find.add_argument("stores", nargs="*", metavar="STORE", help="a path, s3://BUCKET, postgres://... or duckdb://FILE")
-    find.add_argument("--requests", metavar="FILE", help="CSV or XLSX: a column request_id, and the person's address")
+    people = find.add_mutually_exclusive_group()
+    people.add_argument("--requests", metavar="FILE", help="CSV or XLSX: a column request_id, and the person's address")
+    people.add_argument(
+        "--person",
+        action="append",
+        metavar="ID[=ADDRESS]",
+        help="a request's id, and an address, phone or IBAN, which is asked for if left out; repeatable",
+    )
     find.add_argument("--config", metavar="FILE", help="YAML with stores, links and watch_for")
     find.add_argument("--url", help="a monitor, which says whom to watch; reads LINEAGEWATCH_TOKEN")
     find.add_argument("--every", type=interval, metavar="INTERVAL", help="keep going, such as 1d")
@@ -78,7 +86,7 @@ def add_search_commands(command: Callable[..., argparse.ArgumentParser]) -> None
     register.add_argument("--url", default="", help="a monitor; reads LINEAGEWATCH_TOKEN")
     again.add_argument("--out", metavar="FILE", help="their keys and places: JSON in the clear, with mode 600")
     mend = action("mend", _mend, "Replace a request's keys, and drop what was learned from them.")
-    mend.add_argument("--requests", required=True, metavar="FILE", help="the corrected file")
+    mend.add_argument("--requests", metavar="FILE", help="the corrected file; without it, the address is asked for")
     decide = action("decide", _decide, "Say which keys are the person's, by their numbers in `keyring list ID`.")
     for flag, summary in (("--keep", "keys that are theirs"), ("--drop", "keys that are not")):
         decide.add_argument(flag, nargs="+", type=int, default=[], action="extend", metavar="KEY", help=summary)
@@ -127,7 +135,7 @@ def _searched(
 def _search(options: argparse.Namespace) -> None:
     if options.dry_run:
         _dry_run(options)
-    requests, resend, rounds = options.requests, options.resend, 0
+    requests, resend, rounds = _typed(options.person) if options.person else options.requests, options.resend, 0
     while True:
         began = time.monotonic()
         try:
@@ -148,6 +156,28 @@ def _search(options: argparse.Namespace) -> None:
         # The file may have gained requests, or have been deleted now that the keyring has them.
         requests = options.requests if options.requests and os.path.exists(options.requests) else None
         resend, rounds = False, rounds + 1
+
+
+def _typed(people: Iterable[str]) -> dict[str, list[str]]:
+    """Read each `ID=ADDRESS`. An address that is left out comes from standard input, and so stays out of `ps`."""
+    require_libraries()
+    from lineagewatch_emit.matching import keys_in
+
+    keys: dict[str, list[str]] = {}
+    for person in people:
+        request, equals, key = person.partition("=")
+        request = RequestIdRule().check(request, "--person, which takes ID=ADDRESS,")
+        if not equals:
+            if sys.stdin.isatty():
+                print(f"The address, phone or IBAN of {request}: ", end="", file=sys.stderr, flush=True)
+            key = sys.stdin.readline()
+        if not all(own.kind.is_distinctive for own in keys_in(key.strip(), request, exact=True)):
+            raise ValueError(
+                f"the key of {request} is no address, phone or IBAN. Names are not sought, and a number needs "
+                "--requests FILE, with a heading such as customer_id"
+            )
+        keys.setdefault(request, []).append(key.strip())
+    return keys
 
 
 def _dry_run(options: argparse.Namespace) -> None:
@@ -221,7 +251,7 @@ def _write_keys(file: str, content: object, keyring: "Keyring", whose: str) -> N
 
 def _mend(options: argparse.Namespace) -> None:
     with _opened(options) as keyring:
-        keyring.mend(options.id, options.requests)
+        keyring.mend(options.id, options.requests or _typed([keyring.entry(options.id).id]))
     print(f"{options.id} has new keys. Search again before erasing.")
 
 

@@ -5,7 +5,7 @@ These classes are the stored format. A field may be added, with a default; none 
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -221,8 +221,8 @@ class Keyring:
         entry.version += 1
         self.contents.stamp = token()
 
-    def mend(self, request: str, requests: str | os.PathLike[str]) -> None:
-        """Replace a request's keys by those in the file. What was learned from the wrong ones is another person's."""
+    def mend(self, request: str, requests: str | os.PathLike[str] | Mapping[str, object]) -> None:
+        """Replace a request's keys by the given ones. What was learned from the wrong ones is another person's."""
         entry = self.entry(request)
         given = {name.casefold(): keys for name, (keys, _) in _given(read_requests(requests)).items()}
         if not (keys := given.get(entry.id.casefold())):
@@ -230,6 +230,8 @@ class Keyring:
         right = {key.normal for key in keys}
         wrong = [held for held in entry.keys if held.state == "given" and held.normal not in right]
         if not wrong and not entry.forgotten:
+            if isinstance(requests, Mapping):
+                raise ValueError(f"{entry.id} has that key already, and no other")
             raise ValueError(f"{requests} has every key that {entry.id} was given: correct the wrong one there first")
         self.forget([entry])
         entry.forgotten, entry.key_set = False, token()

@@ -1,4 +1,6 @@
+import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -105,6 +107,38 @@ def test_mending_drops_what_a_wrong_key_taught(shop, sent):
     ]
     assert Path("keys.json").stat().st_mode & 0o777 == 0o600
     assert roster(sent)["keySet"] != before["keySet"]
+
+
+def test_a_typed_address_is_searched_and_mended_without_a_file(shop, sent, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"anne@exmaple.org\n{ANN}\n{ANN}\n"))
+
+    with pytest.raises(SystemExit, match="0"):
+        main(["search", "--person", "DSR-1", "--person", "DSR-2=anne@example.org", "db"])
+    assert re.search(r"DSR-2 is in 2 datasets.*Never found.*DSR-1", capsys.readouterr().out, re.DOTALL)
+
+    main(["keyring", "mend", "DSR-1"])
+    assert "orders" in where(search("db"), "DSR-1")
+    with pytest.raises(SystemExit, match="2"):
+        main(["keyring", "mend", "DSR-1"])
+    assert "example.org" not in str([capsys.readouterr(), sent()])
+
+
+@pytest.mark.parametrize(
+    ("person", "problem"),
+    [
+        (ANN, "takes ID=ADDRESS, has an address as its request id"),
+        ("DSR-1=Ann Example", "is no address, phone or IBAN"),
+        ("DSR-1=7", "a number needs --requests"),
+        ("DSR-1=", "is blank"),
+    ],
+)
+def test_a_typed_person_who_cannot_be_sought_is_refused_and_not_repeated(shop, capsys, person, problem):
+    with pytest.raises(SystemExit, match="2"):
+        main(["search", "--person", person, "db"])
+
+    assert problem in (said := capsys.readouterr().err)
+    assert "ann" not in said.lower()
+    assert not KEYRING.exists()
 
 
 def test_forgetting_leaves_no_key_and_tells_the_monitor(shop, sent, capsys):
