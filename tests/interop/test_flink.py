@@ -33,6 +33,13 @@ def test_a_stream_keeps_its_sink_stale_until_the_topic_expires(follow, topic):
     # The Python client spells its settings differently.
     Path("openlineage.yml").write_text(json.dumps({"transport": kafka(topic.brokers, topic.name)}))
     run(EMIT, "erasure", "DSR-1", f"kafka://{topic.brokers}/{source}")
-    assert Report(topic.events(), "policy.yaml").verdicts("DSR-1") == {source: "cleared", sink: "stale"}
+    (erasure,) = Report(topic.events(), "policy.yaml").json["erasures"]
+    assert {own["dataset"].rpartition("/")[2]: (own["state"], own["reason"]) for own in erasure["datasets"]} == {
+        source: ("unverified", "in_old_versions"),  # A tombstone removes nothing.
+        sink: ("stale", "only_appended"),
+    }
     later = (datetime.now(UTC) + timedelta(days=8)).isoformat()
-    assert Report(topic.events(), "policy.yaml", "--now", later).verdicts("DSR-1")[sink] == "cleared"
+    assert Report(topic.events(), "policy.yaml", "--now", later).verdicts("DSR-1") == {
+        source: "cleared",
+        sink: "cleared",
+    }
