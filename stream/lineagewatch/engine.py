@@ -118,11 +118,11 @@ class Engine:
         for rule in self._rules.values():
             rule.notice(update)
 
-    def evaluate(self, now: int, seconds: float | None = None, costly: bool = True) -> set[Subject]:
+    def evaluate(self, now: int, seconds: float | None = None, erasures: set[str] | None = None) -> set[Subject]:
         """Judge what facts touched or time made due, and return whose finding changed.
 
-        With `seconds`, it stops after about that long; `settled` then says whether anything is left. Without
-        `costly`, it leaves the rules that call themselves so.
+        With `seconds`, it stops after about that long; `settled` then says whether anything is left. With
+        `erasures`, it judges no other requests than those, and takes each out of that set.
         """
         if not self._shortcuts and now > self.now:
             self.set_policy(self.policy)
@@ -130,9 +130,12 @@ class Engine:
         stop = None if seconds is None else monotonic() + seconds
         changed, has_woken = set(), self.erasure_rule.advance(now)
         for kind, rule in self._rules.items():
-            touched = rule.dirty.advance(now)
-            while touched and (costly or not rule.is_costly):
-                subject = Subject(kind, touched.pop())
+            due = touched = rule.dirty.advance(now)
+            if erasures is not None and rule is self.erasure_rule:
+                due = erasures
+            while due:
+                subject = Subject(kind, due.pop())
+                touched.discard(subject.name)
                 finding = rule.judge(subject.name, now)
                 if finding != self.findings.get(subject):
                     changed.add(subject)
@@ -149,6 +152,10 @@ class Engine:
     @property
     def settled(self) -> bool:
         return not any(rule.dirty.touched for rule in self._rules.values())
+
+    @property
+    def erasures_due(self) -> set[str]:
+        return self.erasure_rule.dirty.touched
 
     def unjudged(self) -> dict[Kind, int]:
         """Return how many subjects of each kind await judgement, for the kinds that have any."""
@@ -263,10 +270,10 @@ class ActiveAlerts(Generic[Judged]):
         return self._alerts.get(fingerprint)
 
     def refresh(
-        self: "ActiveAlerts[Engine]", now: int, seconds: float | None = None, costly: bool = True
-    ) -> dict[str, Kind]:
-        """Evaluate (see `Engine.evaluate`). Return the kind of each fingerprint that fired, changed or resolved."""
-        subjects = self.engine.evaluate(now, seconds, costly)
+        self: "ActiveAlerts[Engine]", now: int, seconds: float | None = None, erasures: set[str] | None = None
+    ) -> dict[str, Subject]:
+        """Evaluate (see `Engine.evaluate`). Return the subjects that fired, changed or resolved, by fingerprint."""
+        subjects = self.engine.evaluate(now, seconds, erasures)
         self._take_commands()
         due = self._handled.advance(self.engine.now)
         subjects.update(self._successors(subjects))
@@ -275,7 +282,7 @@ class ActiveAlerts(Generic[Judged]):
         if self._fitted_to is not self.engine.policy:
             self._fitted_to = self.engine.policy
             subjects.update(self._subjects[key] for key, one in self._alerts.items() if one.fix != self._fitted(key))
-        return {self._word(subject): subject.kind for subject in subjects}
+        return {self._word(subject): subject for subject in subjects}
 
     def _fitted(self, key: str) -> str:
         return fitted(self._offered[key], self.engine.policy_index, self.engine.graph.aliases.names)

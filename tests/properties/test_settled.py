@@ -123,7 +123,7 @@ class Monitor:
 
     def check(self):
         """Hold the records against a fresh judgement, before those that were woken can be judged and settled again."""
-        self.active.refresh(self.now, costly=False)
+        self.active.refresh(self.now, erasures=set())
         if settled := self.settled:
             fresh = Engine(self.store, self.engine.policy, shortcuts=False).erasure_rule
             for request in settled:

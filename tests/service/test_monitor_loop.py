@@ -138,6 +138,47 @@ def test_erasures_rest_in_a_burst_while_other_alerts_go_out(log, clock, replica,
     assert status() == ["complete"]
 
 
+def test_erasures_that_every_batch_touches_are_published_and_delay_no_other_alert(log, clock, replica, monkeypatch):
+    def slowly(rule, subject, now, judge=ErasureRule.judge):
+        clock.advance(0.03)
+        return judge(rule, subject, now)
+
+    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
+    replica.run()
+    monkeypatch.setattr(ErasureRule, "judge", slowly)
+    monkeypatch.setattr(judging, "_SLICE", 0)
+    log.ingest([event for number in range(6) for event in erase(f"R-{number}", 0.5, "people")])
+    offset = replica.loop.progress.offset
+    for number in range(8):
+        log.ingest([*rebuild(f"copy{number}", 0, "people"), *dataset_event(0, f"new{number}")])
+        began = clock.monotonic()
+        replica.run(1, seconds_apart=0)
+        assert ("fired", f"wh/new{number}") in published(log)
+        assert clock.monotonic() - began < 0.04
+    assert {("fired", f"R-{number}") for number in range(6)} <= set(published(log))
+    assert offset < replica.loop.progress.offset < replica.loop.view().store.offset
+
+
+def test_an_erasure_does_not_resolve_while_newer_facts_await_judgement(log, clock, replica, monkeypatch):
+    def slowly(rule, subject, now, judge=ErasureRule.judge):
+        clock.advance(0.03)
+        return judge(rule, subject, now)
+
+    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
+    log.ingest([*rebuild("copy", 0, "people"), *erase("R-1", 0.3, "people"), *erase("R-2", 0.3, "people")])
+    replica.run()
+    assert {"R-1", "R-2"} <= set(replica.firing())
+    monkeypatch.setattr(ErasureRule, "judge", slowly)
+    monkeypatch.setattr(judging, "_SLICE", 0)
+    log.ingest(rebuild("copy", 0.6, "people"))
+    replica.run(1)
+    assert len({"R-1", "R-2"} & set(replica.firing())) == 1
+    log.ingest(rebuild("late", 0, "people"))
+    replica.run(5)
+    assert {"R-1", "R-2"} <= set(replica.firing())
+    assert not {("resolved", "R-1"), ("resolved", "R-2")} & set(published(log))
+
+
 def test_a_long_judgement_is_not_ready_and_holds_up_no_other_kind(log, clock, replica, monkeypatch):
     def slowly(rule, subject, now, judge=ErasureRule.judge):
         clock.advance(0.3)

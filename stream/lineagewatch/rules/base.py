@@ -132,8 +132,6 @@ class Rule(ABC, Generic[Found]):
     """
 
     dirty: DirtySet
-    #: Whether one subject takes milliseconds to judge. A busy monitor then judges the rule a few times a second.
-    is_costly = False
 
     @abstractmethod
     def __init__(self, context: RuleContext) -> None: ...

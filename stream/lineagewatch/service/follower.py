@@ -45,8 +45,10 @@ class Follower:
         arrivals, stop = [], self._clock.monotonic() + seconds
         while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end)):
             self.claim()
+            began = self._clock.monotonic()
             with self.lock.turn():
                 self._apply(batch)
+            self.judging.busy += self._clock.monotonic() - began
             arrivals += [batch.oldest] if batch.oldest else []
             if (offsets := self._poller.latest) and self.store.offset >= offsets.facts.stop:
                 break

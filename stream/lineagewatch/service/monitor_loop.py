@@ -20,6 +20,7 @@ from lineagewatch.policy.model import Policy
 from lineagewatch.rules.evidence import CoverageCounts, Scope, scope_of
 from lineagewatch.service.data_dir import DataDir, claim
 from lineagewatch.service.follower import Follower
+from lineagewatch.service.judging import Reach
 from lineagewatch.service.policy_file import PolicyFile
 from lineagewatch.service.publisher import Publisher
 from lineagewatch.service.rebuilder import Rebuilder
@@ -238,21 +239,32 @@ class MonitorLoop:
                 log.info("read the facts", extra={"offset": store.offset, "events": store.totals.accepted})
                 self._report_rebuild("applying the rules")
                 follower.active, arrived = ActiveAlerts(Engine(store, self._policy.policy, settles=True)), None
+            # 3. Judge, and offer the alerts.
+            judged: Reach | None = Reach(store.offset, reached)
             if (active := follower.active) is not None:
-                now = self._clock.now() if reached else active.engine.now
-                follower.judging.judge(active, self._policy.policy, now, may_leave_some=self._shown is follower)
-                if self._stopping.is_set():
-                    raise _Stopping
-            # 3. Alerts go out only for a recent state, and only once all of their kind are judged.
-            if reached and active is not None:
-                whole_up_to = reached if active.engine.settled else None
-                self._publisher.offer(follower.judging.take_changes(active), whole_up_to, arrived)
-                if self._shown is not follower:
-                    self._show(follower)
-            if active is None or active.engine.settled:
-                self._report(follower, caught_up=reached is not None)
+                judged = self._judge(follower, active, reached, arrived)
+            if judged:
+                self._report(follower, judged.offset, caught_up=reached is not None)
             self.heartbeat.beat()
             yield
+
+    def _judge(
+        self, follower: Follower, active: ActiveAlerts[Engine], reached: TopicOffsets | None, arrived: float | None
+    ) -> Reach | None:
+        """Return up to where everything is judged, if that is news. Alerts go out only for a recent state."""
+        judging, now = follower.judging, self._clock.now() if reached else active.engine.now
+        judging.judge(active, self._policy.policy, now, may_leave_some=self._shown is follower)
+        if reached and self._shown is follower:  # These do not wait for the erasures.
+            self._publisher.offer(judging.take_changes(active), None, arrived)
+        judged = judging.judge_erasures(active, now, Reach(follower.store.offset, reached))
+        if self._stopping.is_set():
+            raise _Stopping
+        if reached:
+            whole_up_to = judged.recent if judged else None
+            self._publisher.offer(judging.take_changes(active, whole_up_to is not None), whole_up_to, arrived)
+            if self._shown is not follower:
+                self._show(follower)
+        return judged
 
     def _take_in(self, follower: Follower) -> float | None:
         store, outdated = follower.store, self._outdated
@@ -344,7 +356,7 @@ class MonitorLoop:
         else:
             self._set_progress(replace(self._progress, waiting_for=step))
 
-    def _report(self, follower: Follower, caught_up: bool) -> None:
+    def _report(self, follower: Follower, judged_up_to: int, caught_up: bool) -> None:
         progress, offsets, store = self._progress, self._poller.latest, follower.store
         if offsets is None:
             return
@@ -361,7 +373,7 @@ class MonitorLoop:
             with follower.lock.turn():
                 coverage, store_bytes = active.engine.coverage() if active else None, store.database.size()
             self._count_at = began + min(1, 50 * (self._clock.monotonic() - began))  # Counting walks every dataset.
-        offset = store.offset if active else None
+        offset = judged_up_to if active else None
         scope = scope_of(store, active.engine.policy.timezone if active else "UTC")
         self._set_progress(LoopProgress(waiting_for, offset, ingest_lag, monitor_lag, scope, coverage, store_bytes))
 

@@ -73,8 +73,6 @@ def owners_of(request: Request, histories: Histories) -> tuple[Owner | None, tup
 
 
 class ErasureRule(Rule[Unpropagated]):
-    is_costly = True
-
     def __init__(self, context: RuleContext) -> None:
         self._settings = context.policy.policy.erasure
         self._settling, self._settles = None, context.settles
