@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn, TypeAlias
 
 from lineagewatch_emit.declaration import Declaration, Run, RunPlan
-from lineagewatch_emit.events import Dataset, ErasureRequest, Job, dataset_event
+from lineagewatch_emit.events import Dataset, ErasureRequest, Job, dataset_event, dataset_facets
 from lineagewatch_emit.request_ids import RequestIdRule
 from lineagewatch_emit.sender import Sender
 from lineagewatch_emit.values import Moment, Named, Tags, moment_of, name_of, names_of, tags_of, text_of
@@ -122,6 +123,5 @@ def classify(dataset: Named, tags: Tags, *, owner: str | None = None) -> None:
     described = Dataset(name_of(dataset), tags_of(tags), owner=text_of(owner, "owner"))
     if not described.tags:
         raise ValueError(f"no tags were given for {described.name}")
-    sender = Sender()
-    sender.send(dataset_event(described))
-    sender.close()
+    with closing(Sender()) as sender:
+        sender.send(dataset_event(described.name, dataset_facets(described)))

@@ -26,6 +26,7 @@ _JOB_OWNERS = _standard("1-0-1", "OwnershipJobFacet")
 _PARENT = _standard("1-1-0", "ParentRunFacet")
 _LIFECYCLE = _standard("1-0-1", "LifecycleStateChangeDatasetFacet")
 _SCHEMA = _standard("1-2-0", "SchemaDatasetFacet")
+_SYMLINKS = _standard("1-0-1", "SymlinksDatasetFacet")
 _VERSION = _standard("1-0-1", "DatasetVersionDatasetFacet")
 _PROCESSING = "https://github.com/cordata-tech/qedro/blob/main/schemas/openlineage-art30-processing-facet.json"
 _ERASURE = "urn:lineagewatch:erasure-facet:1"
@@ -115,21 +116,23 @@ def run_event(
         producer=PRODUCER,
         run=spec.Run(run_id, _run_facets(job, error, parent) or None),
         job=spec.Job(*job.name, _job_facets(job) or None),
-        inputs=[spec.InputDataset(*read.name, None, facets=_facets(read) or None) for read in inputs] or None,
+        inputs=[spec.InputDataset(*read.name, None, facets=dataset_facets(read) or None) for read in inputs] or None,
         outputs=[
-            spec.OutputDataset(*write.name, _output_facets(write) or None, facets=_facets(write) or None)
+            spec.OutputDataset(*write.name, _output_facets(write) or None, facets=dataset_facets(write) or None)
             for write in outputs
         ]
         or None,
     )
 
 
-def dataset_event(dataset: Dataset) -> spec.DatasetEvent:
-    return spec.DatasetEvent(
-        eventTime=rfc3339(datetime.now(UTC)),
-        producer=PRODUCER,
-        dataset=spec.StaticDataset(*dataset.name, facets=_facets(dataset)),
-    )
+def dataset_event(
+    name: Name, facets: Facets, at: datetime | None = None, link: Name | None = None
+) -> spec.DatasetEvent:
+    """Say something of a dataset, as of now or `at`. `link` is its name in a catalog."""
+    if link:
+        facets = facets | {"symlinks": facet(_SYMLINKS, identifiers=[{**link._asdict(), "type": "TABLE"}])}
+    dataset = spec.StaticDataset(*name, facets=facets)
+    return spec.DatasetEvent(eventTime=rfc3339(at or datetime.now(UTC)), producer=PRODUCER, dataset=dataset)
 
 
 def facet(schema: str, **fields: object) -> dict[str, object]:
@@ -165,7 +168,7 @@ def _job_facets(job: Job) -> Facets:
     return facets
 
 
-def _facets(dataset: Dataset) -> Facets:
+def dataset_facets(dataset: Dataset) -> Facets:
     facets: Facets = {}
     if dataset.tags:
         tags = [{**tag._asdict(), "source": "USER"} for tag in dataset.tags]

@@ -63,6 +63,20 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def write_privately(path: Path, content: bytes) -> None:
+    """Replace a file at one stroke, with one that only its owner can read."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)
+        with open(partial, "xb", opener=private_opener) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -72,7 +86,8 @@ class Spool:
     def add(self, message: Message) -> str:
         name = f"{time.time_ns():020d}-{uuid.uuid4().hex}.json"
         try:
-            self._write(name, message)
+            make_private_folder(self.folder)
+            write_privately(self.folder / name, json.dumps({"format": FORMAT, **message._asdict()}).encode())
         except OSError as error:
             if not self.unwritten:
                 log.info("Cannot spool to %s (%s): keeping events in memory", self.folder, error)
@@ -110,18 +125,6 @@ class Spool:
             return
         kept = (self.folder / name).rename(self.folder / f"{name}.refused")
         log.error("An event cannot be sent (%s). It is kept in %s", reason, kept)
-
-    def _write(self, name: str, message: Message) -> None:
-        make_private_folder(self.folder)
-        partial = self.folder / f"{name}.partial"
-        try:
-            with open(partial, "x", encoding="utf-8", opener=private_opener) as file:
-                json.dump({"format": FORMAT, **message._asdict()}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.rename(self.folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def _lock(self, name: str, locks: ExitStack) -> Message | None:
         try:

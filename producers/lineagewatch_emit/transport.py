@@ -29,19 +29,23 @@ from lineagewatch_emit.tls import check_producer, check_transport
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 # These follow an error that says more, such as a refused connection or a wrong password.
 _VAGUE = (KafkaError._ALL_BROKERS_DOWN, KafkaError._MSG_TIMED_OUT, KafkaError._PURGE_QUEUE)
-# librdkafka would print every failed connection; the courier reports the cause once.
-_QUIET = logging.getLogger("lineagewatch_emit.librdkafka")
-_QUIET.setLevel(logging.CRITICAL)
-_DEFAULTS = {"message.timeout.ms": 30_000, "reconnect.backoff.max.ms": 1_000, "logger": _QUIET}
+# librdkafka would print every failed connection. Its clients here report the cause once.
+QUIET = logging.getLogger("lineagewatch_emit.librdkafka")
+QUIET.setLevel(logging.CRITICAL)
+_DEFAULTS = {"message.timeout.ms": 30_000, "reconnect.backoff.max.ms": 1_000, "logger": QUIET}
 
 # These answers are about the one event. Any other, such as that to a wrong token, would be the same for the next.
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
+def brokers_in(settings: Mapping[str, Any]) -> str:
+    """Return the brokers in librdkafka's settings, which has two names for them."""
+    return str(settings.get("bootstrap.servers") or settings.get("metadata.broker.list") or "")
+
+
 class KafkaCourier(Courier):
     def __init__(self, settings: Mapping[str, Any], topic: str) -> None:
-        brokers = str(settings.get("bootstrap.servers") or settings.get("metadata.broker.list"))
-        super().__init__(Spool(folder_for(brokers, topic)), topic)
+        super().__init__(Spool(folder_for(brokers_in(settings), topic)), topic)
         self.settings = settings
 
     @contextmanager
@@ -153,7 +157,7 @@ class SpoolingKafkaTransport(KafkaTransport):
 
     def _setup_producer(self, config: dict[str, Any]) -> None:
         """Only check the settings. The courier connects when it has something to send."""
-        if not config.keys() & {"bootstrap.servers", "metadata.broker.list"}:
+        if not brokers_in(config):
             raise ValueError("the Kafka transport's `config` has no `bootstrap.servers`")
 
 

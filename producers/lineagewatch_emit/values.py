@@ -1,5 +1,6 @@
-"""Checks what callers say, and puts it in the spelling that goes on the wire."""
+"""Checks what callers say, and spells values for the wire and for messages."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -129,3 +130,12 @@ def rfc3339(moment: datetime) -> str:
 def listed(names: Sequence[str], most: int = 10) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def digest(*values: object) -> str:
+    """Return a short hash of the values, by which a change in them shows. Their `repr` must be the same in each run."""
+    return hashlib.blake2b(repr(values).encode(), digest_size=10).hexdigest()

@@ -9,7 +9,7 @@ from openlineage.client.transport import get_default_factory
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.common.errors import UserError
 from lineagewatch_emit import tls
-from lineagewatch_emit.tables.inspecting import waiting_locations
+from lineagewatch_emit.monitor import waiting_locations
 from tests.service.test_settings import load  # noqa: F401
 
 REFUSED = "without TLS.*LINEAGEWATCH_ALLOW_PLAINTEXT"

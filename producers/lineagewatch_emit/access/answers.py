@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from lineagewatch_emit.access.record import Activity, Record
 from lineagewatch_emit.access.rows import Choices, Findings, FoundRow, collect
+from lineagewatch_emit.monitor import read_report
 from lineagewatch_emit.searching.budget import Budget
-from lineagewatch_emit.searching.config import Config, read_plan, read_report
+from lineagewatch_emit.searching.config import Config, read_plan
 from lineagewatch_emit.searching.datasets import Listed, Result
 from lineagewatch_emit.searching.journal import summed
 from lineagewatch_emit.searching.keyring import Held, Keyring
@@ -20,10 +21,10 @@ from lineagewatch_emit.searching.ties import Table, Ties
 from lineagewatch_emit.searching.vault import Cache, NoVault
 from lineagewatch_emit.searching.vocabulary import is_own_contact, is_own_number
 from lineagewatch_emit.sender import log
-from lineagewatch_emit.tables.cli import counted
 from lineagewatch_emit.tables.rows.requests import Requests, read_requests
 from lineagewatch_emit.tickets.columns import unwrapped
 from lineagewatch_emit.tickets.table import TicketOptions
+from lineagewatch_emit.values import counted
 
 Obstacle = Literal["not_found", "only_mentioned", "several_rows", "several_people"]
 OBSTACLES: dict[Obstacle, str] = {
@@ -98,8 +99,7 @@ def answer(
         search.list_stores(stores, ())
         search.find_people(config)
         found = collect(search, keyring.standing(), choices)
-    results = {dataset: result for store in search.stores for dataset, result in store.results.items()}
-    gaps = list(_gaps(search.stores, record))
+    results, gaps = search.results, list(_gaps(search.stores, record))
     return [
         Answer(
             own.entry.id,

@@ -17,8 +17,8 @@ from lineagewatch_emit.access.record import Activity, Stated
 from lineagewatch_emit.access.rows import FoundRow, text_of
 from lineagewatch_emit.access.words import Words
 from lineagewatch_emit.searching.config import Config
-from lineagewatch_emit.searching.vault import write_privately
 from lineagewatch_emit.searching.vocabulary import is_a_secret
+from lineagewatch_emit.spool import write_privately
 
 Data = dict[str, Any]
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from lineagewatch_emit.searching.config import Scope, as_listed
+from lineagewatch_emit.monitor import Scope
+from lineagewatch_emit.searching.config import as_listed
 
 _SEARCH = "lineagewatch-emit search"
 

@@ -121,8 +121,7 @@ class Findings:
 def collect(search: Search, entries: Iterable[Entry], choices: Choices) -> list[Findings]:
     """Read the parts with matches again, and judge their rows. What fails now is added to the search's results."""
     found = {entry.id: Findings(entry) for entry in entries}
-    results = {dataset: result for store in search.stores for dataset, result in store.results.items()}
-    for dataset, result in results.items():
+    for dataset, result in search.results.items():
         for part in (own for own in dataset.parts_with_matches() if own.place not in ABOUT_ROWS):
             _Fetch(search, dataset, found, choices.own).add(part, result)
     for own in found.values():

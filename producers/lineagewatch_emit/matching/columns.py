@@ -103,6 +103,11 @@ def is_bare_id(name: str) -> bool:
     return bool(words := words_of(name)) and ID_WORDS.issuperset(words)
 
 
+def spelling(column: str) -> str:
+    """Spell a header so that `Request ID` and `request_id` are the same."""
+    return re.sub(r"[\s_-]+", "", column).casefold()
+
+
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 

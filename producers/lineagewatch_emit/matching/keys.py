@@ -15,6 +15,8 @@ from phonenumbers import PhoneNumber, PhoneNumberFormat
 from stdnum import iban
 
 _HASHES = {"MD5": "md5", "SHA-1": "sha1", "SHA-256": "sha256"}
+DIGEST_BYTES = (16, 20, 32)
+"""The lengths of those hashes. A UUID has that of the first."""
 _ADDRESS = re.compile(r"""[^\s<>()\[\],;:"@]+@\w[^\s<>()\[\],;:"@?/|]*""")
 _PLAIN_ADDRESS = re.compile(r"\w[-\w.+]*@\w[-\w.]*\w", re.ASCII)
 _QUOTES = ".'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
@@ -32,6 +34,8 @@ _ROUNDED = re.compile(r"[1-9][0-9]{14}0+")
 
 FEWEST_DIGITS = 7
 """A shorter run of digits is nobody's phone."""
+MANY_DIGITS = rf"[0-9]([-\s()./]*[0-9]){{{FEWEST_DIGITS - 1}}}"
+"""The pattern of such a run, however it is grouped."""
 _LONG_NUMBER_DIGITS = 10
 _SPREADSHEET_DIGITS = 15
 _SHORTEST_ID = 5

@@ -11,7 +11,7 @@ from phonenumbers import PhoneNumberMatcher
 from stdnum import luhn
 
 from lineagewatch_emit.matching.cells import Cells, decoded, keeping
-from lineagewatch_emit.matching.keys import Kind, digits_of, key_of, significant_digits
+from lineagewatch_emit.matching.keys import DIGEST_BYTES, MANY_DIGITS, Kind, digits_of, key_of, significant_digits
 from lineagewatch_emit.matching.seekers import Addresses
 
 ValueKind = Literal["address", "phone", "iban", "card", "hashed_address"]
@@ -32,7 +32,6 @@ _CARD = re.compile(r"(?<![\w.-])(?:[0-9]{14,16}|[0-9]{4}([ -])(?:[0-9]{4}\1[0-9]
 # Visa, Mastercard, Discover, UnionPay and JCB; American Express; Diners Club.
 _ISSUED = re.compile(r"(?=.{16}$)(4|5[1-5]|2[2-7]|6[0245]|35)|(?=.{15}$)3[47]|(?=.{14}$)3[068]")
 _HEXADECIMAL = keeping(hexdigits)
-_DIGEST_BYTES = (16, 20, 32)  # MD5, SHA-1 and SHA-256
 _MOST_IN_A_TEXT = 5
 
 
@@ -65,10 +64,10 @@ def digests_in(cells: Cells, raw: bool) -> Iterator[tuple[int, bytes]]:
     """Give whatever could be a hash of an address, with its row. `raw` says that a cell may be the hash's bytes."""
     if texts := cells.having("[[:xdigit:]]{32}"):
         tokens = texts.tokens(_HEXADECIMAL)
-        tokens = tokens.where(pc.is_in(tokens.lengths, value_set=pa.array([2 * size for size in _DIGEST_BYTES])))
+        tokens = tokens.where(pc.is_in(tokens.lengths, value_set=pa.array([2 * size for size in DIGEST_BYTES])))
         yield from ((row, bytes.fromhex(token.decode())) for row, token in _with_rows(tokens))
     elif raw:
-        sized = cells.where(pc.is_in(cells.lengths, value_set=pa.array(_DIGEST_BYTES)))
+        sized = cells.where(pc.is_in(cells.lengths, value_set=pa.array(DIGEST_BYTES)))
         yield from _with_rows(sized.having("[^ -~]"))
 
 
@@ -112,4 +111,4 @@ CHECKS: dict[ValueKind, Check] = {
     "card": Check(r"\b[2-6][0-9]{3}[ -]?[0-9]{4}[ -]?[0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2}", _cards),
 }
 #: Without its country's code, a phone is like any number. It is one only in a column that is named so.
-NAMED_PHONE = Check(r"[0-9]([-\s()./]*[0-9]){6}", _any_phone)
+NAMED_PHONE = Check(MANY_DIGITS, _any_phone)

@@ -115,7 +115,7 @@ class Matcher:
             for match in _matches(name, self._seek_field(name, array, set((ties or {}).get(name, ()))))
         ]
 
-    def match_text(self, chunks: Iterable[bytes], column: str = "") -> Iterator[Match]:
+    def match_text(self, chunks: Iterable[bytes]) -> Iterator[Match]:
         """Search a text that comes in chunks of any size. The rows are its lines, from 0.
 
         Its encoding is any that extends ASCII, or UTF-16 with its mark.
@@ -125,7 +125,7 @@ class Matcher:
             lines = pc.split_pattern(pa.array([piece], pa.large_binary()), "\n").flatten()
             hits = {(first + line, sign) for line, sign in self._seek(lines, set())}
             # A long line is in several pieces.
-            yield from _matches(column, iter(hits - reported))
+            yield from _matches("", iter(hits - reported))
             reported = {hit for hit in hits | reported if hit[0] == first + len(lines) - 1}
 
     def _seek_field(self, name: str, array: Any, headings: set[str]) -> Hits:

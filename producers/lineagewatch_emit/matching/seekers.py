@@ -18,7 +18,15 @@ import pyarrow.compute as pc
 
 from lineagewatch_emit.matching.cells import ALPHANUMERIC, Cells, Lookup, decoded, keeping
 from lineagewatch_emit.matching.columns import ID_WORDS, names_a_time
-from lineagewatch_emit.matching.keys import FEWEST_DIGITS, Key, Kind, digits_of, international, significant_digits
+from lineagewatch_emit.matching.keys import (
+    DIGEST_BYTES,
+    FEWEST_DIGITS,
+    Key,
+    Kind,
+    digits_of,
+    international,
+    significant_digits,
+)
 
 Meaning = TypeVar("Meaning")
 
@@ -120,7 +128,7 @@ class Digests:
         yield from self._in_hex.find(tokens.where(pc.greater_equal(tokens.lengths, self._SHORTEST)))
 
     def seek_raw(self, cells: Cells) -> Hits:
-        if sized := cells.where(pc.is_in(cells.lengths, value_set=pa.array([16, 20, 32]))):
+        if sized := cells.where(pc.is_in(cells.lengths, value_set=pa.array(DIGEST_BYTES))):
             yield from self._raw.find(sized)
 
     # Most tables have no hashes, so they are made only when one is met.
@@ -128,7 +136,7 @@ class Digests:
     def _signs(self) -> list[tuple[bytes, Sign]]:
         signs = [(digest, Sign(key, form)) for key in self._keys for digest, form in key.digests()]
         for key in self._keys:
-            if len(key.normal) in (32, 40, 64) and re.fullmatch("[0-9a-f]+", key.normal):
+            if len(key.normal) / 2 in DIGEST_BYTES and re.fullmatch("[0-9a-f]+", key.normal):
                 signs.append((bytes.fromhex(key.normal), Sign.plain(key)))
         return signs
 

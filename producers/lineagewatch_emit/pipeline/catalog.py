@@ -10,7 +10,8 @@ from duckdb import DuckDBPyConnection
 
 from lineagewatch_emit.pipeline.descriptor import CatalogTable, PipelineSource
 from lineagewatch_emit.pipeline.files import PipelineError, SchemaDrift
-from lineagewatch_emit.pipeline.sql import column_types, first_row, quoted
+from lineagewatch_emit.pipeline.sql import column_types, first_row
+from lineagewatch_emit.stores.base import quoted
 from lineagewatch_emit.values import tags_of
 
 _OF_TABLE = 'WHERE database = ? AND "table" = ?'

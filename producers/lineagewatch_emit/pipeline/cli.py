@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lineagewatch_emit.sender import log
 from lineagewatch_emit.tables.errors import require_libraries
+from lineagewatch_emit.values import counted
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -53,8 +54,7 @@ def _run(options: argparse.Namespace) -> None:
             sys.exit(1)
     for result in outcome.failed:
         log.warning("%s", result)
-    rows = "1 row" if outcome.rows == 1 else f"{outcome.rows:,} rows"
-    print(f"{outcome.table}: {rows} {'quarantined' if outcome.quarantined else 'published'}")
+    print(f"{outcome.table}: {counted(outcome.rows, 'row')} {'quarantined' if outcome.quarantined else 'published'}")
     if outcome.quarantined:
         sys.exit(1)
 

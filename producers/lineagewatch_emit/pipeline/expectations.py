@@ -12,7 +12,8 @@ from pydantic import Field, model_validator
 
 from lineagewatch_emit.events import AssertionResult
 from lineagewatch_emit.pipeline.files import DescriptorPart, PipelineError, read_document, shaped
-from lineagewatch_emit.pipeline.sql import first_row, quoted
+from lineagewatch_emit.pipeline.sql import first_row
+from lineagewatch_emit.stores.base import quoted
 
 _Value = bool | int | float | str | datetime | date
 

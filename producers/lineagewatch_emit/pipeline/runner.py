@@ -15,8 +15,9 @@ from lineagewatch_emit.events import AssertionResult
 from lineagewatch_emit.pipeline.catalog import Catalog, CatalogColumn
 from lineagewatch_emit.pipeline.descriptor import CatalogTable, LoadedPipeline, PipelineSource, PipelineTarget, SqlStep
 from lineagewatch_emit.pipeline.files import PipelineError, PublishBlocked, SchemaDrift, touching_rows
-from lineagewatch_emit.pipeline.sql import column_types, first_row, quoted
+from lineagewatch_emit.pipeline.sql import column_types, first_row
 from lineagewatch_emit.provenance import fingerprint
+from lineagewatch_emit.stores.base import quoted
 from lineagewatch_emit.values import Name
 
 _REPLACE_FRAME = "CREATE OR REPLACE TEMP TABLE frame AS"

@@ -1,13 +1,8 @@
-"""Small pieces of SQL that the stages share."""
+"""The two questions to DuckDB that several stages ask."""
 
 from typing import Any
 
 from duckdb import DuckDBPyConnection
-
-
-def quoted(*names: str) -> str:
-    """Join the parts of a name, each as an identifier."""
-    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
 def first_row(db: DuckDBPyConnection, query: str, parameters: object = None) -> tuple[Any, ...]:

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lineagewatch_emit.request_ids import RequestIdRule
-from lineagewatch_emit.tables.cli import counted, interval
+from lineagewatch_emit.spool import write_privately
+from lineagewatch_emit.tables.cli import interval
 from lineagewatch_emit.tables.errors import TableError, require_libraries
 from lineagewatch_emit.tickets.dates import day_in
+from lineagewatch_emit.values import counted
 
 if TYPE_CHECKING:
     from lineagewatch_emit.searching.config import Config
@@ -219,8 +221,8 @@ def _export(options: argparse.Namespace) -> None:
 
 def _restored(options: argparse.Namespace) -> None:
     require_libraries()
+    from lineagewatch_emit.monitor import read_report
     from lineagewatch_emit.searching import restoring
-    from lineagewatch_emit.searching.config import read_report
     from lineagewatch_emit.searching.report import export_of
     from lineagewatch_emit.searching.vault import was_begun
 
@@ -238,8 +240,6 @@ def _restored(options: argparse.Namespace) -> None:
 
 
 def _write_keys(file: str, content: object, keyring: "Keyring", whose: str) -> None:
-    from lineagewatch_emit.searching.vault import write_privately
-
     if (out := Path(file).resolve()) == keyring.vault.path or (out.exists() and not out.is_file()):
         raise ValueError(f"--out must be a file other than the keyring, unlike {file}")
     try:

@@ -1,24 +1,21 @@
-"""What a search is told beside its keys: the configuration file, and the monitor's plan and reports."""
+"""What a search is told beside its keys: the configuration file, and the monitor's plan."""
 
-import json
 import os
 import re
 from dataclasses import fields
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import yaml
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lineagewatch_emit.monitor import ask_monitor
 from lineagewatch_emit.searching.budget import Budget
 from lineagewatch_emit.searching.keyring import Link
 from lineagewatch_emit.stores import StoreOptions
-from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.values import seconds_of
-
-Answer = TypeVar("Answer")
 
 
 class Config(Struct, forbid_unknown_fields=True):
@@ -64,12 +61,6 @@ class Plan(Struct):
     incomplete_journals: list[str] = []
 
 
-class Scope(Struct):
-    """Of a report."""
-
-    as_of: datetime
-
-
 def read_config(file: str | os.PathLike[str]) -> Config:
     try:
         with open(file, "rb") as content:
@@ -83,30 +74,8 @@ def read_config(file: str | os.PathLike[str]) -> Config:
         raise ValueError(f"{file}: {error}") from None
 
 
-def _asked(url: str, path: str, model: type[Answer], what: str) -> Answer:
-    from lineagewatch_emit.tables.inspecting import ask_monitor  # which loads PyIceberg
-
-    try:
-        return msgspec.convert(ask_monitor(url, path), model)
-    except msgspec.ValidationError:
-        raise TableError(f"its answer is no {what}: is it a Lineagewatch monitor?") from None
-
-
-def read_report(name: str, model: type[Answer], file: str | None, url: str) -> Answer:
-    """Read the JSON of `lineagewatch export NAME` from a file, or else have a monitor make it."""
-    if not file:
-        return _asked(url, f"exports/{name}", model, "report")
-    try:
-        with open(file, "rb") as content:
-            return msgspec.convert(json.load(content), model)
-    except OSError as error:
-        raise ValueError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError:
-        raise ValueError(f"{file} is not the JSON that `lineagewatch export {name} --out FILE.json` writes") from None
-
-
 def read_plan(url: str) -> Plan:
-    plan = _asked(url, "search/plan", Plan, "plan for a search")
+    plan = ask_monitor(url, "search/plan", Plan, "plan for a search")
     plan.waiting = list(map(as_listed, plan.waiting))
     plan.links = [replace(own, dataset=as_listed(own.dataset), target=as_listed(own.target)) for own in plan.links]
     return plan

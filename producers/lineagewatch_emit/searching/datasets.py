@@ -1,6 +1,5 @@
 """One dataset during a search: its parts, what is remembered of them, and the result that they add up to."""
 
-import hashlib
 import re
 import threading
 from collections import defaultdict, deque
@@ -24,17 +23,13 @@ from lineagewatch_emit.searching.shapes import Shape, shape_id, shape_of
 from lineagewatch_emit.searching.ties import Columns, Table, Ties
 from lineagewatch_emit.searching.vocabulary import looks_personal
 from lineagewatch_emit.stores.base import NO_COLUMN, Batch, Content, Dataset, History, Part, Text, Unread, UnreadPart
-from lineagewatch_emit.values import Name
+from lineagewatch_emit.values import Name, digest
 from lineagewatch_emit.version import VERSION
 
 _MOST_PEEKS, _MOST_EMPTY = 50, 20
 _LISTING_HOLDS = timedelta(minutes=1)
 # Tables that are first met while threads read are taken in one at a time.
 _TYING = threading.Lock()
-
-
-def digest(*values: object) -> str:
-    return hashlib.blake2b(repr(values).encode(), digest_size=10).hexdigest()
 
 
 class Memo(Struct, omit_defaults=True):
@@ -75,6 +70,11 @@ class Result:
 
 
 class Listed:
+    """A dataset that its store has listed. `record` is its `Memo` from the cache.
+
+    A search calls `peek`, learns from the `teachers`, reads what is `due` and tells `note`, and takes the `result`.
+    """
+
     def __init__(self, dataset: Dataset, store: Name, record: bytes | None, workers: Workers) -> None:
         self.dataset, self.store, self.record, self._workers = dataset, store, record, workers
         self.memo = Memo()
@@ -228,7 +228,7 @@ class Listed:
         return [part for mark, part in self._parts.items() if mark in readings and readings[mark].found]
 
     def samples(self) -> list[Sample] | None:
-        """None means that nothing could be sampled. A view is not, since it stores nothing."""
+        """Give the samples, or None if nothing could be sampled. A view is not, since it stores nothing."""
         samples = list(self.memo.samples.values())
         if self._unlisted or self.dataset.format == "view" or (samples and all(own.has_failed for own in samples)):
             return None
@@ -264,7 +264,7 @@ class Listed:
         return shape, Sample(unread=sampler.unread, has_failed=True)
 
     def _first_shape(self, contents: Iterator[Content]) -> str | None:
-        """None means that it could not be read. The search proper says why."""
+        """Give the id of the shape with which a part begins, "" for none, or None if it could not be read."""
         best: Batch | None = None
         # A header, the lines above it, or a member's name may come first.
         for content in islice(contents, 4):

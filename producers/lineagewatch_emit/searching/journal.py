@@ -10,15 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime
 
-from lineagewatch_emit.events import facet
+from lineagewatch_emit.events import dataset_event, facet
 from lineagewatch_emit.matching import Kind
-from lineagewatch_emit.searching.datasets import Result, digest
+from lineagewatch_emit.searching.datasets import Result
 from lineagewatch_emit.searching.keyring import Entry, Journal, Keyring
 from lineagewatch_emit.sender import Sender, destination
 from lineagewatch_emit.stores.base import Unread
-from lineagewatch_emit.tables.facets import dataset_event
 from lineagewatch_emit.tables.key_ids import KeyIds
-from lineagewatch_emit.values import Name, rfc3339
+from lineagewatch_emit.values import Name, digest, rfc3339
 
 Fields = dict[str, object]
 
@@ -129,7 +128,7 @@ class Reporter:
             self._journal.serial += kind != "sweep"
             numbered = {"journal": self._journal.id, "serial": self._journal.serial, **fields, **self._marks}
             facets = {f"lineagewatch_{kind}": facet(f"urn:lineagewatch:{kind}-facet:1", **numbered)}
-            self.has_failed = not self._sender.send(dataset_event(name, link, at, facets))
+            self.has_failed = not self._sender.send(dataset_event(name, facets, at, link))
 
 
 def summed(unread: Sequence[Unread]) -> list[Unread]:

@@ -43,6 +43,8 @@ class Teacher:
 
 
 class Learner:
+    """Adds what it learns to the keyring. `of_parts` reads a dataset's parts, here or on a cluster."""
+
     def __init__(self, keyring: Keyring, ties: Ties, of_parts: OfParts) -> None:
         self._keyring, self._ties, self._of_parts = keyring, ties, of_parts
         self._holders: dict[tuple[str, str], list[tuple[Entry, Held]]] = defaultdict(list)

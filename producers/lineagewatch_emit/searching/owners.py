@@ -50,7 +50,7 @@ class Roles:
 
 
 def _own_contacts(table: Table) -> dict[Columns, Kind]:
-    """A name that says nothing, such as `kontakt`, counts if the table has no other column of that kind."""
+    """Give the columns with a row's own contacts. A vague name, such as `kontakt`, counts if it is alone."""
     contacts: dict[Columns, Kind] = {}
     for kind in dict.fromkeys(table.shape.contacts.values()):
         names = [name for name, own in table.shape.contacts.items() if own == kind]

@@ -9,7 +9,7 @@ from lineagewatch_emit.searching.budget import as_size
 from lineagewatch_emit.searching.journal import summed
 from lineagewatch_emit.searching.keyring import Entry, Held, Keyring
 from lineagewatch_emit.searching.run import Outcome
-from lineagewatch_emit.tables.cli import counted
+from lineagewatch_emit.values import counted
 
 Report = dict[str, Any]
 
@@ -39,7 +39,7 @@ _DOUBTED = "doubted: its row now looks like somebody else's"
 
 
 def report_of(outcome: Outcome) -> Report:
-    """Put the outcome as `--format json` prints it. It has no key."""
+    """Return the outcome as `--format json` prints it, without any person's key."""
     results = [result for store in outcome.stores for result in store.results.values()]
     results.sort(key=lambda result: result.name)
     places = defaultdict(list)
@@ -126,7 +126,7 @@ def _inventory(holdings: list[Report]) -> Iterator[str]:
 
 
 def sizes_as_text(sizes: Report) -> Iterator[str]:
-    """Put what a dry run found."""
+    """Word what a dry run found."""
     datasets, budget = sizes["datasets"], sizes["budget"]
     rows = [(own["dataset"], own["format"], as_size(own["bytes"]) if own["bytes"] else "?") for own in datasets]
     yield from _table([("Dataset", "Format", "Size"), *rows])

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from lineagewatch_emit.searching.config import Scope
+from lineagewatch_emit.monitor import Scope
 from lineagewatch_emit.searching.keyring import Entry
 from lineagewatch_emit.searching.report import section
-from lineagewatch_emit.tables.cli import counted
+from lineagewatch_emit.values import counted
 
 
 class _Completion(Struct):
@@ -36,7 +36,7 @@ class Register(Struct):
 
 @dataclass
 class Restored:
-    """The requests whose people a backup may hold. Each but the last three has how it stands."""
+    """The requests whose people a backup may hold. The mappings give each one's state, such as "open"."""
 
     since: datetime
     as_of: datetime

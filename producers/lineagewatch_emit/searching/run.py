@@ -125,6 +125,10 @@ class Search:
         self._opened_as: dict[Name, tuple[str, StoreOptions]] = {}
         self._cluster: Cluster | None = None
 
+    @property
+    def results(self) -> dict[Listed, Result]:
+        return {dataset: result for store in self.stores for dataset, result in store.results.items()}
+
     def join_cluster(self) -> None:
         from lineagewatch_emit.searching.spark import Cluster
 
@@ -325,7 +329,7 @@ def _plan(url: str, keyring: Keyring) -> Plan | None:
 
 
 def _erasures_in(given: Requests, plan: Plan, keyring: Keyring) -> Requests:
-    """A file need not say which kind a request is of. A closed ticket that nobody knows would come in as a new one."""
+    """Leave out the monitor's requests for access, and closed tickets that nobody knows: each would open an erasure."""
     for_access = {own.id.casefold() for own in plan.requests if own.kind == "access"}
     others = {request for keys in given.by_column.values() for request in keys if request.casefold() in for_access}
     if others:

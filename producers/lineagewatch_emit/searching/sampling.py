@@ -16,6 +16,7 @@ from msgspec import Struct
 from lineagewatch_emit.matching import Key, Kind, Matcher
 from lineagewatch_emit.matching.cells import Cells
 from lineagewatch_emit.matching.columns import is_bytes, is_number, is_text, words_of
+from lineagewatch_emit.matching.keys import MANY_DIGITS
 from lineagewatch_emit.matching.kinds import CHECKS, NAMED_PHONE, ValueKind, addresses_in, candidates_in, digests_in
 from lineagewatch_emit.searching.shapes import as_bytes
 from lineagewatch_emit.searching.vocabulary import is_own_contact
@@ -37,7 +38,7 @@ _LEAST_VALID = 0.6
 _MOST_ADDRESS_PRINTS, _MOST_DIGEST_PRINTS = 512, 128
 _SHARES: dict[Share, tuple[float, float]] = {"most": (0.5, 1), "some": (0.1, 0.5), "few": (0, 0.1)}
 _LEEWAY = 1.5
-_ANY_SIGN = r"@|%40|\\u0040|[0-9]([-\s()./]*[0-9]){6}|[[:xdigit:]]{32}|[A-Za-z]{2}[0-9]{2} ?[A-Z]{4}"
+_ANY_SIGN = "|".join([r"@|%40|\\u0040", MANY_DIGITS, "[[:xdigit:]]{32}", "[A-Za-z]{2}[0-9]{2} ?[A-Z]{4}"])
 _FILLERS = re.compile(r"hash(ed)?|md5|sha[0-9]*|digest|[0-9]+|e164|number|nummer|num|nr|no|addr(ess)?|lower|normali.ed")
 _NAMES: dict[ValueKind, re.Pattern[str]] = {
     "hashed_address": re.compile(r"e?mail(hash|md5|sha[0-9]*|address)?s?|hashedemail"),
@@ -114,7 +115,10 @@ class Sampler:
         return sample
 
     def _see_rows(self, batch: Batch) -> bool:
-        """Return whether that was enough. Only a file with named tables can have another after this one."""
+        """Keep the first values, and return whether that was enough.
+
+        Only a file with named tables can have another after this one.
+        """
         self._bytes += batch.rows.nbytes
         self._has_several |= bool(batch.table)
         if self._rows[batch.table] < ROWS:
@@ -126,7 +130,7 @@ class Sampler:
         return not (self._is_file and batch.table) and self._rows[batch.table] >= ROWS
 
     def _see_text(self, text: Text) -> bool:
-        """Return whether it was left unfinished, after which nothing more can be read."""
+        """Keep the first lines, and return whether the text was left unfinished. Nothing after that can be read."""
         start, is_cut = b"", False
         for chunk in text.chunks:
             start += chunk[: _TEXT_BYTES - len(start)]

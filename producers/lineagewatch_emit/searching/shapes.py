@@ -1,6 +1,5 @@
 """Tells from a table's first rows what its columns are, so that the table need not be opened to know."""
 
-import hashlib
 import re
 import zlib
 from array import array
@@ -11,18 +10,26 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from lineagewatch_emit.matching import Kind
-from lineagewatch_emit.matching.columns import has_fields, is_bare_id, is_number, is_text, leaf_types, words_of
-from lineagewatch_emit.matching.keys import PHONE_HEADING
+from lineagewatch_emit.matching.columns import (
+    has_fields,
+    is_bare_id,
+    is_number,
+    is_text,
+    leaf_types,
+    spelling,
+    words_of,
+)
+from lineagewatch_emit.matching.keys import MANY_DIGITS, PHONE_HEADING
 from lineagewatch_emit.searching.vocabulary import is_common, looks_personal, names_a_key
 from lineagewatch_emit.stores.base import Batch
-from lineagewatch_emit.tables.rows import spelling
 from lineagewatch_emit.tables.rows.survey import Survey
+from lineagewatch_emit.values import digest
 
 CONTACTS = (Kind.ADDRESS, Kind.PHONE, Kind.IBAN)
 # What most of a column's values look like; its name; and what some values look like if it has that name.
 _SIGNS = {
     Kind.ADDRESS: (r"^\s*[^\s@\"{]+@[\w.\x80-\xff-]+\s*$", re.compile("mail"), "@"),
-    Kind.PHONE: (r"^\s*\+[1-9][-0-9 ()./]{8,20}$", PHONE_HEADING, r"[0-9]([-\s()./]*[0-9]){6}"),
+    Kind.PHONE: (r"^\s*\+[1-9][-0-9 ()./]{8,20}$", PHONE_HEADING, MANY_DIGITS),
     Kind.IBAN: (r"^\s*[A-Z]{2}[0-9]{2}( ?[A-Z0-9]){11,30}\s*$", re.compile("iban"), "[0-9]{2}"),
 }
 _SAMPLE_ROWS = 1000
@@ -79,8 +86,7 @@ class Shape(Struct, omit_defaults=True):
 
 def shape_id(batch: Batch) -> str:
     schema = batch.rows.schema
-    described = repr((batch.table, schema.names, list(map(str, schema.types))))
-    return hashlib.blake2b(described.encode(), digest_size=8).hexdigest()
+    return digest(batch.table, schema.names, list(map(str, schema.types)))
 
 
 def shape_of(batch: Batch, primary_key: tuple[str, ...], earlier: Shape | None = None) -> Shape:

@@ -55,7 +55,7 @@ class Cluster:
     def of_parts(
         self, work: Callable[[Workers, Part], Result], dataset: Dataset, parts: Sequence[Part]
     ) -> Iterator[Result | Unread]:
-        """Give what `Workers.of_parts` gives."""
+        """Work on each of a dataset's parts, as `Workers.of_parts` does, but on the executors."""
         for start in range(0, len(parts), _JOB_TASKS):
             some = parts[start : start + _JOB_TASKS]
             tasks = {
@@ -74,7 +74,7 @@ class Cluster:
         sought: Sought,
         ties: Ties,
     ) -> Iterator[tuple[Item, Listed, str, Part | None, Reading]]:
-        """Give what `each(read, due)` gives."""
+        """Give the reading of each part that is due, in order. `read` reads one here that no executor can."""
         while some := list(islice(due, _JOB_TASKS)):
             positions = {own: at for at, own in enumerate(dict.fromkeys(own for _, own, _, _ in some))}
             tasks = {

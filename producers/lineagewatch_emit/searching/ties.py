@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from lineagewatch_emit.matching import Kind
-from lineagewatch_emit.matching.columns import is_bare_id, names_a_person
+from lineagewatch_emit.matching.columns import is_bare_id, names_a_person, spelling
 from lineagewatch_emit.searching.keyring import Keyring, Link, Numbering, Referrer
 from lineagewatch_emit.searching.shapes import CONTACTS, Shape
 from lineagewatch_emit.searching.vocabulary import (
@@ -24,7 +24,6 @@ from lineagewatch_emit.searching.vocabulary import (
 )
 from lineagewatch_emit.sender import log
 from lineagewatch_emit.stores.base import Dataset
-from lineagewatch_emit.tables.rows import spelling
 
 Columns = tuple[str, ...]
 

@@ -14,7 +14,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-from lineagewatch_emit.spool import private_opener, spool_root
+from lineagewatch_emit.spool import private_opener, spool_root, write_privately
 from lineagewatch_emit.tables.key_ids import SECRET_VARIABLE, stored_secret
 
 FORMAT = 1
@@ -94,6 +94,7 @@ class Vault(Seal):
     def save(self, content: bytes) -> None:
         try:
             write_privately(self.path, self._header + self.seal(content, self._header))
+            _sync(self.path.parent)
         except OSError as error:
             raise KeyringError(f"cannot write the keyring {self.path}: {error.strerror}") from None
 
@@ -199,23 +200,13 @@ def _path_of(path: str | os.PathLike[str] | None) -> Path:
     return Path(path).resolve() if path else spool_root() / "keyring"
 
 
-def write_privately(path: Path, content: bytes) -> None:
-    """Replace a file at one stroke, with one that only its owner can read."""
-    partial = path.with_name(f"{path.name}.partial")
+def _sync(folder: Path) -> None:
+    """Make a rename outlast a power cut. Keys that were learned before an erasure cannot be learned again."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        partial.unlink(missing_ok=True)
-        with open(partial, "xb", opener=private_opener) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        os.fsync(descriptor)
     finally:
-        partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def _secret() -> bytes:

@@ -47,18 +47,18 @@ def lines_of(content: IO[bytes], encoding: str) -> Iterator[str]:
 
 
 class DelimitedText:
-    """A CSV text's `heading`, the lines `above` it, and, by iteration, the rows below it.
+    """A CSV text's `heading` and, by iteration, the rows below it.
 
     The heading is the row that `rate` likes best under any separator, or the first of several. It is empty if there is
-    none. Without `rate`, it is the first row that is as wide as most.
+    none.
     """
 
-    def __init__(self, lines: Iterable[str], rate: Rating | None = None) -> None:
+    def __init__(self, lines: Iterable[str], rate: Rating) -> None:
         rest = iter(lines)
         top = list(islice(rest, HEADING_WITHIN))
-        start, self.separator = find_heading([line[:_HEADING_CHARACTERS] for line in top], rate)
-        self.above = top[:start]
-        self._reader = _split(chain(top[start:], rest), self.separator, strict=True) if start < len(top) else _split([])
+        start, separator = find_heading([line[:_HEADING_CHARACTERS] for line in top], rate)
+        self._lines_above = start
+        self._reader = _split(chain(top[start:], rest), separator, strict=True) if start < len(top) else _split([])
         self.number = start
         """The last row's number, as a spreadsheet shows it."""
         self.line = start
@@ -68,10 +68,10 @@ class DelimitedText:
     @property
     def last_line(self) -> int:
         """Return the line on which the last row ended."""
-        return len(self.above) + self._reader.line_num
+        return self._lines_above + self._reader.line_num
 
     def __iter__(self) -> Iterator[list[str]]:
-        reader, first = self._reader, len(self.above) + 1
+        reader, first = self._reader, self._lines_above + 1
         begins = first + reader.line_num
         try:
             for row in reader:
@@ -87,7 +87,10 @@ def _split(lines: Iterable[str], separator: str = ",", strict: bool = False) -> 
 
 
 def find_heading(top: list[str], rate: Rating | None) -> tuple[int, str]:
-    """Return the index of the heading's first line, which is past the end if there is none, and the separator."""
+    """Return the index of the heading's first line, which is past the end if there is none, and the separator.
+
+    Without `rate`, the heading is the first row that is as wide as most.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
     best, found = (1, -len(top), 0, 0), (len(top), ",")
     for separator in _SEPARATORS:

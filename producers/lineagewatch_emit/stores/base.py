@@ -194,6 +194,6 @@ def stamp_of(found: os.stat_result) -> str:
     return f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
 
 
-def quoted(identifier: str) -> str:
-    """Quote the name of a table or a column for SQL."""
-    return '"' + identifier.replace('"', '""') + '"'
+def quoted(*names: str) -> str:
+    """Quote the name of a table or a column for SQL. Several are joined by dots."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)

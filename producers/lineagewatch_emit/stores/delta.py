@@ -1,7 +1,6 @@
 """The parts of a Delta table. Its files are read one by one, since no engine shows what its log hides in them."""
 
 import base64
-import hashlib
 import json
 import re
 import uuid
@@ -25,6 +24,7 @@ from lineagewatch_emit.tables.logs.delta import fields_of
 from lineagewatch_emit.tables.logs.delta_log import DeltaLog, is_outside
 from lineagewatch_emit.tables.logs.iceberg_table import METADATA
 from lineagewatch_emit.tables.storage import BOOKKEEPING, Listing, Storage
+from lineagewatch_emit.values import digest
 
 # Those that leave the rows in Parquet files, where the log's add actions and deletion vectors say which are current.
 _KNOWN_FEATURES = re.compile(
@@ -68,6 +68,8 @@ class _State:
 
 
 class DeltaFiles:
+    """Makes parts of `files`, which lie in the table's folder, and of those that its log names elsewhere."""
+
     def __init__(self, storage: Storage, listing: Listing, files: Sequence[StoredFile]) -> None:
         self._storage, self._listing, self._files = storage, listing, files
 
@@ -124,7 +126,7 @@ class DeltaFiles:
 
     @cached_property
     def _context(self) -> str:
-        return hashlib.sha256(repr((self._state.schema, self._state.names)).encode()).hexdigest()[:16]
+        return digest(self._state.schema, self._state.names)
 
     def _locate(self, path: str) -> Location:
         return Location.parse(path) if is_outside(path) else self._listing.locate(path)

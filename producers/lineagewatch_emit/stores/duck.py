@@ -22,14 +22,13 @@ from lineagewatch_emit.stores.base import (
     quoted,
     stamp_of,
 )
-from lineagewatch_emit.stores.formats.source import no_rows
+from lineagewatch_emit.stores.formats.source import BATCH_ROWS, no_rows
 from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.tables.locations import first_line
 from lineagewatch_emit.values import Name
 
 # DuckDB gives these to Arrow in encodings of its own.
 _AS_JSON = ("VARIANT", "BIGNUM", "VARINT")
-_BATCH_ROWS = 65_536
 # A view's sort must not spill rows to disk, and a view must not make it download an extension.
 _SETTINGS: dict[str, Any] = {"temp_directory": "", "autoinstall_known_extensions": False}
 _RELATIONS = """
@@ -111,7 +110,7 @@ class DuckDbStore(Store):
     ) -> Iterator[Content]:
         with self._connected() as (connection, own):
             try:
-                whole = connection.sql(f"FROM {'.'.join(map(quoted, (own, schema, table)))}")
+                whole = connection.sql(f"FROM {quoted(own, schema, table)}")
             except duckdb.CatalogException as error:
                 if f"name {table} does" in first_line(error) or f"{schema} does" in first_line(error):
                     raise TableError("the database has no such table") from None
@@ -127,7 +126,7 @@ class DuckDbStore(Store):
             if columns is not None and not columns:
                 chosen = chosen.limit(0)
             # The older name is all that DuckDB has before 1.5.
-            reader = (getattr(chosen, "to_arrow_reader", None) or chosen.fetch_arrow_reader)(_BATCH_ROWS)
+            reader = (getattr(chosen, "to_arrow_reader", None) or chosen.fetch_arrow_reader)(BATCH_ROWS)
             first = next(reader, None)
             yield no_rows(reader.schema) if first is None else Batch(first)
             yield from map(Batch, reader)

@@ -76,6 +76,11 @@ class StoredFile:
         return Part(place, key, version, self.size, lambda columns: guarded(described(name), read_all(columns)))
 
 
+def blob_contents(opener: Callable[[], Any]) -> Iterator[Content]:
+    """Read a file that a database keeps, and that has no name."""
+    return StoredFile(Location("none", "/"), open=opener).part("rows").read(None)
+
+
 def with_constants(content: Content, values: dict[str, Any]) -> Content:
     """Add a file's partition values to its rows, unless it has such columns of its own."""
     if not values or not isinstance(content, Batch):

@@ -1,6 +1,5 @@
 """A folder or a bucket as a store: its Delta and Iceberg tables, its folders of like files, and its loose files."""
 
-import hashlib
 import posixpath
 import re
 from collections import defaultdict
@@ -33,7 +32,7 @@ from lineagewatch_emit.tables.finder import StoredTable, TableFinder
 from lineagewatch_emit.tables.locations import Location, is_location
 from lineagewatch_emit.tables.logs.iceberg_table import METADATA, CopiedTableError
 from lineagewatch_emit.tables.storage import BOOKKEEPING, Listing
-from lineagewatch_emit.values import Name, name_of
+from lineagewatch_emit.values import Name, digest, name_of
 
 Parts = Callable[[], Iterator[Part]]
 
@@ -168,7 +167,6 @@ def _may_hold_values(file: StoredFile) -> bool:
 def _names(root: Location, files: Sequence[StoredFile]) -> Iterator[Part]:
     """Give the names of files, of empty folders and of deleted objects, with the values of their partitions."""
     named = {file.location.within(root.parent) or "": file for file in files}
-    digest = hashlib.sha256("\0".join(named).encode(errors="replace")).hexdigest()
 
     def read(_: Sequence[str] | None) -> Iterator[Content]:
         records = (
@@ -177,4 +175,4 @@ def _names(root: Location, files: Sequence[StoredFile]) -> Iterator[Part]:
         )
         return guarded("the names of its files", rows_of(records))
 
-    yield Part("names", f"names {files[0].location.parent}", digest, 0, read)
+    yield Part("names", f"names {files[0].location.parent}", digest(*named), 0, read)

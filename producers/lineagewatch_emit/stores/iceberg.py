@@ -1,6 +1,5 @@
 """The parts of an Iceberg table. Its files are read one by one, since no engine shows what its deletes hide."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,11 +26,14 @@ from lineagewatch_emit.tables.logs.iceberg_files import IcebergFiles, IcebergFol
 from lineagewatch_emit.tables.logs.iceberg_snapshots import DeleteFiles, IcebergFile, Snapshots
 from lineagewatch_emit.tables.logs.iceberg_table import METADATA, IcebergTable
 from lineagewatch_emit.tables.storage import Listing
+from lineagewatch_emit.values import digest
 
 _NO_IDS = "it has Avro data files, in which a renamed column keeps its old name"
 
 
 class IcebergData:
+    """Makes parts of `files`, which lie in the table's folder, and of those that its metadata names elsewhere."""
+
     def __init__(self, table: IcebergTable, listing: Listing, files: Sequence[StoredFile]) -> None:
         self._table, self._listing, self._files = table, listing, files
         self._listed = {file.location: file for file in files if not file.old_version}
@@ -43,7 +45,7 @@ class IcebergData:
         self._ids = {own.name.lower(): own.field_id for schema in schemas for own in schema.fields}
         self._ids |= {name.lower(): own.field_id or 0 for own in metadata.name_mapping() or () for name in own.names}
         self._dropped = dropped_ids(table)
-        self._context = _digest((self._paths, self._ids, sorted(self._dropped)))
+        self._context = digest(self._paths, self._ids, sorted(self._dropped))
         self._positions, self._values = lru_cache(16)(self._read_positions), lru_cache(256)(self._read_values)
 
     def current(self) -> Iterator[Part]:
@@ -55,7 +57,7 @@ class IcebergData:
         for file in self._live:
             urls = sorted({delete.url for delete in deletes.applying_to(file)})
             stored = self._file(Location.parse(file.url))
-            yield stored.part("rows", partial(self._rows, stored, file.url, urls), (self._context, _digest(urls)))
+            yield stored.part("rows", partial(self._rows, stored, file.url, urls), (self._context, digest(urls)))
 
     def others(self) -> Iterator[Part]:
         """Give the metadata, the delete files, and all files of other snapshots or of none, wherever they lie."""
@@ -183,7 +185,3 @@ def _tuples(rows: Any, names: Sequence[str]) -> Iterator[tuple[object, ...]]:
     """A file that is older than a column has nulls in it."""
     columns = (rows[name].to_pylist() if name in rows.schema.names else [None] * rows.num_rows for name in names)
     return zip(*columns, strict=True)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -1,6 +1,5 @@
 """A Kafka cluster as a store: each topic is a dataset, and each partition a part. It joins no group."""
 
-import logging
 import re
 import time
 import uuid
@@ -27,6 +26,7 @@ from lineagewatch_emit.stores.base import Batch, Content, Dataset, Part, Store, 
 from lineagewatch_emit.stores.formats.kafka_records import Records, Registry
 from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.tls import PlaintextRefused, check_producer
+from lineagewatch_emit.transport import QUIET, brokers_in
 from lineagewatch_emit.values import Name
 
 _URL = re.compile(r"kafka://([\w.:,\[\] -]+)(?:/([\w.-]*))?")
@@ -55,9 +55,6 @@ _MAY_BE_DENIED = "an ACL may hide some: allow Describe on the cluster, or say `u
 #: Of a compacted partition, this many keys are remembered. The replaced records of any others count as current.
 MOST_KEYS = 2_000_000
 _ANSWER_SECONDS, _REFUSED_SECONDS = 30, 2
-# librdkafka would print every failed connection.
-_QUIET = logging.getLogger("lineagewatch_emit.librdkafka")
-_QUIET.setLevel(logging.CRITICAL)
 
 
 class KafkaStore(Store):
@@ -73,7 +70,7 @@ class KafkaStore(Store):
             **_transports_login(set(brokers)),
             **options.client,
             "bootstrap.servers": ",".join(brokers),
-            "logger": _QUIET,
+            "logger": QUIET,
             "error_cb": self._note,
         }
         try:
@@ -279,6 +276,6 @@ def _transports_login(brokers: set[str]) -> dict[str, Any]:
     """Give the TLS and SASL settings of a transport that sends to one of these brokers. No other cluster gets them."""
     for transport in spooling(new_client().transport) if has_transport() else ():
         settings = getattr(getattr(transport, "kafka_config", None), "config", {})
-        if brokers & {*_brokers(settings.get("bootstrap.servers") or settings.get("metadata.broker.list") or "")}:
+        if brokers & {*_brokers(brokers_in(settings))}:
             return {name: value for name, value in settings.items() if _LOGIN.match(name)}
     return {}

@@ -21,10 +21,9 @@ from pymongo.errors import ConnectionFailure, NetworkTimeout, OperationFailure, 
 
 from lineagewatch_emit.stores.base import Content, Dataset, Part, Store, StoreOptions, Unread, guarded, unread_part
 from lineagewatch_emit.stores.documents import ID, document_rows, plain
-from lineagewatch_emit.stores.files import StoredFile
+from lineagewatch_emit.stores.files import blob_contents
 from lineagewatch_emit.stores.formats.source import MOST_IN_MEMORY
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.locations import Location
 from lineagewatch_emit.tls import PlaintextRefused, check_brokers
 from lineagewatch_emit.values import Name
 
@@ -164,8 +163,7 @@ def _files(chunks: Collection[Any]) -> Iterator[Content]:
                     yield Unread("a file", f"it is in GridFS and has more than {MOST_IN_MEMORY >> 20} MiB")
                     break
             else:
-                opened = partial(io.BytesIO, file.getvalue())
-                yield from StoredFile(Location("none", "/"), open=opened).part("rows").read(None)
+                yield from blob_contents(partial(io.BytesIO, file.getvalue()))
 
 
 def _converted(unread: set[Unread], value: Any) -> Any:

@@ -30,12 +30,12 @@ from lineagewatch_emit.stores.base import (
 )
 from lineagewatch_emit.stores.database import table_part
 from lineagewatch_emit.stores.dialects import Column, Dialect
-from lineagewatch_emit.stores.files import StoredFile
+from lineagewatch_emit.stores.files import blob_contents
 from lineagewatch_emit.stores.formats.dumps import copy_rows
 from lineagewatch_emit.stores.formats.source import no_rows
 from lineagewatch_emit.tables.buckets import Ranges
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.locations import Location, first_line
+from lineagewatch_emit.tables.locations import first_line
 from lineagewatch_emit.tls import database_url, with_way_out
 from lineagewatch_emit.values import Name
 
@@ -193,7 +193,7 @@ class PostgresStore(Store):
         limit: int | None = None,
     ) -> Iterator[Content]:
         """Read a table or a view as `Part.read` does, but raise `TableError`."""
-        relation = f"{quoted(schema)}.{quoted(table)}"
+        relation = quoted(schema, table)
         with self._transaction() as database:
             described = database.execute(_COLUMNS, [relation]).fetchall()
             layout = _layout(database, relation)
@@ -303,7 +303,7 @@ class PostgresStore(Store):
             return Ranges.open(size, lambda *span: ask("SELECT lo_get(%s::oid, %s::int8, %s::int4)", oid, *span)[0])
 
         for oid in ask("SELECT oid FROM pg_largeobject_metadata"):
-            yield from StoredFile(Location("none", "/"), open=partial(opened, oid)).part("rows").read(None)
+            yield from blob_contents(partial(opened, oid))
 
     @contextmanager
     def _transaction(self) -> Iterator[psycopg.Connection[Any]]:

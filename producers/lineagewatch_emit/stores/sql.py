@@ -14,7 +14,7 @@ import sqlalchemy as sql
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchTableError
 
 from lineagewatch_emit.stores.base import Batch, Content, Part, StoreOptions, guarded
-from lineagewatch_emit.stores.database import answer_of
+from lineagewatch_emit.stores.database import FETCH_ROWS, answer_of
 from lineagewatch_emit.stores.duck import DuckDbStore
 from lineagewatch_emit.stores.formats.source import column_of, no_rows
 from lineagewatch_emit.stores.postgres import PostgresStore
@@ -46,7 +46,6 @@ _PYTHON_TYPES = {
     datetime: pa.timestamp("us"),
     timedelta: pa.duration("us"),
 }
-_FETCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,8 @@ class SqlTable:
                 types |= {name: own for name, own in self._reflected(connection) if name in types}
                 yield no_rows(pa.schema(types))
                 return
-            result = connection.execution_options(yield_per=_FETCH_ROWS).execute(whole)
-            for rows in result.partitions(_FETCH_ROWS):
+            result = connection.execution_options(yield_per=FETCH_ROWS).execute(whole)
+            for rows in result.partitions(FETCH_ROWS):
                 arrays = [column_of(list(map(_plain, values))) for values in zip(*rows, strict=True)]
                 yield Batch(pa.record_batch(arrays, list(result.keys())))
 

@@ -10,7 +10,7 @@ from lineagewatch_emit.tables.api import purged
 from lineagewatch_emit.tables.errors import Reported, Seen, Unreported, require_libraries
 from lineagewatch_emit.tables.findings import LONG_AGO, Findings
 from lineagewatch_emit.tables.locations import shown
-from lineagewatch_emit.values import rfc3339, seconds_of
+from lineagewatch_emit.values import counted, rfc3339, seconds_of
 
 
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -114,10 +114,6 @@ def _describe_counts(counts: dict[str, int]) -> str:
     if clear := len(counts) - len(found):
         found.append(f"no rows for {counted(clear, 'request')}")
     return ", ".join(found)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def interval(text: str) -> float:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from openlineage.client import event_v2 as spec
 
-from lineagewatch_emit.events import PRODUCER, Facets, facet
+from lineagewatch_emit.events import dataset_event, facet
 from lineagewatch_emit.tables.findings import Findings, TableCommit
 from lineagewatch_emit.values import Name, rfc3339
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # `purged` works without the libraries that these need
 _INSPECTION = "urn:lineagewatch:inspection-facet:1"
 _PROBE = "urn:lineagewatch:probe-facet:1"
 _PURGE = "urn:lineagewatch:purge-facet:1"
-_SYMLINKS = "https://openlineage.io/spec/facets/1-0-1/SymlinksDatasetFacet.json#/$defs/SymlinksDatasetFacet"
+
 _CHUNK = 1000
 _PROBE_BYTES = 250_000
 _UNREAD_NAMES = 20
@@ -42,12 +42,12 @@ def inspection_events(name: Name, link: Name | None, at: datetime, findings: Fin
             format=findings.format,
             commits=[_commit(commit) for commit in span],
             since=_time(since),
-            until=_time(until),
+            until=_time(until or findings.until),
             oldestRetained=_time(findings.retained.since if findings.retained else None),
             oldestFile=_time(findings.oldest_file),
             newestFile=_time(findings.newest_file),
         )
-        yield dataset_event(name, link, at, {"lineagewatch_inspection": inspection})
+        yield dataset_event(name, {"lineagewatch_inspection": inspection}, at, link)
 
 
 def probe_events(
@@ -71,7 +71,7 @@ def probe_events(
             entries.append({"requestId": request_id, "rows": count.rows, "keys": _keys(count, places, id_of)})
             size += len(json.dumps(entries[-1]))
         probe = facet(_PROBE, startedAt=rfc3339(started_at), coverage=coverage, counts=entries)
-        yield dataset_event(name, link, ended_at, {"lineagewatch_probe": probe})
+        yield dataset_event(name, {"lineagewatch_probe": probe}, ended_at, link)
 
 
 def _keys(count: "Count", places: Mapping["Coverage", int], id_of: Callable[["Key"], str]) -> list[dict[str, object]]:
@@ -86,13 +86,7 @@ def _keys(count: "Count", places: Mapping["Coverage", int], id_of: Callable[["Ke
 
 
 def purge_event(name: Name, before: datetime) -> spec.DatasetEvent:
-    return dataset_event(name, None, datetime.now(UTC), {"lineagewatch_purge": facet(_PURGE, before=rfc3339(before))})
-
-
-def dataset_event(name: Name, link: Name | None, at: datetime, facets: Facets) -> spec.DatasetEvent:
-    if link:
-        facets["symlinks"] = facet(_SYMLINKS, identifiers=[{**link._asdict(), "type": "TABLE"}])
-    return spec.DatasetEvent(eventTime=rfc3339(at), producer=PRODUCER, dataset=spec.StaticDataset(*name, facets=facets))
+    return dataset_event(name, {"lineagewatch_purge": facet(_PURGE, before=rfc3339(before))})
 
 
 def _commit(commit: TableCommit) -> dict[str, object]:

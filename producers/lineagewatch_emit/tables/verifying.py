@@ -34,7 +34,7 @@ def probes(
     """
     finder, given = TableFinder(catalog), read_requests(requests)
     datasets = _datasets(columns, given)
-    people = _people(given, [asked for _, asked in datasets], exact=isinstance(requests, Mapping))
+    people = _people(given, [asked for _, asked in datasets])
     id_of, zeros = KeyIds(), _Zeros()
     namespaces = {dataset.rpartition("/")[0] for dataset, _ in datasets if _is_sql(dataset, database)} - {""}
     with closing(Sender()) as sender:
@@ -92,7 +92,7 @@ class _Zeros:
             )
 
 
-def _datasets(columns: Iterable[tuple[str, str | None]], listed: Requests) -> list[tuple[str, Asked]]:
+def _datasets(columns: Iterable[tuple[str, str | None]], given: Requests) -> list[tuple[str, Asked]]:
     datasets: dict[object, tuple[str, Asked]] = {}
     for dataset, word in columns:
         column, _, key = (word or "").partition(":")
@@ -104,21 +104,21 @@ def _datasets(columns: Iterable[tuple[str, str | None]], listed: Requests) -> li
         if word is None:
             asked.everything = True
         else:
-            keys = listed.keys_for(column, key or None)
-            asked.named.append((column, next(name for name, own in listed.by_column.items() if own is keys)))
+            asked.named.append((column, given.heading_for(column, key or None)))
     if not datasets:
         raise ValueError("no dataset is named")
     return list(datasets.values())
 
 
-def _people(listed: Requests, questions: Iterable[Asked], exact: bool) -> People:
+def _people(given: Requests, questions: Iterable[Asked]) -> People:
     names = defaultdict(set)
     for column, heading in (pair for asked in questions for pair in asked.named):
         names[heading].add(column)
     keys: list[Key] = []
-    for heading, by_request in listed.by_column.items():
+    for heading, by_request in given.by_column.items():
         for request, texts in by_request.items():
-            keys += (key for text in dict.fromkeys(texts) for key in keys_in(text, request, heading, exact=exact))
+            for text in dict.fromkeys(texts):
+                keys += keys_in(text, request, heading, exact=given.is_exact)
     return People(keys, names)
 
 

@@ -12,7 +12,7 @@ import pytest
 from openlineage.client import OpenLineageClient
 
 from lineagewatch_emit import classify, declare, flush
-from lineagewatch_emit.events import Dataset, dataset_event
+from lineagewatch_emit.events import dataset_event
 from lineagewatch_emit.values import Name
 from tests.producers.support import EMIT, Topic, kafka, run, spooled, states
 from tests.support.ingest import ingested
@@ -161,6 +161,6 @@ def test_a_forked_worker_delivers(topic):
 def test_another_emitter_can_name_the_transport(topic, use_transport):
     use_transport({**kafka(topic.brokers, topic.name), "type": "lineagewatch_emit.SpoolingKafkaTransport"})
     client = OpenLineageClient()
-    client.emit(dataset_event(Dataset(Name("wh", "a"))))
+    client.emit(dataset_event(Name("wh", "a"), {}))
     assert client.close()
     assert len(topic.events()) == 1

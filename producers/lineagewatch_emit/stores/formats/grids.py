@@ -17,7 +17,7 @@ import pyarrow.csv as arrow_csv
 from lineagewatch_emit.matching.cells import decoded
 from lineagewatch_emit.matching.columns import names_a_person
 from lineagewatch_emit.sheets.delimited import find_heading
-from lineagewatch_emit.sheets.model import HEADING_WITHIN, trimmed
+from lineagewatch_emit.sheets.model import HEADING_WITHIN, MOST_COLUMNS, trimmed
 from lineagewatch_emit.stores.base import NO_COLUMN, Batch, Content, Text
 from lineagewatch_emit.stores.formats.source import MOST_IN_MEMORY, Source, bytes_of, column_of, suffixes_of
 from lineagewatch_emit.tables.errors import TableError
@@ -35,7 +35,6 @@ _POSITION = re.compile(r"#[0-9]+")
 _BLOCK_CHARACTERS = 2 * 2**20
 _LONGEST_LINE = 32 * 2**20
 _BATCH_CELLS = 200_000
-_MOST_COLUMNS = 2**14
 
 
 class _Header:
@@ -123,7 +122,7 @@ def csv_rows(source: Source) -> Iterator[Content]:
     start, separator = _dialect([line[: 2**20] for line in top])
     parser = _Parser(top[start:], lines, separator, start)
     cells = next(parser.rows(), [])
-    if len(cells) > _MOST_COLUMNS:
+    if len(cells) > MOST_COLUMNS:
         yield Text(map(bytes_of, chain(top[:start], [separator.join(cells), "\n"], parser.held, lines)))
         return
     header = _Header((line.strip() for line in top[:start]), cells)

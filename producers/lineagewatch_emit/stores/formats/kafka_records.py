@@ -20,6 +20,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import Message
 
 from lineagewatch_emit.matching.columns import is_bare_id, is_tied
+from lineagewatch_emit.matching.keys import DIGEST_BYTES
 from lineagewatch_emit.stores.base import Content, Place, Unread, guarded
 from lineagewatch_emit.stores.formats import contents, has_signature
 from lineagewatch_emit.stores.formats.records import rows_of
@@ -30,8 +31,6 @@ from lineagewatch_emit.tls import PlaintextRefused, check_url, has_credentials
 Decode = Callable[[bytes], Any]
 
 _BINARY = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
-# The bytes of a UUID or a hash, as the matcher finds them.
-_KEY_LENGTHS = (16, 20, 32)
 # A schema may be named in a header, by this byte and a GUID.
 _SCHEMA_HEADERS, _GUID = {"values": "__value_schema_id", "keys": "__key_schema_id"}, b"\1"
 _BATCH_BYTES, _RECORD_BYTES = 4 * 2**20, 400
@@ -258,7 +257,7 @@ class Records:
         }
         if is_number[what] and (what == "headers" or len(content) in (4, 8)):
             return int.from_bytes(content, signed=True)
-        if what == "values" or len(content) not in _KEY_LENGTHS or reason != _UNKNOWN:
+        if what == "values" or len(content) not in DIGEST_BYTES or reason != _UNKNOWN:
             self._unread.add(Unread(f"some of its {what}", reason))
         return content
 

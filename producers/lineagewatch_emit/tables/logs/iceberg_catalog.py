@@ -11,7 +11,7 @@ from pyiceberg.typedef import Identifier
 from pyiceberg.utils.config import Config
 
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.locations import Location, shown
+from lineagewatch_emit.tables.locations import Location, first_line, shown
 from lineagewatch_emit.tables.logs.iceberg_table import IcebergTable
 from lineagewatch_emit.tables.storage import Storage
 from lineagewatch_emit.tls import catalog_overrides, with_way_out
@@ -84,7 +84,7 @@ class IcebergCatalog:
         except TableError:
             raise
         except Exception as error:
-            reason = shown(str(error)).partition("\n")[0] or type(error).__name__
+            reason = first_line(error) or type(error).__name__
             raise TableError(f"the catalog {self._name} {failure}: {with_way_out(reason)}") from None
 
     def _link_namespace(self) -> str | None:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lineagewatch_emit.matching import Key, Kind, Match, Matcher, can_hold, is_tied
-from lineagewatch_emit.matching.columns import fields_within, is_number, names_a_person, names_a_time
+from lineagewatch_emit.matching.columns import fields_within, is_number, names_a_person, names_a_time, spelling
 from lineagewatch_emit.stores.base import NO_COLUMN
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.rows import Rows, spelling
+from lineagewatch_emit.tables.rows.current import CurrentRows
 from lineagewatch_emit.tables.rows.survey import Survey, column_labels
 
 THREADS = min(os.cpu_count() or 1, 8)
@@ -75,7 +75,7 @@ class Counted:
     """The columns that count as unread though they were read, since their values are compressed or encoded."""
 
 
-def count_rows(rows: Rows, table: str, people: People, asked: Asked) -> Counted:
+def count_rows(rows: CurrentRows, table: str, people: People, asked: Asked) -> Counted:
     """Read the table once. A row counts once for each request, however many of its keys are in it."""
     scan = _Scan(rows.schema, table, people, asked)
     if scan.read:

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from lineagewatch_emit.matching.columns import spelling
 from lineagewatch_emit.stores.base import Part, Text, Unread
 from lineagewatch_emit.stores.formats.grids import NOT_UTF8
 from lineagewatch_emit.tables.errors import TableError
-from lineagewatch_emit.tables.rows import spelling
 
 
 class CurrentRows:
@@ -39,6 +39,7 @@ class CurrentRows:
         return pa.schema(types)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
+        """Yield every row once. A batch lacks a column that its file lacks, and its types may not be the schema's."""
         for part in self._parts:
             for rows in self._read(part, columns):
                 yield rows.select([name for name in columns if name in rows.schema.names])

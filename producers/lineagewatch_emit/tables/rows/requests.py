@@ -1,6 +1,5 @@
 """Reads who the people of some requests are. No message from here quotes a key."""
 
-import logging
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -9,12 +8,11 @@ from dataclasses import dataclass, field
 from datetime import date
 from uuid import UUID
 
+from lineagewatch_emit.matching.columns import spelling
 from lineagewatch_emit.request_ids import RequestIdRule
-from lineagewatch_emit.tables.rows import spelling
+from lineagewatch_emit.sender import log
 from lineagewatch_emit.tickets.dates import day_in
 from lineagewatch_emit.tickets.table import TicketOptions, TicketTable, content_of
-
-log = logging.getLogger("lineagewatch_emit")
 
 # A count opens no erasure, and rows that outlive a closed ticket are what an audit looks for.
 _WANTED = TicketOptions(take_hidden_rows=True, statuses=("open", "done"))
@@ -36,13 +34,13 @@ class Requests:
     closed: Collection[str] = ()
     """The requests whose tickets are done."""
 
-    def keys_for(self, column: str, chosen: str | None) -> Keys:
-        """Give the keys to look for in a table's `column`: the chosen ones, the only ones, or those of its name."""
+    def heading_for(self, column: str, chosen: str | None) -> str:
+        """Give the heading of the keys for a table's `column`: the chosen one, the only one, or that of its name."""
         if chosen is None and len(self.by_column) == 1:
-            return next(iter(self.by_column.values()))
-        for name, keys in self.by_column.items():
-            if spelling(name) == spelling(chosen or column):
-                return keys
+            return next(iter(self.by_column))
+        for heading in self.by_column:
+            if spelling(heading) == spelling(chosen or column):
+                return heading
         if chosen:
             raise ValueError(f"the requests have no keys in a column {chosen}")
         raise ValueError(

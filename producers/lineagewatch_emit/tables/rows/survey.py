@@ -18,6 +18,7 @@ from lineagewatch_emit.matching.columns import (
     is_text,
     names_a_person,
 )
+from lineagewatch_emit.matching.keys import MANY_DIGITS
 from lineagewatch_emit.tables.errors import TableError
 
 _FREE_TEXT_NAME = re.compile(
@@ -30,9 +31,8 @@ _HASH = r"[[:xdigit:]]{32}"
 _UUID = r"[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}"
 _APART = r"""\s,;|\[\]{}()"'=:<>"""
 _A_NUMBER = rf"(^|[{_APART}])[-+]?[0-9]+(\.0*)?($|[{_APART}])"
-_MANY_DIGITS = r"[0-9]([-\s()./]*[0-9]){6}"
 # Unlike a date.
-_DIALLED = rf"\+{_MANY_DIGITS}|(^|[^-.:/0-9])(0[0-9]([-\s()/]*[0-9]){{7}}|[0-9]{{3}}[-) .]*[0-9]{{3}}[- .]?[0-9]{{4}})"
+_DIALLED = rf"\+{MANY_DIGITS}|(^|[^-.:/0-9])(0[0-9]([-\s()/]*[0-9]){{7}}|[0-9]{{3}}[-) .]*[0-9]{{3}}[- .]?[0-9]{{4}})"
 _LOOKS = {
     Kind.ADDRESS: rf"{_HASH}|@|%40|\\u0040",
     Kind.PHONE: f"{_HASH}|{_DIALLED}",
@@ -45,9 +45,9 @@ _LOOKS = {
 }
 # In a column that is known to be the key's, less will do.
 _LOOKS_IF_TIED = {
-    Kind.PHONE: f"{_HASH}|{_MANY_DIGITS}",
+    Kind.PHONE: f"{_HASH}|{MANY_DIGITS}",
     Kind.ID: f"{_LOOKS[Kind.ID]}|[A-Za-z].*[0-9]|[0-9].*[A-Za-z]",
-    Kind.LONG_NUMBER: f"{_HASH}|{_MANY_DIGITS}|{_A_NUMBER}",
+    Kind.LONG_NUMBER: f"{_HASH}|{MANY_DIGITS}|{_A_NUMBER}",
 }
 _PLURALS = {
     Kind.ADDRESS: "e-mail addresses",
