@@ -5,7 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import uuid
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,7 @@ import yaml
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from lineagewatch_emit.cli import main
 from lineagewatch_emit.courier import stop_couriers
 from tests.support.events import write_events
 from tests.support.programs import LINEAGEWATCH, ROOT, wait_for
@@ -39,6 +43,28 @@ def own_settings(tmp_path, monkeypatch):
 def use_transport(monkeypatch):
     """Set the transport for this process and those that it starts."""
     return lambda settings: monkeypatch.setenv("OPENLINEAGE__TRANSPORT", json.dumps(settings))
+
+
+def emit(*arguments):
+    """Run the command line in this process, and return its exit code."""
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+@contextmanager
+def serving(handler):
+    """Serve HTTP on a loopback port, without a log. The server has its `url`."""
+    quiet = type(handler.__name__, (handler,), {"log_message": lambda *_: None})
+    with ThreadingHTTPServer(("127.0.0.1", 0), quiet) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def kafka(address, topic, **settings):

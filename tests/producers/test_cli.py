@@ -124,11 +124,19 @@ def test_a_mistake_is_named_and_nothing_runs(sent, tmp_path, capsys, words, comp
     assert not (tmp_path / "ran").exists()
 
 
-def test_the_command_starts_without_any_extra():
-    extras = ["boto3", "cryptography", "duckdb", "jinja2", "msgspec", "openpyxl", "pyarrow", "pydantic", "sqlalchemy"]
-    code = f"import sys; sys.modules |= dict.fromkeys({extras}); from lineagewatch_emit.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", code, "pipeline", "run", "a.yml"], capture_output=True, text=True)
-    assert done.returncode == 2 and "needs the extra `pipeline` (missing: duckdb, pydantic)" in done.stderr
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("purged wh/customers --before 2026-03-02", 0, ""),
+        ("inspect customers", 2, "pip install '.[tables]'"),
+        ("pipeline run a.yml", 2, "pip install '.[pipeline]'"),
+    ],
+)
+def test_without_the_extras_only_the_commands_that_need_one_are_refused(sent, words, status, said):
+    extras = "boto3 cryptography deltalake duckdb jinja2 msgspec openpyxl pyarrow pydantic pyiceberg sqlalchemy"
+    code = f"import sys; sys.modules |= dict.fromkeys({extras.split()}); from lineagewatch_emit.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, *words.split()], capture_output=True, text=True)
+    assert (done.returncode, said in done.stderr) == (status, True), done.stderr
 
 
 def test_an_announcement_with_nowhere_to_go_is_an_error(capsys):

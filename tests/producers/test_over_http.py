@@ -1,14 +1,13 @@
 """Events that an HTTP server does not take: for their size, or because it is not well."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from lineagewatch_emit import classify, declare, flush
 from lineagewatch_emit.courier import stop_couriers
-from tests.producers.support import states
+from tests.producers.support import serving, states
 from tests.support.ingest import ingested
 
 
@@ -26,12 +25,9 @@ def proxy():
                 self.send_header(*header)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.taken, server.headers, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
-        server.failure = None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(Handler) as server:
+        server.taken, server.headers, server.failure = [], {}, None
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("setting", ["transport", "composite", "url"])

@@ -10,9 +10,8 @@ import pytest
 import yaml
 
 from lineagewatch_emit import classify, erasing, fingerprint
-from lineagewatch_emit.cli import main
 from lineagewatch_emit.pipeline.files import PipelineError, read_document
-from tests.producers.support import Report, bare, states
+from tests.producers.support import Report, bare, emit, states
 from tests.support.programs import ROOT
 
 PUBLISHED = [("ada@example.com", "DE", 300), ("bob@example.com", "FR", 50)]
@@ -50,12 +49,8 @@ def pipeline(sent, capsys, caplog):
         ('ada@example.com', 'DE', 100), ('ada@example.com', 'DE', 200), ('bob@example.com', 'FR', 50)""")
 
     def command(*words):
-        code = 0
         caplog.clear()
-        try:
-            main(["pipeline", *(words or ("run", "totals.yml")), "--database", "shop.duckdb"])
-        except SystemExit as stop:
-            code = stop.code
+        code = emit("pipeline", *(words or ("run", "totals.yml")), "--database", "shop.duckdb")
         said = "".join(capsys.readouterr()) + caplog.text
         assert "@example.com" not in said + json.dumps(sent())
         return code, said

@@ -18,8 +18,8 @@ from tests.interop.stores.mongodb import Mongo, mongodb_server  # noqa: F401
 from tests.producers.conftest import sent  # noqa: F401
 from tests.producers.searching.conftest import secret  # noqa: F401
 from tests.producers.stores import test_contract as contract
-from tests.producers.stores.joining import completed, places
-from tests.producers.stores.seeking import ANN, seen
+from tests.producers.stores.joining import completed
+from tests.producers.stores.seeking import ANN, places, seen
 from tests.support.programs import wait_for
 
 pytestmark = pytest.mark.interop
@@ -69,7 +69,7 @@ def test_her_object_id_and_uuid_are_learned_and_followed(kind):
     kind.database.logs.insert_one({"line": f"GET /users/{her}"})
     kind.database.java.insert_one({"who": Binary.from_uuid(token, UuidRepresentation.JAVA_LEGACY)})
     kind.database.others.insert_one({"by": ObjectId(), "who": Binary.from_uuid(uuid.uuid4())})
-    assert places(kind.given).keys() == {"customers", "users", "posts", "logs", "java"}
+    assert {table for table, _ in places(kind.given)} == {"customers", "users", "posts", "logs", "java"}
 
 
 def test_the_last_of_many_documents_is_read_and_a_lost_cursor_is_unread(kind):

@@ -15,8 +15,8 @@ from tests.interop.stores.stand_ins import BigQuery, Databricks, Redshift, SqlSe
 from tests.interop.stores.trino import Trino, TrinoOnIceberg, trino_server  # noqa: F401
 from tests.producers.searching.conftest import secret  # noqa: F401
 from tests.producers.stores import test_contract as contract
-from tests.producers.stores.seeking import ANN, seen
-from tests.producers.stores.sifted import check_pushdown, places
+from tests.producers.stores.seeking import ANN, places, seen
+from tests.producers.stores.sifted import check_pushdown
 from tests.producers.tables.conftest import postgres  # noqa: F401
 
 pytestmark = pytest.mark.interop
@@ -189,7 +189,7 @@ def test_snowflake_reports_time_travel_with_fail_safe(kind, monkeypatch):
     monkeypatch.setattr("lineagewatch_emit.stores.snowflake._LEAST_RETENTION", "SELECT 'least', '30'")
     assert datasets(kind.given)[0].history == 37 * DAY
     assert places(kind.given) == {("customers", "rows")}
-    kind.follow("Snowflake", names=True)
+    kind.follow("Snowflake")
     assert not places(kind.given)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lineagewatch_emit import stores
-from tests.producers.searching.memory import MemoryStore
+from tests.producers.searching.memory import SCHEMAS, MemoryStore
 
 SECRET = "3f6a1c9e7b5d20481e6c9a7f3b5d8024"
 
@@ -24,3 +24,21 @@ def estate(monkeypatch):
 @pytest.fixture
 def db(estate):
     return estate("db")
+
+
+@pytest.fixture
+def news(sent):
+    """Call it for the kind, dataset and facet of each event since the last call. All fit their schemas."""
+    seen = []
+
+    def since():
+        events, facets = sent()[len(seen) :], []
+        seen.extend(events)
+        for event in events:
+            ((name, facet),) = event["dataset"]["facets"].items()
+            SCHEMAS[kind := name.removeprefix("lineagewatch_")].validate(facet)
+            assert facet["_schemaURL"] == SCHEMAS[kind].schema["$id"]
+            facets.append((kind, event["dataset"]["name"], facet))
+        return facets
+
+    return since

@@ -1,15 +1,22 @@
-"""A store in memory, which notes what is read of it."""
+"""A store in memory, which notes what is read of it, and what a search of it gives."""
 
+import json
 from dataclasses import dataclass, field
 from itertools import count
 
 import pyarrow as pa
+from jsonschema import Draft202012Validator
 
 from lineagewatch_emit import search
 from lineagewatch_emit.stores.base import Batch, Dataset, Part, Reference, Store
 from lineagewatch_emit.tables.errors import TableError
 from lineagewatch_emit.values import Name
+from tests.support.programs import ROOT
 
+SCHEMAS = {
+    kind: Draft202012Validator(json.loads((ROOT / f"topics/{kind}-facet.schema.json").read_text()))
+    for kind in ("roster", "search", "sweep")
+}
 _versions = count()
 
 
@@ -84,3 +91,7 @@ def where(report, request="DSR-1"):
 def found(*stores, **requests):
     """Search, for DSR-1 if `ann` gives her keys, and say where she is."""
     return where(search(stores or "db", requests={"DSR-1": requests["ann"]} if requests else None))
+
+
+def results(events):
+    return {name: facet for kind, name, facet in events if kind == "search"}

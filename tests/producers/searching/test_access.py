@@ -18,8 +18,8 @@ import yaml
 from deltalake import DeltaTable, write_deltalake
 
 from lineagewatch_emit.access import answers, words
-from lineagewatch_emit.cli import main
 from lineagewatch_emit.stores.base import Text, Unread
+from tests.producers.support import emit
 from tests.producers.tables.conftest import postgres  # noqa: F401
 from tests.reports.support import data, snapshot_of
 from tests.support.events import dataset, run
@@ -36,9 +36,7 @@ NO_RECORD = {
 def access(*arguments, tickets=f"request_id,email\nDSR-1,{ANN}\n", record=NO_RECORD):
     Path("tickets.csv").write_text(tickets)
     Path("art30.json").write_text(json.dumps(record))
-    with pytest.raises(SystemExit) as ended:
-        main(["access", "--requests", "tickets.csv", "--record", "art30.json", "--out", "out", *map(str, arguments)])
-    return ended.value.code
+    return emit("access", "--requests", "tickets.csv", "--record", "art30.json", "--out", "out", *arguments)
 
 
 def package():

@@ -8,9 +8,9 @@ import pytest
 from lineagewatch_emit import TableError, search
 from lineagewatch_emit.searching.budget import Budget
 from lineagewatch_emit.stores.base import Batch, Text
-from tests.producers.searching.memory import batch
-from tests.producers.searching.test_runs import ANN, news, results, run  # noqa: F401
-from tests.producers.stores.seeking import write
+from tests.producers.searching.memory import batch, results
+from tests.producers.stores.seeking import ANN, write
+from tests.producers.support import emit
 
 
 @pytest.fixture
@@ -22,7 +22,8 @@ def files():
 
 def test_a_dry_run_lists_sizes_and_needs_no_keyring_and_sends_nothing(files, sent, capsys, monkeypatch):
     monkeypatch.delenv("LINEAGEWATCH_KEYRING_SECRET")
-    assert run("files", "--dry-run", "--budget", "2kB", "--requests", "requests.csv", "--keyring", "keys") == 0
+    options = ["--budget", "2kB", "--requests", "requests.csv", "--keyring", "keys"]
+    assert emit("search", "files", "--dry-run", *options) == 0
     said = capsys.readouterr().out
     assert "a.csv  files   1.0 kB" in said
     assert "would read 3 datasets, of 3.0 kB.\nThat is more than the budget of 2.0 kB." in said
@@ -31,22 +32,22 @@ def test_a_dry_run_lists_sizes_and_needs_no_keyring_and_sends_nothing(files, sen
 
 def test_a_dry_run_names_what_would_not_be_read(files, capsys):
     Path("stores.yaml").write_text("stores: [{store: files, exclude: [c.csv]}, 'mysql://me:secret@/']")
-    assert run("--config", "stores.yaml", "--dry-run", "--format", "json") == 1
+    assert emit("search", "--config", "stores.yaml", "--dry-run", "--format", "json") == 1
     sizes = json.loads(said := capsys.readouterr().out)
     assert (sizes["bytes"], [own["what"] for own in sizes["unread"]]) == (2000, ["all of it", "its listing"])
     assert "secret" not in said
 
 
-def test_what_a_budget_leaves_is_unread_and_not_gone_and_the_next_search_goes_on(files, news):  # noqa: F811
-    assert run("files", "--requests", "requests.csv") == 0
+def test_what_a_budget_leaves_is_unread_and_not_gone_and_the_next_search_goes_on(files, news):
+    assert emit("search", "files", "--requests", "requests.csv") == 0
     news()
     for name in "abc":
         write(f"files/{name}.csv", "note\n".ljust(100_000, "x"))
     Path("stores.yaml").write_text("{stores: [files], budget: 600 kB}")  # a first look at each, and a reading
-    assert run("--config", "stores.yaml", "--budget", "0") == 1
+    assert emit("search", "--config", "stores.yaml", "--budget", "0") == 1
     left = results(news()).values()
     assert [(own["format"], "budget" in own["unread"][0]["reason"]) for own in left] == [("files", True)] * 3
-    assert run("--config", "stores.yaml") == 0
+    assert emit("search", "--config", "stores.yaml") == 0
     assert [(own["unread"], own["matches"]) for own in results(news()).values()] == [([], [])] * 3
 
 

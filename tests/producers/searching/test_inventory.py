@@ -14,7 +14,8 @@ from lineagewatch_emit import TableError, search
 from lineagewatch_emit.cli import main
 from lineagewatch_emit.stores.base import Batch, Unread
 from ops.bench.inventory import NEAR_MISSES, PERSONAL
-from tests.producers.searching.test_runs import news, results, run  # noqa: F401
+from tests.producers.searching.memory import results
+from tests.producers.support import emit
 from tests.support.events import viewed
 
 PEOPLE = [f"person{number}@example.org" for number in range(40)]
@@ -47,13 +48,13 @@ def test_each_kind_is_told_from_its_near_misses(db):
     assert set(inventory()) == right
 
 
-def test_without_requests_it_needs_no_secret_and_keeps_no_value(db, news, monkeypatch, capsys):  # noqa: F811
+def test_without_requests_it_needs_no_secret_and_keeps_no_value(db, news, monkeypatch, capsys):
     monkeypatch.delenv("LINEAGEWATCH_KEYRING_SECRET")
     column(db, "leads", "email", PEOPLE)
     column(db, "pivot", PEOPLE[0], PEOPLE)
     column(db, f"users/{PEOPLE[1]}", "day", ["Monday"])
 
-    assert run("db") == 0
+    assert emit("search", "db") == 0
 
     events, printed = news(), capsys.readouterr().out
     assert [(kind, facet["sampleOnly"]) for kind, _, facet in events] == [("search", True)] * 3 + [("sweep", True)]
@@ -66,7 +67,7 @@ def test_without_requests_it_needs_no_secret_and_keeps_no_value(db, news, monkey
     assert [kind for kind, *_ in news()] == ["sweep"]
 
 
-def test_a_search_for_somebody_samples_too_and_names_no_column_after_a_key(db, news):  # noqa: F811
+def test_a_search_for_somebody_samples_too_and_names_no_column_after_a_key(db, news):
     column(db, "leads", "email", PEOPLE)
     column(db, "pivot", "CUS-1042", PEOPLE)
 
@@ -77,7 +78,7 @@ def test_a_search_for_somebody_samples_too_and_names_no_column_after_a_key(db, n
     assert not any("sampleOnly" in facet for *_, facet in news())
 
 
-def test_once_everybody_is_forgotten_it_only_samples(db, news):  # noqa: F811
+def test_once_everybody_is_forgotten_it_only_samples(db, news):
     column(db, "leads", "email", PEOPLE)
     search("db", requests={"DSR-1": PEOPLE[0]})
     main(["keyring", "forget", "DSR-1"])
@@ -142,7 +143,7 @@ def test_an_empty_partition_is_passed_over(db):
     assert inventory() == {("topic", "email", "address"): "most"}
 
 
-def test_what_cannot_be_read_has_no_sample(db, news):  # noqa: F811
+def test_what_cannot_be_read_has_no_sample(db, news):
     db.put("locked", "rows", [Unread("the table", "permission denied")])
 
     with pytest.raises(TableError, match="permission denied"):

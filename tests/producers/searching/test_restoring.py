@@ -9,6 +9,7 @@ import pytest
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch_emit import search
 from lineagewatch_emit.cli import main
+from tests.producers.support import emit
 from tests.reports.support import data, snapshot_of
 from tests.support.events import at, erase, micros, run
 
@@ -34,9 +35,7 @@ def register():
 
 def restored(register, day, *options):
     Path("register.json").write_text(json.dumps(register))
-    with pytest.raises(SystemExit) as ended:
-        main(["keyring", "restored", day, "--register", "register.json", *options])
-    return ended.value.code
+    return emit("keyring", "restored", day, "--register", "register.json", *options)
 
 
 def test_those_erased_since_the_backup_are_listed_and_their_keys_go_only_into_the_file(db, register, capsys):

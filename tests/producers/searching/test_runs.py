@@ -2,25 +2,18 @@
 
 import json
 import signal
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
 
 from lineagewatch_emit import TableError, search
-from lineagewatch_emit.cli import main
 from lineagewatch_emit.sender import Sender
 from lineagewatch_emit.stores.base import Batch, Text, Unread
-from tests.producers.searching.memory import batch, found, where
-from tests.support.programs import ROOT
+from tests.producers.searching.memory import SCHEMAS, batch, found, results, where
+from tests.producers.support import emit, serving
 
 ANN, BO = "ann@example.org", "bo@example.org"
-SCHEMAS = {
-    kind: Draft202012Validator(json.loads((ROOT / f"topics/{kind}-facet.schema.json").read_text()))
-    for kind in ("roster", "search", "sweep")
-}
 
 
 @pytest.fixture
@@ -28,34 +21,6 @@ def shop(db):
     db.table("customers", "id email", [(7, ANN), (8, BO)], key="id")
     db.table("tickets", "subject body", [(f"From {ANN}", f"Write to {ANN}"), ("Hello", ANN.upper())])
     return db
-
-
-@pytest.fixture
-def news(sent):
-    """Call it for the kind, dataset and facet of each event since the last call. All fit their schemas."""
-    seen = []
-
-    def since():
-        events, facets = sent()[len(seen) :], []
-        seen.extend(events)
-        for event in events:
-            ((name, facet),) = event["dataset"]["facets"].items()
-            SCHEMAS[kind := name.removeprefix("lineagewatch_")].validate(facet)
-            assert facet["_schemaURL"] == SCHEMAS[kind].schema["$id"]
-            facets.append((kind, event["dataset"]["name"], facet))
-        return facets
-
-    return since
-
-
-def results(events):
-    return {name: facet for kind, name, facet in events if kind == "search"}
-
-
-def run(*words):
-    with pytest.raises(SystemExit) as ended:
-        main(["search", *words])
-    return ended.value.code
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
@@ -67,7 +32,7 @@ def test_the_schemas_examples_fit_them(kind):
 def test_a_search_sends_the_roster_the_results_and_a_sweep(shop, news):
     Path("requests.csv").write_text(f"request_id,received,email\nDSR-1,2026-03-02,{ANN}\nDSR-2,,typo@example.org\n")
 
-    assert run("--requests", "requests.csv", "db") == 0
+    assert emit("search", "--requests", "requests.csv", "db") == 0
 
     events = news()
     assert [(kind, name, facet["serial"]) for kind, name, facet in events] == [
@@ -144,7 +109,7 @@ def test_an_interrupted_search_goes_on_under_a_new_journal(shop, news):
         raise KeyboardInterrupt
 
     shop.put("zipped", "a", interrupted)
-    assert run("--requests", _requests(), "db") == 130
+    assert emit("search", "--requests", _requests(), "db") == 130
     before = news()
     shop.put("zipped", "a", [])
     shop.reads.clear()
@@ -160,7 +125,7 @@ def test_after_an_event_that_was_not_sent_no_sweep_follows(shop, news, monkeypat
     send = Sender.send
     with monkeypatch.context() as patch:
         patch.setattr(Sender, "send", lambda self, event: event.dataset.name != "customers" and send(self, event))
-        assert run("--requests", _requests(), "db") == 1
+        assert emit("search", "--requests", _requests(), "db") == 1
     assert [kind for kind, *_ in news()] == ["roster"]
 
     found()
@@ -173,7 +138,7 @@ def test_what_is_unread_or_fails_is_named_and_stops_nothing(shop, estate, news, 
     shop.put("backups", "a.7z", [Unread("a file (.7z)", "7z archives cannot be read")])
     shop.table("blobs", "body", [(b"\x1f\x8b\x08" + bytes(40),)])
 
-    assert run("--requests", _requests(), "crm", "db") == 1
+    assert emit("search", "--requests", _requests(), "crm", "db") == 1
 
     events, printed = news(), capsys.readouterr().out
     assert [facet.get("failed") for kind, _, facet in events if kind == "sweep"] == ["cannot connect", None]
@@ -191,7 +156,7 @@ def test_a_table_below_what_cannot_be_listed_is_not_gone(shop, news):
     del shop.tables["private.notes"]
     shop.put("private", "", [Unread("the schema", "this account may not list it")])
 
-    assert run("db") == 1
+    assert emit("search", "db") == 1
 
     notes = results(news())["private.notes"]
     assert notes["format"] != "gone" and notes["unread"]
@@ -250,7 +215,7 @@ def test_without_a_transport_the_places_are_printed(shop, capsys, caplog):
     shop.put("logs", "1.log", lambda: [Text(iter([ANN.encode()]))], "object_versions")
     Path("requests.csv").write_text(f"request_id,email\nDSR-1,{ANN}\nDSR-2,typo@example.org\n")
 
-    assert run("--requests", "requests.csv", "db") == 0
+    assert emit("search", "--requests", "requests.csv", "db") == 0
 
     assert not caplog.text
     assert capsys.readouterr().out.splitlines()[:11] == [
@@ -266,7 +231,7 @@ def test_without_a_transport_the_places_are_printed(shop, capsys, caplog):
         "Never found. Check the key, and correct it with `lineagewatch-emit keyring mend ID --requests FILE`:",
         "  DSR-2",
     ]
-    assert run("db", "--format", "json") == 0
+    assert emit("search", "db", "--format", "json") == 0
     assert json.loads(capsys.readouterr().out) == search("db")
 
 
@@ -287,7 +252,7 @@ def test_a_watch_outlasts_a_damaged_file_of_requests_and_its_deletion(shop, caps
     ]
     monkeypatch.setattr("lineagewatch_emit.searching.cli.time.sleep", lambda _: between.pop(0)())
 
-    assert run("--requests", str(requests), "--every", "1d", "db") == 130
+    assert emit("search", "--requests", str(requests), "--every", "1d", "db") == 130
 
     printed = capsys.readouterr()
     assert printed.out.count("DSR-1 is in 2 datasets") == 2 and "this round is left out" in printed.err
@@ -336,13 +301,8 @@ class TestWithAMonitor:
                 self.end_headers()
                 self.wfile.write(json.dumps(plan).encode())
 
-            def log_message(self, *_):
-                pass
-
-        with HTTPServer(("127.0.0.1", 0), Handler) as server:
-            threading.Thread(target=server.serve_forever, args=[0.01]).start()
-            yield f"http://127.0.0.1:{server.server_port}", plan
-            server.shutdown()
+        with serving(Handler) as server:
+            yield server.url, plan
 
     def test_it_says_whom_to_watch(self, shop, monitor, caplog):
         url, plan = monitor

@@ -11,9 +11,9 @@ from lineagewatch.common.times import HOUR, wall_clock
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.policy.load import load_policy
 from lineagewatch_emit import erasing, search
-from lineagewatch_emit.cli import main
 from tests.imports.support import dbt_policy, node
 from tests.producers.searching.memory import where
+from tests.producers.support import emit
 from tests.rules.support import report
 from tests.support.events import dataset, erase, micros, run
 from tests.support.facets import lineage, source
@@ -129,10 +129,8 @@ class TestSteps:
 
         def followed(**blanks):
             for command in re.findall("`lineagewatch-emit (.*?)`", request().steps[0].advice):
-                try:
-                    main([blanks[word].pop(0) if word in blanks else word for word in shlex.split(command)])
-                except SystemExit as end:
-                    assert not end.code, command
+                words = [blanks[word].pop(0) if word in blanks else word for word in shlex.split(command)]
+                assert not emit(*words), command
             return request()
 
         return followed

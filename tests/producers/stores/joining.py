@@ -7,11 +7,6 @@ from tests.rules.support import report
 from tests.support.events import erase, micros, run
 
 
-def places(given):
-    found = search(given, requests={"DSR-1": ANN})["requests"][0]["places"]
-    return {own["dataset"].rpartition("/")[2].rpartition(".")[2]: own["columns"] for own in found}
-
-
 def completed(kind, sent, source, copy, gone):
     """Tell whether only the recipe and a search close a request for which a job has filled `copy` and `gone`."""
     now = (wall_clock() - micros(0)) / HOUR

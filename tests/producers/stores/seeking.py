@@ -4,12 +4,14 @@ import re
 from contextlib import closing
 from pathlib import Path
 
+from lineagewatch_emit import search
 from lineagewatch_emit.matching import Matcher, is_tied, keys_in
 from lineagewatch_emit.stores import StoreOptions, open_store
 from lineagewatch_emit.stores.base import Batch, Text
 from tests.support.programs import ROOT
 
 ANN = "ann@example.org"
+BOTH = {"address in rows", "number in rows"}
 MATCHER = Matcher([*keys_in(ANN, "address", "email"), *keys_in("7", "number", "customer_id")])
 
 
@@ -38,6 +40,12 @@ def seen(given, **options):
     """What each dataset shows, by the part of its name that follows the store's."""
     with closing(open_store(str(given), StoreOptions(**options))) as store:
         return {own.name.name.removeprefix(store.name.name).lstrip("/."): seen_in(own) for own in store.datasets()}
+
+
+def places(given):
+    """Search for the address, and give each table that has it with the kind of place."""
+    found = search(given, requests={"DSR-1": ANN})["requests"][0]["places"]
+    return {(own["dataset"].rpartition(".")[2], own["place"]) for own in found}
 
 
 def write(path, content=b"x"):

@@ -82,18 +82,13 @@ class Sql:
     def plant(self, address=ANN, number=7):
         self.save("customers", [(number, address), (number + 1, "bo@example.org")])
 
-    def follow(self, heading, block=0, names=False, number=7):
+    def follow(self, heading, block=0, number=7):
         """Run a recipe of the manual."""
         section = (ROOT / "docs/tasks/remove-a-person.md").read_text().split(f"\n## {heading}\n")[1]
         for statement in re.findall(r"```sql\n(.*?)```", section, re.DOTALL)[block].split(";")[:-1]:
             self.run(
                 re.sub(r"\bcustomer(s|_id)\b", lambda own: self.quoted(own[0]), statement.replace(":id", str(number)))
             )
-
-
-def places(given):
-    found = search(given, requests={"DSR-1": ANN})["requests"][0]["places"]
-    return {(own["dataset"].rpartition(".")[2], own["place"]) for own in found}
 
 
 def check_pushdown(database, monkeypatch):

@@ -5,8 +5,7 @@ import json
 import logging
 import os
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -24,6 +23,7 @@ from lineagewatch_emit.tables.finder import TableInspector
 from lineagewatch_emit.tables.locations import shown
 from tests.interop.stores.buckets import S3, connection_string, plant
 from tests.producers.stores.seeking import ANN, recipes, seen
+from tests.producers.support import serving
 
 CONTAINER = "abfss://lake@shop.dfs.core.windows.net"
 PEOPLE = pa.table({"customer_id": [6, 7, 8], "email": ["al@example.org", ANN, "bo@example.org"]})
@@ -130,15 +130,10 @@ def answering(monkeypatch):
             self.end_headers()
             self.wfile.write(body.encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setenv("STORAGE_EMULATOR_HOST", url := f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection_string(url))
+    with serving(Handler) as server:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.url)
+        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection_string(server.url))
         yield lambda answer: setattr(server, "answer", answer)
-        server.shutdown()
 
 
 def google_error(status, message):

@@ -8,9 +8,8 @@ import psycopg
 import pytest
 
 from lineagewatch_emit.stores import StoreOptions, open_store
-from tests.producers.stores.seeking import ANN, seen, seen_in
+from tests.producers.stores.seeking import ANN, BOTH, seen, seen_in
 
-BOTH = {"address in rows", "number in rows"}
 KEYS = """
     CREATE TABLE customers (id int PRIMARY KEY, email text UNIQUE);
     CREATE TABLE orders (n int, buyer int REFERENCES Customers (id), PRIMARY KEY (buyer, n));

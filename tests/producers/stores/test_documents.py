@@ -1,9 +1,8 @@
 """The document stores without their servers: their URLs, and the answers that a healthy cluster does not give."""
 
 import json
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -12,6 +11,7 @@ from lineagewatch_emit.stores import StoreOptions, open_store
 from lineagewatch_emit.stores.documents import plain
 from lineagewatch_emit.tables.locations import shown
 from tests.producers.stores.seeking import ANN, seen
+from tests.producers.support import serving
 
 PARTIAL = "unread: a shard failed, is unassigned or timed out: check the cluster's health"
 
@@ -117,9 +117,5 @@ def searched(monkeypatch, pages, replies=None, options=""):
 
         do_GET = do_POST = do_DELETE = answer
 
-    with HTTPServer(("127.0.0.1", 0), Cluster) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            return seen(f"opensearch://127.0.0.1:{server.server_port}{options}")["mails"]
-        finally:
-            server.shutdown()
+    with serving(Cluster) as server:
+        return seen(f"opensearch://127.0.0.1:{server.server_port}{options}")["mails"]

@@ -21,9 +21,9 @@ from pyarrow import feather, orc
 from lineagewatch_emit.stores import open_store
 from lineagewatch_emit.stores.base import Batch
 from lineagewatch_emit.stores.formats import grids, records, source
-from tests.producers.stores.seeking import ANN, seen, write
+from tests.producers.stores.seeking import ANN, BOTH, seen, write
 
-BOTH, ADDRESS, NUMBER = {"address in rows", "number in rows"}, {"address in rows"}, {"number in rows"}
+ADDRESS, NUMBER = {"address in rows"}, {"number in rows"}
 TABLE = pa.table({"customer_id": [8, 7], "email": [None, ANN]})
 CSV = f"customer_id,email\n8,\n7,{ANN}\n".encode()
 LINE = json.dumps({"order": {"customer_id": 7}, "to": [ANN]})

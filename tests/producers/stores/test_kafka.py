@@ -3,11 +3,10 @@
 import gzip
 import io
 import json
-import threading
 import uuid
 from base64 import b64encode
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import fastavro
@@ -22,10 +21,10 @@ from lineagewatch_emit.stores.base import Unread
 from tests.interop.stores.kafka import Cluster, plant
 from tests.kafka.service.test_security import KEY_PASSWORD, PASSWORD, broker  # noqa: F401
 from tests.producers import support
-from tests.producers.stores.seeking import ANN, recipes, seen, seen_in
+from tests.producers.stores.seeking import ANN, BOTH, recipes, seen, seen_in
+from tests.producers.support import serving
 from tests.support.programs import wait_for
 
-BOTH = {"address in rows", "number in rows"}
 OLD = {"address in old_records", "number in old_records"}
 CONTACT = {"type": "record", "name": "Contact", "fields": [{"name": "email", "type": ["null", "string"]}]}
 ORDER = {
@@ -96,13 +95,8 @@ def registry():
             self.end_headers()
             self.wfile.write(json.dumps(found or {"error_code": 40403, "message": "Schema not found"}).encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(Handler) as server:
+        yield server.url
 
 
 def shown_by_partition(cluster, table, cases, **options):

@@ -13,8 +13,8 @@ from lineagewatch_emit.searching.sifting import Sifter, sifted
 from lineagewatch_emit.stores.base import FIRST_ROWS, Batch, Part
 from lineagewatch_emit.stores.dialects import Dialect
 from tests.producers.searching.conftest import secret  # noqa: F401
-from tests.producers.stores.seeking import ANN
-from tests.producers.stores.sifted import KEYS, SHA256, SPELLINGS, UUID, Sql, check_pushdown, places
+from tests.producers.stores.seeking import ANN, places
+from tests.producers.stores.sifted import KEYS, SHA256, SPELLINGS, UUID, Sql, check_pushdown
 
 DUCKDB = Dialect(text="{}", matches="regexp_matches({}, {})", sha256="sha256({})")
 MORE = [

@@ -29,7 +29,6 @@ from pyiceberg.typedef import Record
 from pyroaring import BitMap
 
 from lineagewatch_emit import inspect, verify
-from lineagewatch_emit.cli import main
 from lineagewatch_emit.tables.finder import TableInspector
 from tests.producers.support import bare, events_in
 
@@ -46,15 +45,6 @@ def people(*ids):
             "country": pa.array(["DE" if number % 2 else "FR" for number in ids], pa.string()),
         }
     )
-
-
-def emit(*arguments):
-    """Run the command line in this process, and return its exit code."""
-    try:
-        main([str(argument) for argument in arguments])
-    except SystemExit as stop:
-        return stop.code
-    return 0
 
 
 def inspected(location, **options):

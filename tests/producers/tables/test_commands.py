@@ -2,10 +2,8 @@ import json
 import os
 import re
 import subprocess
-import sys
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -13,16 +11,8 @@ from deltalake import write_deltalake
 from jsonschema import Draft202012Validator
 
 from lineagewatch_emit import inspect, purged, verify
-from tests.producers.support import EMIT, bare, events_in, to_file
-from tests.producers.tables.lake import (
-    actions,
-    commit,
-    emit,
-    inspected,
-    kinds,
-    people,
-    shallow_clone,
-)
+from tests.producers.support import EMIT, bare, emit, events_in, serving, to_file
+from tests.producers.tables.lake import actions, commit, inspected, kinds, people, shallow_clone
 from tests.support.programs import ROOT, wait_for
 
 
@@ -48,10 +38,8 @@ def monitor(table):
             waiting = {"dataset": "crm.customers", "locations": [f"file://localhost{table}"], "requests": 3}
             self.wfile.write(json.dumps({"tables": [waiting]}).encode())
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(Handler) as server:
+        yield server.url
 
 
 def test_a_folder_gives_the_times_of_its_data_files(sent, tmp_path):
@@ -153,17 +141,6 @@ def test_purged_names_each_dataset_and_refuses_the_future_and_a_time_without_a_z
         {"namespace": "file", "name": "/srv/t", "facets": facets},
         {"namespace": "s3://lake", "name": "t", "facets": facets},
     ]
-
-
-def test_without_the_extra_only_reading_tables_is_refused(sent):
-    def run(*arguments):
-        hide = "import sys; sys.modules.update(dict.fromkeys(['deltalake', 'pyarrow', 'pyiceberg', 'sqlalchemy']))"
-        program = f"{hide}; from lineagewatch_emit.cli import main; main()"
-        return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
-
-    refused = run("inspect", "customers")
-    assert (refused.returncode, "pip install '.[tables]'" in refused.stderr) == (2, True)
-    assert run("purged", "wh/customers", "--before", "2026-03-02").returncode == 0
 
 
 @pytest.mark.parametrize("name", ["inspection", "probe", "purge"])

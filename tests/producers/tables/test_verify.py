@@ -14,16 +14,8 @@ from deltalake import DeltaTable, write_deltalake
 from lineagewatch_emit import TableError, verify
 from lineagewatch_emit.spool import spool_root
 from lineagewatch_emit.tables.finder import TableFinder
-from tests.producers.support import bare, kafka, spooled
-from tests.producers.tables.lake import (
-    EMAIL,
-    delta_with_deletion_vector,
-    emit,
-    moment,
-    people,
-    rows_of,
-    shallow_clone,
-)
+from tests.producers.support import bare, emit, kafka, spooled
+from tests.producers.tables.lake import EMAIL, delta_with_deletion_vector, moment, people, rows_of, shallow_clone
 
 pytestmark = pytest.mark.usefixtures("sent")
 UUID = uuid.UUID("f81d4fae-7dec-11d0-a765-00a0c91e6bf6")
