@@ -14,6 +14,8 @@ from tests.support.programs import require, run
 def test_a_delta_log_forgets_the_person_and_the_table_keeps_the_others():
     write_deltalake("lake/t", pa.table({"customer_id": [7, 8], "email": [ANN, "bo@example.org"]}))
     DeltaTable("lake/t").create_checkpoint()
+    first = Path("lake/t/_delta_log", "0" * 20)
+    first.with_suffix(".crc").write_text(first.with_suffix(".json").read_text().splitlines()[-1])  # as Spark quotes it
     DeltaTable("lake/t").delete(f"email = '{ANN}'")
     assert seen("lake")["t"] >= {"address in statistics", "number in statistics", "address in old_files"}
     exec(*recipes("A Delta log's statistics"), {"path": "lake/t"})
