@@ -5,12 +5,13 @@ import shutil
 import pytest
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.events.facts import Correction, HashedText
-from lineagewatch.kafka import archive
+from lineagewatch.events.facts import Correction, ErasureCommand, HashedText
+from lineagewatch.kafka import archive, backup
 from lineagewatch.kafka.archive import forget_earlier_topics, is_mark, read_whole_log
 from lineagewatch.kafka.facts_log import redactions_in
 from tests.checkpoints.support import checkpoints_of, live, scope, spoil
-from tests.corrections.support import correct, stale_copy
+from tests.corrections.support import correct, record, stale_copy
+from tests.support.events import micros
 
 
 def first(log):
@@ -95,6 +96,22 @@ def test_records_that_somebody_else_deleted_are_a_gap_unless_they_were_archived(
     log.ingest(stale_copy())
     log.drop_before(topic, 5)
     assert any("before offset 5 were deleted" in gap for gap in scope(new_replica()).gaps)
+
+
+@pytest.mark.parametrize("lost", [1, 2], ids=["the first record", "all records"])
+def test_a_backup_of_a_topic_that_has_lost_records_brings_the_gap_back(log, new_replica, monkeypatch, caplog, lost):
+    record(log, ErasureCommand(micros(0), "open", "LOST", "ada", "a letter", requested_at=micros(0)))
+    log.ingest(stale_copy())
+    log.drop_before(topic := log.connection.facts_topic, lost)
+    monkeypatch.setattr(backup, "open_log", lambda _: log)
+    copied = list(backup.read_records(log.connection, "facts"))
+    assert f"before offset {lost} were deleted" in caplog.text
+    log.recreate(topic)
+    for one in copied:
+        log.append(topic, one.value, headers=one.headers)
+    log._ingested = 0  # A restore has ingest read the lineage topic again.
+    log.ingest([])
+    assert any(f"before offset {lost} were deleted" in gap for gap in scope(new_replica()).gaps)
 
 
 def test_the_first_record_of_the_topic_keeps_the_redactions(log, place):

@@ -84,11 +84,11 @@ def test_a_void_goes_back_by_arrival_and_mends_the_checkpoints_for_the_next(log,
     assert [one.filters for one in checkpoints_of(log).all()] == [set(), set(), {void.id}, {void.id}, {void.id}]
 
 
-def test_the_past_reads_a_checkpoint_and_only_the_segments_that_reach_back(log, clock, folder, leader):
+def test_the_past_reads_a_checkpoint_and_only_the_segments_that_reach_back(log, folder, leader):
     live(log, leader, 5)
     log.ingest(rebuild("late", 1, "other"))
     live(log, leader, 3)
-    copy = copy_past(log, clock, leader.loop.view(), micros(2.5), folder)
+    copy = copy_past(log, leader.loop.view(), micros(2.5), folder)
     assert [fact.run for fact in read_facts(copy.tail) if fact.job == "etl/build-hourly"] == ["run-6"] * 2
     with copy.restored() as past:
         assert ("wh/late" in past.view().graph, past.store.totals.left_out) == (True, 12)

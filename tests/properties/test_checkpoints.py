@@ -110,5 +110,5 @@ def test_any_checkpoints_late_events_voids_and_policies_equal_folding_the_whole_
                 as_of = random.randrange(micros(0), now)
                 with replica.data_dir.draft() as draft:
                     draft.mkdir()
-                    with copy_past(log, clock, replica.loop.view(), as_of, draft).restored() as past:
+                    with copy_past(log, replica.loop.view(), as_of, draft).restored() as past:
                         check(past.view(), as_of)

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
 
+import msgspec
 import pytest
 
 from lineagewatch.alerts.history import UnreadableChange, decode_change, encode_change
@@ -21,6 +22,7 @@ from lineagewatch.delivery.routing import Router
 from lineagewatch.events.facts import Correction, ErasureCommand, Rejection, TicketUpdate
 from lineagewatch.events.records import pack, unpack
 from lineagewatch.kafka.backup import StoredRecord, read_backup, write_backup
+from lineagewatch.kafka.facts_log import SOURCE_HEADER, EventRange, Span
 from lineagewatch.kafka.port import Committed
 from lineagewatch_emit.spool import Spool
 from tests.checkpoints.support import starts
@@ -154,6 +156,26 @@ def test_the_preview_shows_the_requests_that_reopen_without_an_alert_and_their_t
     code, output, _ = preview("--format", "json", backup=young, policy="erasure: {sources: [wh/people]}")
     tickets = [{"type": "erasure.completed", "request_id": "UNTOLD", "sequence": 1}]
     assert (code, json.loads(output)) == (0, {"changes": [], "reopened": [], "tickets": tickets})
+
+
+def spanning(start, end):
+    source = msgspec.json.encode(EventRange("events", "id", [Span(0, start, end, resumed=True)]))
+    return StoredRecord("facts", 0, None, b'{"version":2,"facts":[]}', [(SOURCE_HEADER, source)])
+
+
+@pytest.mark.parametrize(
+    ("holes", "gap"),
+    [([spanning(0, 5), spanning(9, 10)], "id:0:9"), ([StoredRecord("facts", 0, None, b"junk", [], 7)], "unreadable:7")],
+)
+def test_the_preview_shows_that_a_gap_reopens_requests_unless_it_is_settled(preview, young, holes, gap):
+    def reopened(*more):
+        write_backup(young, [*read_backup(young), *more])
+        _, output, _ = preview("--format", "json", backup=young, policy="erasure: {sources: [wh/people]}")
+        return {one["id"]: [cause["reason"] for cause in one["causes"]] for one in json.loads(output)["reopened"]}
+
+    assert reopened(*holes) == {"TOLD": ["events_lost"], "UNTOLD": ["events_lost"]}
+    (settling,) = pack([Correction(wall_clock(), "settle", "s", "ada", "sent again", targets=(gap,))])
+    assert reopened(StoredRecord("facts", 0, None, settling, [])) == {}
 
 
 def test_the_running_release_says_which_requests_were_closed(preview, young):

@@ -19,8 +19,9 @@ from msgspec import Struct, msgpack
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.place import BadPiece, Place
-from lineagewatch.events.facts import FACTS_VERSION, Correction
-from lineagewatch.events.records import MAX_RECORD_BYTES, is_ours, pack_with_last
+from lineagewatch.common.times import SECOND, wall_clock
+from lineagewatch.events.facts import FACTS_VERSION, Correction, Gap
+from lineagewatch.events.records import MAX_RECORD_BYTES, is_ours, pack, pack_with_last
 from lineagewatch.kafka.port import Header, Log, LogError, LogRecord, PartitionEnd
 
 log = logging.getLogger(__name__)
@@ -257,16 +258,16 @@ def _earliest_in(value: bytes) -> int:
 
 
 class WholeLogReader:
-    """Implements `port.PartitionReader` for the facts: what the topic has dropped comes from the archive.
+    """Reads the facts as a `port.PartitionReader` would, and takes what the topic has dropped from the archive.
 
-    It raises UserError if that was archived and cannot be had. What the topic has lost in another way is skipped.
+    It raises UserError if that was archived and cannot be had. A record with a Gap stands for what the topic has lost
+    in any other way, so that no reader and no copy of the log takes the rest for the whole.
     """
 
     def __init__(self, kafka: Log, offset: int) -> None:
         self._kafka, self._offset = kafka, offset
         self._reader = kafka.partition_reader(kafka.connection.facts_topic, offset)
         self._backlog: Iterator[LogRecord | PartitionEnd] = iter(())
-        self._lost_before = 0
 
     def poll(self, seconds: float) -> LogRecord | PartitionEnd | None:
         if (polled := next(self._backlog, None)) is None:
@@ -279,9 +280,9 @@ class WholeLogReader:
         return polled
 
     def _dropped(self, first: int, following: LogRecord | PartitionEnd) -> Iterator[LogRecord | PartitionEnd]:
-        start, end = self._offset, following.offset
+        topic, start, end = self._kafka.connection.facts_topic, self._offset, following.offset
         was_archived = isinstance(following, LogRecord) and is_mark(following.value)
-        if place := topic_place(self._kafka, self._kafka.topic_id(self._kafka.connection.facts_topic)):
+        if place := topic_place(self._kafka, self._kafka.topic_id(topic)):
             archive = Archive(self._kafka, place)
             reached = end if was_archived else min(end, reach(archive.segments(start), start))
             yield from archive.records(start, reached)
@@ -289,15 +290,11 @@ class WholeLogReader:
         elif was_archived:
             raise _lacks_archive(self._kafka, end)
         if start < min(first, end):
-            self._lost_before = first
+            problem = f"{topic}: the records before offset {first} were deleted before this replica read them"
+            log.warning(problem)
+            [value] = pack([Gap(now := wall_clock(), f"facts-cut:{first}", problem)])
+            yield LogRecord(min(first, end) - 1, None, value, now / SECOND)
         yield following
-
-    def first_offset(self) -> int:
-        """Return the offset before which this reader has found records lost."""
-        return self._lost_before
-
-    def end_offset(self) -> int:
-        return self._reader.end_offset()
 
     def close(self) -> None:
         self._reader.close()

@@ -21,7 +21,7 @@ from lineagewatch.kafka.archive import read_whole_log
 from lineagewatch.kafka.broker import open_log
 from lineagewatch.kafka.clients import new_producer, read_topic, words
 from lineagewatch.kafka.connection import Connection, milliseconds
-from lineagewatch.kafka.facts_log import SOURCE_HEADER, Ledger, read_source, redactions_in
+from lineagewatch.kafka.facts_log import Ledger, facts_in, redactions_in
 
 _OPENING = b'{"lineagewatch_backup":1}\n'
 
@@ -73,7 +73,7 @@ def _remove_partial_backups(folder: Path) -> None:
 
 
 def read_records(connection: Connection, role: str) -> Iterator[StoredRecord]:
-    """Yield the records of the topic PREFIX.`role`. Those of the facts include the archived ones."""
+    """Yield the records of the topic PREFIX.`role`. The facts come whole: see `archive.WholeLogReader`."""
     if role == "facts":
         for one in read_whole_log(open_log(connection)):
             yield StoredRecord(role, round(one.timestamp * 1000), one.key, one.value, list(one.headers), one.offset)
@@ -92,10 +92,8 @@ def restore(connection: Connection, file: Path) -> Counter[str]:
     counts, ledger = Counter[str](), Ledger()
     for line in read_backup(file):  # Nothing is written unless the file is whole.
         counts[line.topic] += 1
-        for name, value in line.headers:
-            with suppress(msgspec.DecodeError):  # A monitor will report it.
-                if name == SOURCE_HEADER:
-                    list(ledger.enter(read_source(value or b"")))
+        with suppress(msgspec.DecodeError):  # A monitor will report it.
+            ledger.enter_headers(line.headers)
     wanted, lineage = topics.manifest(connection), connection.lineage_topic
     with topics.reach(connection) as cluster:
         topics.create_missing(cluster, list(wanted.values()))
@@ -175,7 +173,16 @@ def read_backup(file: Path) -> Iterator[StoredRecord]:
         raise UserError(f"cannot read the backup {file}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def read_as_monitor(file: Path) -> Generator[Fact, None, None]:
+    """Yield a backup's facts as a monitor has them: with the gaps, which no record states."""
+    ledger = Ledger()
+    for record in read_backup(file):
+        if record.topic == "facts":
+            yield from facts_in(record.value or b"", record.headers, ledger, f"{file}, facts", record.offset)
+
+
 def facts_among(records: Iterable[StoredRecord]) -> Generator[Fact, None, None]:
+    """Yield only the facts that the records state."""
     for record in records:
         if record.topic == "facts" and is_ours(record.value or b""):
             yield from unpack(record.value or b"")

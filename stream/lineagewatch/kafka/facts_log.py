@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from lineagewatch.common.errors import Unavailable, UserError
-from lineagewatch.common.times import Clock, wall_clock
+from lineagewatch.common.times import wall_clock
 from lineagewatch.events.facts import Correction, Fact, Gap
 from lineagewatch.events.records import UnreadableRecord, is_ours, unpack
 from lineagewatch.events.redaction.keys import use_keys
 from lineagewatch.events.redaction.redactor import Redactor
 from lineagewatch.kafka.archive import WholeLogReader
-from lineagewatch.kafka.port import Header, Log, LogRecord, PartitionEnd
+from lineagewatch.kafka.port import Log, LogRecord, PartitionEnd
 
 SOURCE_HEADER = "lineagewatch-source-1"
 
@@ -51,8 +51,13 @@ class Ledger(Struct):
     #: By topic id and partition, the offset after the last event accounted for.
     reached: dict[str, dict[int, int]] = {}
 
+    def enter_headers(self, headers: Iterable[tuple[str, bytes | None]]) -> list[Gap]:
+        """Take in a record's headers, and return the holes that they show. Raises msgspec.DecodeError."""
+        sources = (read_source(value or b"") for name, value in headers if name == SOURCE_HEADER)
+        return [gap for source in sources for gap in self.enter(source)]
+
     def enter(self, source: EventRange) -> Iterator[Gap]:
-        """Take in a record's header, and yield the holes that it shows. Entering one again changes nothing."""
+        """Take in what a record stands for, and yield the holes that it shows. Entering one again changes nothing."""
         topic, topic_id = source.topic, source.topic_id
         if topic_id not in self.reached:
             if self.reached:
@@ -84,6 +89,20 @@ class Ledger(Struct):
         return max(sum(lag for lag in lags if lag > 0), unannounced)
 
 
+def facts_in(
+    value: bytes, headers: Iterable[tuple[str, bytes | None]], ledger: Ledger, topic: str, offset: int
+) -> list[Fact]:
+    """Return a record's facts, and a Gap for each hole that it shows. Raises UserError if it is ours and unreadable."""
+    try:
+        return [*unpack(value), *ledger.enter_headers(headers)]
+    except (UnreadableRecord, msgspec.DecodeError) as error:
+        place = f"{topic}, offset {offset}"
+        if is_ours(value):
+            raise UserError(f"{place}: {error}") from None
+        # Somebody else's record. No release will ever read it, so stopping would be for good.
+        return [Gap(wall_clock(), f"unreadable:{offset}", f"{place} holds no facts, and was skipped")]
+
+
 @dataclass
 class Batch:
     offset: int  # the next to read
@@ -97,10 +116,9 @@ class FactsReader:
     Without the ledger of that offset, it tells only of what the log itself has lost.
     """
 
-    def __init__(self, kafka: Log, clock: Clock, offset: int, ledger: Ledger | None) -> None:
+    def __init__(self, kafka: Log, offset: int, ledger: Ledger | None) -> None:
         self.offset = offset
         self.ledger, self._keeps_ledger = ledger or Ledger(), ledger is not None
-        self._clock = clock
         self._topic = kafka.connection.facts_topic
         self._reader = WholeLogReader(kafka, offset)
 
@@ -115,7 +133,7 @@ class FactsReader:
                 break
             wait = 0
             if isinstance(polled, PartitionEnd):
-                self._skip_to(batch, polled.offset)
+                batch.offset = max(batch.offset, polled.offset)
             else:
                 size += len(polled.value or b"")
                 self._take(batch, polled)
@@ -124,39 +142,14 @@ class FactsReader:
         self.offset = batch.offset
         return batch
 
-    def _skip_to(self, batch: Batch, offset: int) -> None:
-        if offset <= batch.offset:
-            return
-        # Only a copy made in transactions has offsets without records.
-        low = self._reader.first_offset()
-        if low > batch.offset:
-            problem = f"{self._topic}: the records before offset {low} were deleted before this replica read them"
-            batch.facts.append(Gap(self._clock.now(), f"facts-cut:{low}", problem))
-        batch.offset = offset
-
     def _take(self, batch: Batch, record: LogRecord) -> None:
-        offset, value = record.offset, record.value or b""
+        offset, headers = record.offset, record.headers if self._keeps_ledger else ()
         if offset < batch.offset:
             raise UserError(f"{self._topic} went back from offset {batch.offset} to {offset}: it has lost records")
-        self._skip_to(batch, offset)
         batch.offset = offset + 1
-        try:
-            batch.facts += unpack(value)
-            batch.facts += self._gaps(record.headers if self._keeps_ledger else ())
-        except (UnreadableRecord, msgspec.DecodeError) as error:
-            place = f"{self._topic}, offset {offset}"
-            if is_ours(value):
-                raise UserError(f"{place}: {error}") from None
-            # Somebody else's record. No release will ever read it, so stopping would be for good.
-            batch.facts.append(
-                Gap(self._clock.now(), f"unreadable:{offset}", f"{place} holds no facts, and was skipped")
-            )
+        batch.facts += facts_in(record.value or b"", headers, self.ledger, self._topic, offset)
         if batch.facts:
             batch.oldest = min(record.timestamp, batch.oldest or record.timestamp)
-
-    def _gaps(self, headers: Iterable[Header]) -> list[Gap]:
-        sources = (read_source(header.value) for header in headers if header.name == SOURCE_HEADER)
-        return [gap for source in sources for gap in self.ledger.enter(source)]
 
 
 def redactions_in(value: bytes | None) -> list[Correction]:

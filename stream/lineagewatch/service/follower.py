@@ -35,7 +35,7 @@ class Follower:
     @property
     def reader(self) -> FactsReader:
         if self._reader is None:
-            self._reader = FactsReader(self._kafka, self._clock, self.store.offset, stored_ledger(self.store))
+            self._reader = FactsReader(self._kafka, self.store.offset, stored_ledger(self.store))
         return self._reader
 
     def take_in(self, wait: float, seconds: float, end: float = math.inf) -> float | None:

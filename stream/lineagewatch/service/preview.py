@@ -16,7 +16,7 @@ from lineagewatch.delivery.notifications import Site
 from lineagewatch.delivery.routing import CALLS_FOR_ACTION, Event, event_of
 from lineagewatch.delivery.tickets import last_updates, owed_updates, type_of
 from lineagewatch.events.facts import SignOffReview, TicketUpdate
-from lineagewatch.kafka.backup import facts_among, read_backup
+from lineagewatch.kafka.backup import read_as_monitor, read_backup
 from lineagewatch.policy.model import Policy
 from lineagewatch.reports import ReportName, build_report
 from lineagewatch.reports.snapshot.read import open_snapshot
@@ -73,7 +73,7 @@ class Preview(BaseModel):
 def preview(backup: Path, policy: Policy, now: int, statuses: Mapping[str, str]) -> Preview:
     """Compare this release's judgement with the backup's. `statuses` are those that the running release gives."""
     published = _firing_in(backup)
-    with restore(lambda: facts_among(read_backup(backup)), policy, now=now) as restored:
+    with restore(lambda: read_as_monitor(backup), policy, now=now) as restored:
         _review_sign_off(restored)
         view = restored.view()
         changes = _changes(published, view.alerts())

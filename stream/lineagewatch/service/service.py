@@ -175,11 +175,11 @@ class Service:
                 view = loop.checkpoint(store := Path(folder, "store"))
                 state = StateCopy(policy=view.policy, now=view.now, offset=view.store.offset, as_of=None, store=store)
             else:
-                state = copy_past(self._kafka, self._clock, view := loop.view(), as_of, Path(folder))
+                state = copy_past(self._kafka, view := loop.view(), as_of, Path(folder))
             if with_facts:
                 state.facts = Path(folder, "facts")
                 with state.facts.open("wb") as file:
-                    facts = read_facts_of(self._kafka, self._clock, range(state.offset))
+                    facts = read_facts_of(self._kafka, range(state.offset))
                     write_facts(chain(view.store.gaps(), facts), file)
             yield state
 
