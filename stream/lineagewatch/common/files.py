@@ -50,6 +50,15 @@ def _restrict(path: Path) -> None:
         path.chmod(mode & ~_OTHERS)
 
 
+def sync(path: Path) -> None:
+    """Return once a file's content, or a folder's list of names, would outlast a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
     """Yield where to make a file or folder. It takes the place of `path` only if the block ends well.
@@ -65,8 +74,7 @@ def whole(path: Path) -> Iterator[Path]:
             draft = Path(folder, "draft" + path.suffix)
             yield draft
             for file in draft.iterdir() if draft.is_dir() else [draft]:
-                with file.open("r+b") as opened:
-                    os.fsync(opened.fileno())
+                sync(file)
             make_private(draft)
             if draft.is_dir() and path.is_dir():
                 path.rename(Path(folder, "replaced"))

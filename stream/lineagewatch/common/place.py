@@ -1,6 +1,5 @@
 """A place for files that never change: a folder or a bucket, by way of obstore."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 from lineagewatch.common.errors import Unavailable
-from lineagewatch.common.files import FOLDER_MODE
+from lineagewatch.common.files import FOLDER_MODE, sync
 
 if TYPE_CHECKING:
     from obstore.store import RetryConfig
@@ -86,7 +85,7 @@ class Place:
             self._store.put(path, content, mode="create" if only_new else "overwrite")
             if self._folder:
                 for entry in (Path(path), *Path(path).parents):
-                    _sync(self._folder / entry)
+                    sync(self._folder / entry)
 
     def delete(self, name: str) -> None:
         with suppress(BadPiece), self._explained("delete", name):
@@ -113,11 +112,3 @@ class Place:
                 raise BadPiece(f"{self.url(name)} is missing") from None
             cause = getattr(error, "strerror", None) or " ".join(str(error).partition("Debug source")[0].split())[:500]
             raise PlaceError(f"cannot {verb} {self.url(name)}: {cause}") from None
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

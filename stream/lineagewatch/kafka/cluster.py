@@ -184,6 +184,12 @@ class Cluster:
                     "administrator run `lineagewatch topics apply`"
                 ) from None
 
+    def wait_until_listed(self, names: list[str]) -> None:
+        """Wait for topics that were just created. A broker learns of them a moment after the controller."""
+        patience = 3 * self.connection.timeouts.patience
+        if names and not waited_for(lambda: len(self.describe(names)) == len(names), patience):
+            raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, f"it has yet to list {', '.join(names)}"))
+
     def _copies(self) -> int:
         """Return the replicas of a new topic. Kafka's own default is one, and a disk would take the facts along."""
         brokers = len(self._admin.list_topics(self.connection.lineage_topic, self._patience).brokers)
@@ -222,7 +228,7 @@ class Cluster:
         self.delete(name)
         topic = NewTopic(name, layout.partitions, layout.copies, config=layout.config)
         self._admin.create_topics([topic], request_timeout=patience)[name].result()
-        waited_for(lambda: self.describe([name]), 3 * patience)
+        self.wait_until_listed([name])
 
     def has_offset(self, group: str, place: PartitionKey) -> bool:
         """Tell whether the group has an offset there."""

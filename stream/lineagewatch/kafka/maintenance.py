@@ -9,7 +9,6 @@ from typing import Literal
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.common.process import waited_for
 from lineagewatch.kafka.cluster import Cluster, PartitionKey
 
 Job = Literal["restore", "redaction"]
@@ -23,8 +22,7 @@ _TO_FINISH: dict[Job, str] = {
 def mark(cluster: Cluster, job: Job) -> None:
     connection, topic = cluster.connection, cluster.connection.topic(_name(job))
     cluster.create(topic, 1, {})
-    if not waited_for(lambda: cluster.describe([topic]), connection.timeouts.patience):
-        raise UserError(f"Kafka does not list {topic}, which was just created")
+    cluster.wait_until_listed([topic])
     if cluster.describe([connection.lineage_topic]):  # Every process may describe that one.
         cluster.commit(_name(job), [TopicPartition(connection.lineage_topic, 0, 0)])
 

@@ -11,7 +11,6 @@ import yaml
 from confluent_kafka import KafkaException
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.common.process import waited_for
 from lineagewatch.kafka.clients import words
 from lineagewatch.kafka.cluster import Cluster, PartitionKey, SettingsRefused
 from lineagewatch.kafka.connection import Connection
@@ -77,8 +76,7 @@ def create_missing(cluster: Cluster, wanted: list[TopicSpec], warn: Callable[[st
                 f"{topic.name} takes records of {limit}, since the cluster does not allow "
                 f"{int(topic.config[_SIZE]):,}. Kafka will refuse a larger one: see docs/tasks/use-managed-kafka.md"
             )
-    if names := [topic.name for topic in missing]:
-        waited_for(lambda: len(cluster.describe(names)) == len(names), cluster.connection.timeouts.patience)
+    cluster.wait_until_listed(names := [topic.name for topic in missing])
     return names
 
 

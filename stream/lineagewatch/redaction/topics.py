@@ -1,6 +1,5 @@
 """Replaces an estate's topics by a redacted copy, with their settings and their groups' offsets as they were."""
 
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from msgspec import Struct
 
 from lineagewatch.common.errors import UserError
-from lineagewatch.common.files import DRAFT_PREFIX, FOLDER_MODE, make_private, whole
+from lineagewatch.common.files import DRAFT_PREFIX, FOLDER_MODE, make_private, sync, whole
 from lineagewatch.common.process import waited_for
 from lineagewatch.kafka import maintenance
 from lineagewatch.kafka.archive import forget_earlier_topics
@@ -240,11 +239,7 @@ class Workspace:
     def _write(self, file: Path, content: bytes) -> None:
         with whole(file) as draft:
             draft.write_bytes(content)
-        folder = os.open(self.path, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync(self.path)
 
     def carry_out(self, admin: EstateAdmin) -> None:
         """Replace the topics by the copy. It starts from the beginning each time, so it can be repeated."""
