@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Some images set it, and each of the tests' hundreds of processes would then compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint interop soak bench translations
+.PHONY: demo test lint docs interop soak bench translations
 
 demo: .venv/installed
 	@$(BIN)/lineagewatch demo $(ARGS)
@@ -18,6 +18,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into build/manual. With ARGS=serve, it is served on 127.0.0.1:8000 instead.
+docs: .venv/installed-dev
+	$(BIN)/python -m mkdocs $(or $(ARGS),build)
 
 interop: .venv/installed-dev
 	$(BIN)/pytest -m interop $(ARGS)

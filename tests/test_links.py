@@ -41,11 +41,20 @@ def test_each_link_resolves():
     assert broken == []
 
 
-def test_each_page_and_picture_of_the_manual_is_linked():
-    assert set((ROOT / "docs").resolve().iterdir()) - {target for page, target, _ in links() if target != page} == set()
+def test_each_picture_and_runbook_is_linked_from_the_manual():
+    """For pages, `make docs` checks that the navigation has them."""
+    linked = {target for page, target, _ in links() if page.is_relative_to(ROOT / "docs")}
+    assert {file.resolve() for file in (*ROOT.glob("docs/**/*.png"), *ROOT.glob("ops/runbooks/*"))} - linked == set()
 
 
-ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+def test_each_page_that_the_code_names_exists():
+    files = [ROOT / "compose.yaml", *ROOT.glob("stream/**/*.py"), *ROOT.glob("producers/lineagewatch_*/**/*.py")]
+    named = {page for file in files for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text())}
+    assert "docs/reference/compatibility.md" in named
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
+ARCHITECTURE = (ROOT / "docs/design/architecture.md").read_text()
 
 
 def test_each_path_in_the_architecture_exists():
