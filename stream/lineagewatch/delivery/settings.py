@@ -94,7 +94,7 @@ class DeliverySettings(BaseModel):
     webhook_secret: OptionalSecret = None
     #: A Slack incoming webhook that takes every alert, as the receiver `slack`.
     slack_url: OptionalUrl = None
-    #: A webhook that is told when a request is complete.
+    #: A webhook that is told when a request ends or opens again.
     ticket_url: OptionalUrl = None
     #: Signs the requests to `ticket_url`.
     ticket_secret: OptionalSecret = None
