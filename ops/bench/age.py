@@ -62,7 +62,11 @@ def _apart(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _settle(store: Store, policy: Policy, now: int) -> None:
-    Engine(store, policy, settles=True).evaluate(now)
+    """Judge in slices, as a monitor does, so that it never follows all requests at once."""
+    engine = Engine(store, policy, settles=True)
+    engine.evaluate(now, seconds=1)
+    while not engine.settled:
+        engine.evaluate(now, seconds=1)
 
 
 def _words(request_id: str, time: int) -> Iterator[Fact]:

@@ -24,7 +24,7 @@ from ops.bench.scaling import preload, stream
 
 _COPIES = 10_000  # of each hub
 _ROUND = 1000
-_ROUNDS = 21
+_ROUNDS, _STARTS = 21, 2
 _PURPOSES = [f"team{team}-reporting" for team in range(12)]
 
 
@@ -44,11 +44,21 @@ def _personal_column(hub: Table) -> bytes:
     return json.dumps({"eventTime": START.isoformat(), "dataset": {**hub.identity, "facets": {"tags": tags}}}).encode()
 
 
-def _judged(store: Store, policy: Policy) -> tuple[ActiveAlerts, float]:
-    began = process_time()
+def _judged(store: Store, policy: Policy) -> ActiveAlerts:
     active = ActiveAlerts(Engine(store, policy))
     active.refresh(store.totals.last_event or 0)
-    return active, process_time() - began
+    return active
+
+
+def _start(path: Path, policy: Policy) -> float:
+    """Return the seconds for judging a store that was just opened, so that none of its caches is warm."""
+    gc.collect()
+    with Store(path) as store:
+        began = process_time()
+        active = _judged(store, policy)
+        seconds = process_time() - began
+        del active  # Freeing it is no part of a start.
+        return seconds
 
 
 def measure(folder: Path, hubs: int = 10) -> Iterator[Result]:
@@ -58,21 +68,24 @@ def measure(folder: Path, hubs: int = 10) -> Iterator[Result]:
     with Store(folder / "plain") as plain:
         preload(plain, estate.hour(0, everything=True))
         plain.database.checkpoint(folder / "limited")
-        with Store(folder / "limited") as limited:
-            preload(limited, map(_personal_column, estate.hubs))
-            (without, plain_start), (under, start) = _judged(plain, Policy()), _judged(limited, _policy(limits))
-            events, rounds = chain.from_iterable(estate.hour(hour, everything=True) for hour in count(24)), []
-            gc.freeze()  # as a monitor does once it has caught up
-            for _ in range(_ROUNDS):
-                # Each goes first once, since the second finds the events in the decoder's caches.
-                one, other = list(islice(events, _ROUND // 2)), list(islice(events, _ROUND // 2))
-                base, with_rules = sum(stream(without, one)), sum(stream(under, one)) + sum(stream(under, other))
-                rounds.append((base + sum(stream(without, other)), with_rules))
-            policy = _policy({_name(estate.hubs[0]): {"purposes": _PURPOSES[:1]}} | limits)
-            began = process_time()
-            under.engine.set_policy(policy)
-            fired = under.refresh(under.engine.now)
-            judging = process_time() - began
+    with Store(folder / "limited") as limited:
+        preload(limited, map(_personal_column, estate.hubs))
+    pair = (folder / "plain", Policy()), (folder / "limited", _policy(limits))
+    plain_start, start = map(min, zip(*([_start(*one) for one in pair] for _ in range(_STARTS)), strict=True))
+    with Store(folder / "plain") as plain, Store(folder / "limited") as limited:
+        without, under = _judged(plain, Policy()), _judged(limited, _policy(limits))
+        events, rounds = chain.from_iterable(estate.hour(hour, everything=True) for hour in count(24)), []
+        gc.freeze()  # as a monitor does once it has caught up
+        for _ in range(_ROUNDS):
+            # Each goes first once, since the second finds the events in the decoder's caches.
+            one, other = list(islice(events, _ROUND // 2)), list(islice(events, _ROUND // 2))
+            base, with_rules = sum(stream(without, one)), sum(stream(under, one)) + sum(stream(under, other))
+            rounds.append((base + sum(stream(without, other)), with_rules))
+        policy = _policy({_name(estate.hubs[0]): {"purposes": _PURPOSES[:1]}} | limits)
+        began = process_time()
+        under.engine.set_policy(policy)
+        fired = under.refresh(under.engine.now)
+        judging = process_time() - began
     ratio = median(with_rules / base for base, with_rules in rounds)
     base, with_rules = (median(seconds) / _ROUND * 1e6 for seconds in zip(*rounds, strict=True))
     yield Result(

@@ -45,7 +45,11 @@ class Patterns:
         self._of_datasets = of_datasets
         self._plain: dict[str, list[int]] = {}
         self._globs: list[tuple[int, re.Pattern[str], re.Pattern[str]]] = []
+        self._match_all: list[int] = []
         for index, pattern in enumerate(patterns):
+            if pattern == "*":
+                self._match_all.append(index)
+                continue
             spellings = _dataset_spellings(pattern) if of_datasets else {pattern}
             for spelling in spellings:
                 self._plain.setdefault(spelling, []).append(index)
@@ -56,14 +60,15 @@ class Patterns:
     def matching(self, names: Iterable[str]) -> list[int]:
         """Return the positions of the patterns that match any of these names, in order."""
         found: set[int] = set()
-        if not self._plain:
-            return []
-        if self._of_datasets:
-            names = {spelling for name in names for spelling in (name, *spellings_by_host(name))}
-        for name in names:
-            found.update(self._plain.get(name, ()))
-            caseless = self._of_datasets and is_caseless(name)
-            found.update(index for index, exact, loose in self._globs if (loose if caseless else exact).match(name))
+        for name in names if self._plain or self._match_all else ():
+            found.update(self._match_all)
+            for spelling in {name, *spellings_by_host(name)} if self._of_datasets else (name,):
+                found.update(self._plain.get(spelling, ()))
+                if self._globs:
+                    caseless = self._of_datasets and is_caseless(spelling)
+                    found.update(
+                        one for one, exact, loose in self._globs if (loose if caseless else exact).match(spelling)
+                    )
         return sorted(found)
 
 
@@ -89,7 +94,7 @@ class PolicyIndex:
         self.erasure_jobs = Patterns(policy.erasure.jobs, of_datasets=False)
         self.erasure_sources = Patterns(map(escape_pattern, policy.erasure.sources), of_datasets=True)
         self._job_entries = list(policy.jobs.values())
-        self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern}
+        self._slashless = {index for index, pattern in enumerate(policy.jobs) if "/" not in pattern and pattern != "*"}
         self._jobs: dict[str, JobSettings] = {}
         self._job_combinations: dict[tuple[int, ...], JobSettings] = {}
 
@@ -147,8 +152,10 @@ class PolicyIndex:
 
     def job_matches(self, job: str) -> list[int]:
         """Return the positions of its patterns. As in a qedro.yaml, one with no slash may match the bare name."""
-        bare = self._slashless.intersection(self.job_patterns.matching([split_name(job)[1]]))
-        return sorted(bare.union(self.job_patterns.matching([job])))
+        whole = self.job_patterns.matching([job])
+        if not self._slashless:
+            return whole
+        return sorted(self._slashless.intersection(self.job_patterns.matching([split_name(job)[1]])).union(whole))
 
 
 def _with_folders(names: Iterable[str]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -53,7 +53,7 @@ class DirtySet:
         return self.touched
 
 
-class Trace(NamedTuple):
+class Trace(Struct, frozen=True, order=True, gc=False):
     """How something got to a dataset."""
 
     path: tuple[str, ...]  # from where it started to here. Of a long path: its start and its end.

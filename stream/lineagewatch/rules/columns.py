@@ -1,7 +1,8 @@
 """Follows personal columns through column lineage, renames and clones, to find the datasets that hold a copy of one."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from lineagewatch.events import marks
 from lineagewatch.events.facts import Tag
@@ -55,7 +56,7 @@ def tables_taken_over(graph: Graph, edge: OutputEdge) -> set[str]:
     return set(map(graph.resolve, former)).intersection(edge.inputs) - {edge.dataset}
 
 
-class _Copy(NamedTuple):
+class _Copy(Struct, gc=False):
     """One row of column lineage by which values, unmasked, get into a column."""
 
     output: str
@@ -152,30 +153,35 @@ class PersonalColumns(Spread[str]):
 
     def _copied(
         self, node: str, uses: dict[str, LineageUse], upstream: Collection[str], taken_over: list[tuple[str, Trace]]
-    ) -> Iterator[tuple[str, Trace]]:
-        """Yield the personal columns that column lineage brings into the dataset."""
-        copies, stays = list(self._copies(node, uses, upstream)), None
-        newest = max(use.last.time for use in uses.values())
-        within = [copy for copy in copies if copy.source == node]
-        here: dict[str, Trace] = dict(self.own.get(node, {}))
-        for column, trace in taken_over:
-            if trace.beats(here.get(column)):
-                here[column] = trace
-        for copy in copies:
-            for column, trace in _carried(copy, {} if copy.source == node else self.at(copy.source)):
+    ) -> list[tuple[str, Trace]]:
+        """Return the personal columns that column lineage brings into the dataset."""
+        stays, within, offers, newest = None, [], [], 0
+        for copy in self._copies(node, uses, upstream):
+            if copy.source == node:
+                within.append(copy)
+                continue
+            for column, trace in _carried(copy, self.at(copy.source)):
                 stays = stays or self._stays(node)
                 self._carrying.setdefault(node, set()).add(copy.blob)
+                until: Tick | None = FOREVER
                 if trace.until != FOREVER or stays.replaced_after(last_tick(copy.use.last.time)) != FOREVER:
                     self._fading.add(node)
-                if (until := self._until(stays, copy.use, trace.until, newest)) is not None:
-                    offer = trace.onward(f"{node}.{column}", until, copy.use.first)
-                    if within and offer.beats(here.get(column.lower())):
-                        here[column.lower()] = offer
-                    yield column.lower(), offer
-        for copy in within:  # From one of its columns to another, as by an UPDATE.
-            for column, trace in _carried(copy, here):
-                if column.lower() not in here:
-                    yield column.lower(), trace.onward(f"{node}.{column}", trace.until, copy.use.first)
+                    newest = newest or max(use.last.time for use in uses.values())
+                    until = self._until(stays, copy.use, trace.until, newest)
+                if until is not None:
+                    offers.append((column.lower(), trace.onward(f"{node}.{column}", until, copy.use.first)))
+        if not within:
+            return offers
+        here = dict(self.own.get(node, {}))
+        for column, trace in (*taken_over, *offers):
+            if trace.beats(here.get(column)):
+                here[column] = trace
+        return offers + [
+            (column.lower(), trace.onward(f"{node}.{column}", trace.until, copy.use.first))
+            for copy in within  # From one of its columns to another, as by an UPDATE.
+            for column, trace in _carried(copy, here)
+            if column.lower() not in here
+        ]
 
     def _copies(self, dataset: str, uses: dict[str, LineageUse], upstream: Collection[str]) -> Iterator[_Copy]:
         """Yield the copies within the dataset, and those of an input's columns that may be personal."""
@@ -202,8 +208,6 @@ class PersonalColumns(Spread[str]):
         """Return until when a copy stays, or None if the source had lost the column before the first such run."""
         time, job, run_id = use.last
         last = last_tick(time)
-        if source_until == FOREVER and stays.replaced_after(last) == FOREVER:
-            return FOREVER
         if not run_id:  # A declaration stands until other column lineage comes.
             last = FOREVER if time == newest else last
         elif stays.replaced_after(last) != FOREVER and (run := self._graph.store.run(job, run_id)):
@@ -232,5 +236,5 @@ def _roots(columns: Iterable[str]) -> set[str]:
 def _carried(copy: _Copy, held: dict[str, Trace]) -> Iterator[tuple[str, Trace]]:
     """Yield each output column that gets one of the source's personal columns."""
     for column, trace in held.items():
-        if copy.column == "*" or overlap(column, copy.column):
+        if copy.column in ("*", column) or overlap(column, copy.column):
             yield column if copy.output == "*" else copy.output, trace

@@ -2,9 +2,12 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import product
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from lineagewatch.events import marks
 from lineagewatch.policy.model import Transfer
@@ -27,6 +30,9 @@ class Residence(NamedTuple):
     personal: bool  # or else not classified
 
 
+_residence = lru_cache(maxsize=1024)(Residence)
+
+
 @lru_cache(maxsize=4096)
 def allows(allowed: AllowedPurposes, purpose: str) -> bool:
     """Tell whether the purpose is listed, or falls under a listed one as `marketing.email` does under `marketing`."""
@@ -46,17 +52,17 @@ class _RowSpread(Spread[Key]):
     """Follows every edge, and stays in a dataset until that is replaced from elsewhere."""
 
     @abstractmethod
-    def _ends_at(self, profile: Profile) -> bool: ...
+    def _ends_at(self, dataset: str) -> bool: ...
 
     def _may_arrive_at(self, node: str) -> bool:
-        return node in self.arrived or node.startswith(JUNCTION_PREFIX) or not self._ends_at(self._profiles[node])
+        return node in self.arrived or node.startswith(JUNCTION_PREFIX) or not self._ends_at(node)
 
     def _offers(self, node: str) -> Iterator[tuple[Key, Trace]]:
         sources = [name for name in self._graph.predecessors(node) if name in self.own or name in self.arrived]
         if node.startswith(JUNCTION_PREFIX):
             yield from (offer for source in sources for offer in self.at(source).items())
             return
-        if not sources or self._ends_at(self._profiles[node]):
+        if not sources or self._ends_at(node):
             return
         stays = None
         for source in sources:
@@ -91,7 +97,8 @@ class PurposeLimits(_RowSpread[AllowedPurposes]):
         purposes = self._profiles[dataset].settings.purposes
         return {} if purposes is None else {tuple(sorted(set(purposes))): Trace((dataset,))}
 
-    def _ends_at(self, profile: Profile) -> bool:
+    def _ends_at(self, dataset: str) -> bool:
+        profile = self._profiles[dataset]
         return profile.not_personal or bool(profile.settings.declassified)
 
 
@@ -102,13 +109,17 @@ class Residences(_RowSpread[Residence]):
         profile = self._profiles[dataset]
         if profile.not_personal or not (regions := regions_of(profile)):
             return {}
-        return {Residence(regions, profile.personal): Trace((dataset,))}
+        return {_residence(regions, profile.personal): Trace((dataset,))}
 
-    def _ends_at(self, profile: Profile) -> bool:
-        return profile.not_personal or bool(profile.tag_values("residency"))
+    def _ends_at(self, dataset: str) -> bool:
+        return bool(self.stated_for(dataset)) or self._profiles[dataset].not_personal
+
+    def stated_for(self, dataset: str) -> Collection[Residence]:
+        """Return the dataset's own residence, if it has one."""
+        return self.own.get(dataset) or self._starting_at(dataset)
 
 
-class Restriction(NamedTuple):
+class Restriction(Struct, frozen=True, order=True, gc=False):
     """One limit that a run is under, and whether the run keeps it."""
 
     kind: Literal["purpose", "residency"]
@@ -148,8 +159,10 @@ class Restrictions:
 
     def of_run(self, run: RunRecord, purpose: str) -> list[Restriction]:
         """Return the breached ones first, each kind with its shortest path first."""
-        found = {*self._on_purpose(run, purpose), *self._on_residency(run)}
-        return sorted(found, key=lambda limit: (not limit.breached, limit.kind, limit.trace.steps, limit))
+        found = [*self._on_purpose(run, purpose), *self._on_residency(run)]
+        if len(found) < 2:
+            return found
+        return sorted(set(found), key=lambda limit: (not limit.breached, limit.kind, limit.trace.steps, limit))
 
     def _on_purpose(self, run: RunRecord, purpose: str) -> Iterator[Restriction]:
         if self.purposes is None:
@@ -170,18 +183,15 @@ class Restrictions:
         if self.residences is None:
             return
         for edge in self._graph.wiring(run.shape).feeds:
-            profile = self._profiles[edge.dataset]
-            if profile.not_personal or not (regions := regions_of(profile)):
-                continue
-            arrivals = (arrival for source in edge.sources for arrival in self.residences.at(source).items())
-            for residence, trace in arrivals:
-                if residence.regions == regions or last_tick(run.start) >= trace.until:
-                    continue
-                if residence.personal or profile.personal:
-                    way, safeguarded = trace.onward(edge.dataset, trace.until), self._safeguarded(run.job)
-                    for region in set(regions).difference(residence.regions):
-                        breached = region not in safeguarded
-                        yield Restriction("residency", edge.dataset, residence.regions, region, breached, way)
+            for target, source in product(self.residences.stated_for(edge.dataset), edge.sources):
+                for residence, trace in self.residences.at(source).items():
+                    if residence.regions == target.regions or last_tick(run.start) >= trace.until:
+                        continue
+                    if residence.personal or target.personal:
+                        way, safeguarded = trace.onward(edge.dataset, trace.until), self._safeguarded(run.job)
+                        for region in set(target.regions).difference(residence.regions):
+                            breached = region not in safeguarded
+                            yield Restriction("residency", edge.dataset, residence.regions, region, breached, way)
 
     def transfers(self, job: str) -> tuple[Transfer, ...]:
         """Return the job's own transfers, or else those of the whole policy."""

@@ -119,14 +119,15 @@ class Spread(ABC, Generic[Key]):
         for members in reversed(components(due, successors)):
             if due.isdisjoint(members) and self._cyclic.isdisjoint(members):
                 continue
-            former = {node: self.arrived.pop(node, None) for node in members}
             if len(members) > 1:
+                former = [(node, self.arrived.pop(node, None)) for node in members]
                 self._solve_cycle(set(members))
             else:
-                self._cyclic.discard(members[0])
-                if best := self._best_offers(members[0]):
-                    self.arrived[members[0]] = best
-            for node, traces in former.items():
+                former = [(node := members[0], self.arrived.pop(node, None))]
+                self._cyclic.discard(node)
+                if best := self._best_offers(node):
+                    self.arrived[node] = best
+            for node, traces in former:
                 if traces != self.arrived.get(node):
                     changed.add(node)
                 if node in changed or node.startswith(JUNCTION_PREFIX):
@@ -159,9 +160,9 @@ class Stays:
     def __init__(self, histories: Histories, dataset: str, shortcuts: bool) -> None:
         self._histories, self._dataset, graph = histories, dataset, histories.graph
         # Mostly the question is about a job's last run, and memory shows that none came after it.
-        self._edges = list(graph.feeds_into(dataset)) if shortcuts and not graph.was_inspected(dataset) else []
-        ends = (last_tick(graph.store.jobs[edge.job].last_seen) if edge.job else FOREVER for edge in self._edges)
-        self._last_start = max(ends, default=FOREVER)
+        self._edges = graph.feeds_into(dataset) if shortcuts and not graph.was_inspected(dataset) else ()
+        ends = [last_tick(graph.store.jobs[edge.job].last_seen) if edge.job else FOREVER for edge in self._edges]
+        self._last_start = max(ends) if ends else FOREVER
 
     @cached_property
     def writes(self) -> list[WriteHistory]:
