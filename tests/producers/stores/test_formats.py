@@ -28,6 +28,8 @@ TABLE = pa.table({"customer_id": [8, 7], "email": [None, ANN]})
 CSV = f"customer_id,email\n8,\n7,{ANN}\n".encode()
 LINE = json.dumps({"order": {"customer_id": 7}, "to": [ANN]})
 OTHERS = (json.dumps({"order": {"customer_id": 8}, "to": ["bo@example.org"], "size": 7}) + "\n") * 1000
+SEPARATOR = b"From bo@example.org Mon Mar  2 09:00:00 2026\n"
+PLAIN_MAIL = SEPARATOR + b"Subject: Hello\n\n" + b"Nothing new.\n" * 80
 
 
 def saved(save, *arguments):
@@ -147,6 +149,8 @@ READ = {
         ADDRESS,
     ),
     "mail": (mail(), BOTH),
+    "notes that look like a mail's headers": (f"Subject: Calls\n{ANN}: wants a refund\n", ADDRESS),
+    "a mailbox whose first attachment comes late": (PLAIN_MAIL * 100 + SEPARATOR + mail(), BOTH),
     "gzip in two members": (gzip.compress(CSV[:25]) + gzip.compress(CSV[25:]), BOTH),
     "bzip2": (bz2.compress(CSV), BOTH),
     "xz": (lzma.compress(CSV), BOTH),

@@ -23,7 +23,8 @@ _OPAQUE = {
     ),
 }
 _CONTROL = bytes([*range(4, 9), *range(14, 26)])  # not those that colour a log or separate Hive's fields
-_MIME = re.compile(rb"^Content-Transfer-Encoding: *(base64|quoted-printable)", re.IGNORECASE | re.MULTILINE)
+# Its first encoded part may come long after the head that is looked at.
+_MAIL_HEADER = re.compile(rb"^(Content-Transfer-Encoding|Message-ID|MIME-Version|Subject):", re.I | re.M)
 _HEADERS = re.compile(rb"From |[\w-]+: ")
 _APPENDED_UTF16 = re.compile(rb"(?:[\t-~]\0){4,}")
 
@@ -50,7 +51,7 @@ def _text(source: Source) -> Iterator[Content]:
     source = source.changed(map(_narrowed, source.chunks()))
     if not source.wanted.structure:
         yield Text(source.chunks())
-    elif _MIME.search(head) and _HEADERS.match(head):
+    elif _HEADERS.match(head) and _MAIL_HEADER.search(head):
         yield from _each(archives.mail_parts, source)
     elif records.is_json(source):
         yield from records.json_rows(source)

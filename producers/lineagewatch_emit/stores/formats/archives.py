@@ -78,7 +78,7 @@ def mail_parts(source: Source) -> Iterator[Member]:
     whole = source.seekable().read()
     for text in re.split(rb"(?m)^(?=From \S+ .*\d{4})", whole):
         for part in email.message_from_bytes(text, policy=default).walk():
-            lines = [part.get_unixfrom(), *(value for _, value in part.raw_items()), part.preamble, part.epilogue]
+            lines = [part.get_unixfrom(), *map(": ".join, part.raw_items()), part.preamble, part.epilogue]
             yield Member("", [b"\n".join(map(bytes_of, filter(None, [*lines, part["subject"]])))])
             if isinstance(body := part.get_payload(decode=True), bytes):
                 yield Member(part.get_filename() or "", [body])
