@@ -149,7 +149,7 @@ READ = {
         ADDRESS,
     ),
     "mail": (mail(), BOTH),
-    "notes that look like a mail's headers": (f"Subject: Calls\n{ANN}: wants a refund\n", ADDRESS),
+    "notes that look like a mail's headers": (SEPARATOR + f"{ANN}: wants a refund\n".encode(), ADDRESS),
     "a mailbox whose first attachment comes late": (PLAIN_MAIL * 100 + SEPARATOR + mail(), BOTH),
     "gzip in two members": (gzip.compress(CSV[:25]) + gzip.compress(CSV[25:]), BOTH),
     "bzip2": (bz2.compress(CSV), BOTH),

@@ -23,8 +23,11 @@ _OPAQUE = {
     ),
 }
 _CONTROL = bytes([*range(4, 9), *range(14, 26)])  # not those that colour a log or separate Hive's fields
-# Its first encoded part may come long after the head that is looked at.
-_MAIL_HEADER = re.compile(rb"^(Content-Transfer-Encoding|Message-ID|MIME-Version|Subject):", re.I | re.M)
+# A mailbox, or a message with parts. The first one that is encoded may come long after the head that is looked at.
+_MIME = re.compile(
+    rb"\AFrom \S+ .*\d{4}|^Content-Type: *multipart/|^Content-Transfer-Encoding: *(base64|quoted-printable)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _HEADERS = re.compile(rb"From |[\w-]+: ")
 _APPENDED_UTF16 = re.compile(rb"(?:[\t-~]\0){4,}")
 
@@ -51,7 +54,7 @@ def _text(source: Source) -> Iterator[Content]:
     source = source.changed(map(_narrowed, source.chunks()))
     if not source.wanted.structure:
         yield Text(source.chunks())
-    elif _HEADERS.match(head) and _MAIL_HEADER.search(head):
+    elif _HEADERS.match(head) and _MIME.search(head):
         yield from _each(archives.mail_parts, source)
     elif records.is_json(source):
         yield from records.json_rows(source)

@@ -79,7 +79,8 @@ def mail_parts(source: Source) -> Iterator[Member]:
     for text in re.split(rb"(?m)^(?=From \S+ .*\d{4})", whole):
         for part in email.message_from_bytes(text, policy=default).walk():
             lines = [part.get_unixfrom(), *map(": ".join, part.raw_items()), part.preamble, part.epilogue]
-            yield Member("", [b"\n".join(map(bytes_of, filter(None, [*lines, part["subject"]])))])
+            # The line break before them keeps the headers from being taken for a message again.
+            yield Member("", [b"".join(b"\n" + bytes_of(own) for own in (*lines, part["subject"]) if own)])
             if isinstance(body := part.get_payload(decode=True), bytes):
                 yield Member(part.get_filename() or "", [body])
 
