@@ -15,7 +15,7 @@ from lineagewatch.reports.art30 import KEYRING_MEASURE
 from lineagewatch.reports.art30.cells import PERIOD_UNITS
 from lineagewatch.reports.diff import KINDS
 from lineagewatch.reports.dossier.copies import TONES
-from lineagewatch.reports.dossier.outcome import RESULTS
+from lineagewatch.reports.dossier.outcome import ASKED, RESULTS
 from lineagewatch.reports.dossier.recipients import NOTICE_STATES
 from lineagewatch.reports.dossier.report import OPENED_BY
 from lineagewatch.reports.dossier.searches import KEYS, PLACES
@@ -62,7 +62,7 @@ def _table_entries() -> Iterator[str]:
         *get_args(Assurance),
     )
     yield from ("completed", "unfinished")  # the runs in a provenance chain
-    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, TASKS, DECLARED, SENTENCES, PLACES, RESULTS, GROUNDS):
+    for table in (EXPLANATIONS, OPENED_BY, ACTIONS, TASKS, DECLARED, SENTENCES, PLACES, ASKED, RESULTS, GROUNDS):
         yield from table.values()
     for text, _ in (*KINDS.values(), *OUTCOMES.values(), *NOTICE_STATES.values()):
         yield text

@@ -8,7 +8,7 @@ from functools import cache, partial
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from lineagewatch.alerts.model import Alert, by_urgency, fingerprint, in_force, to_alert
+from lineagewatch.alerts.model import Alert, by_urgency, fingerprint, fit_policy_lines, in_force, to_alert
 from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.events.facts import AlertCommand, Fact, Respelling
 from lineagewatch.policy.entries import fitted
@@ -281,11 +281,12 @@ class ActiveAlerts(Generic[Judged]):
         due.clear()
         if self._fitted_to is not self.engine.policy:
             self._fitted_to = self.engine.policy
-            subjects.update(self._subjects[key] for key, one in self._alerts.items() if one.fix != self._fitted(key))
+            unfit = (key for key, one in self._alerts.items() if one.fix != self._fitted(self._offered[key]))
+            subjects.update(self._subjects[key] for key in unfit)
         return {self._word(subject): subject for subject in subjects}
 
-    def _fitted(self, key: str) -> str:
-        return fitted(self._offered[key], self.engine.policy_index, self.engine.graph.aliases.names)
+    def _fitted(self, lines: str) -> str:
+        return fitted(lines, self.engine.policy_index, self.engine.graph.aliases.names)
 
     def _successors(self, subjects: set[Subject]) -> set[Subject]:
         """Return the firing alerts that a symlink has made of those handled ones. They take over the ack."""
@@ -340,7 +341,7 @@ class ActiveAlerts(Generic[Judged]):
         self._take_commands()
         alert = to_alert(subject.kind, finding)
         self._offered[key] = alert.fix
-        alert.fix = self._fitted(key)
+        fit_policy_lines(alert, self._fitted)
         alert.handling = in_force(self._commands_on(alert), alert.severity, self.engine.now)
         if alert.handling:
             self._handled.wake(key, from_datetime(alert.handling.until))

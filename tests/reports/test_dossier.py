@@ -1,10 +1,16 @@
 """What a dossier says first, and of its completion."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import pytest
 
 from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.reports.snapshot import NOT_CAUGHT_UP
+from lineagewatch.reports.snapshot.read import open_snapshot
+from lineagewatch.reports.snapshot.write import write_snapshot
 from tests.reports.support import brief, data, opening, report, snapshot_of
-from tests.support.events import append, erase, micros, rebuild
+from tests.support.events import append, erase, micros, rebuild, viewed
 
 LATE = 24 * 40
 
@@ -15,6 +21,15 @@ def test_an_incomplete_dossier_opens_with_that_and_has_nothing_green():
     assert notes[0] == ("bad", "Not complete. Copies that still hold the data, or may: 1.")
     assert document["scope"]["emitted_only"] and "good" not in dict(notes)
     assert document["completion"] is None
+
+
+def test_a_dossier_from_a_monitor_that_is_behind_opens_with_that_and_has_nothing_green(tmp_path):
+    with viewed([*rebuild("people", 0), *erase("R", 1, "people")]) as view:
+        write_snapshot(nullcontext(replace(view, waiting_for="9 events await ingest")), path := tmp_path / "s.duckdb")
+    with open_snapshot(path) as snapshot:
+        notes = opening(snapshot)
+    assert notes[0] == ("bad", f"{NOT_CAUGHT_UP.format(cause='9 events await ingest')}.")
+    assert notes[1] == ("", "Complete: each known copy is cleared.") and "good" not in dict(notes)
 
 
 def test_a_dossier_names_the_controller(shop):

@@ -145,6 +145,9 @@ def test_a_dossier_of_a_long_history_has_the_runs_of_its_request_and_finds_the_s
         source = Source([write_events(tmp_path / "events.ndjson", events)], policy=given)
         with source.snapshot(["R"]) as alone, source.snapshot() as whole:
             assert len(alone.rows("FROM runs")) == runs
+            for name in ("requests", "art30", "quality"):
+                with pytest.raises(UserError, match="some erasures only"):
+                    report(name, alone)
             one, other = (data("erasure", snapshot, "R") for snapshot in (alone, whole))
         assert one.pop("scope")["silent_domains"] == other.pop("scope")["silent_domains"] == (["gone"] if given else [])
         assert one == other

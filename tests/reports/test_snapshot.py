@@ -184,12 +184,13 @@ def test_a_snapshot_of_each_format_verifies_converts_and_gives_every_report(tmp_
     assert [link["commits"] for link in found["provenance"]["chain"]] == [["c0ffee"], [], ["bbb222"]]
 
 
-def test_the_file_describes_its_tables_and_columns(shop):
+def test_a_file_that_is_handed_out_describes_its_tables_and_columns(shop, tmp_path):
+    copy_snapshot(shop.path, path := tmp_path / "kept.duckdb", parquet=False)
     tables, columns = re.findall(r"SELECT .*?(?=;)", (ROOT / "docs/reference/snapshot.md").read_text())
-    described = {row["table_name"]: row["comment"] for row in shop.rows(tables)}
-    assert described == {table.name: table.about for table in TABLES}
-    verdicts = {row["column_name"]: row["comment"] for row in shop.rows(columns)}
-    assert verdicts["cleared_at"] == "When the data went. Null unless it is cleared."
-    commented = shop.rows("SELECT table_name, column_name FROM duckdb_columns() WHERE comment IS NOT NULL")
+    assert dict(rows(path, tables)) == {table.name: table.about for table in TABLES}
+    assert dict(rows(path, columns))["cleared_at"] == "When the data went. Null unless it is cleared."
+    commented = rows(path, "SELECT table_name, column_name FROM duckdb_columns() WHERE comment IS NOT NULL")
     written = {(table, column) for table, own in comments._OWN.items() for column in own}
-    assert written <= {tuple(row.values()) for row in commented}
+    assert written <= set(commented)
+    with open_snapshot(path) as kept:
+        assert (kept.faults(), kept.manifest) == ([], shop.manifest)

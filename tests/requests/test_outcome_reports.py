@@ -4,10 +4,15 @@ import json
 
 import pytest
 
+from lineagewatch.cli.stored_answers import STORED_ANSWERS
 from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.events.records import write_facts
+from lineagewatch.queries.erasures import ErasuresQuestion
+from lineagewatch.reports.letters import reply
+from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.snapshot.write import Trail, write_snapshot
-from tests.reports.support import opening, snapshot_of
+from lineagewatch.reports.words import Language
+from tests.reports.support import opening, report, snapshot_of, text
 from tests.support.events import erase, facts_of, micros, rebuild, run, viewed
 from tests.support.searches import ROWS, Searcher
 from tests.web.support import post_form, site
@@ -69,8 +74,8 @@ def test_no_dossier_calls_complete_what_was_not_erased(command, snapshot):
         "CCPA-1": "and not on 2026-03-02",
     }
     for request_id, sentence in expected.items():
-        text = command("export", "erasure", request_id, "--from", snapshot, "--format", "md")[1].replace("\\", "")
-        assert sentence in text and "Complete:" not in text, request_id
+        shown = command("export", "erasure", request_id, "--from", snapshot, "--format", "md")[1].replace("\\", "")
+        assert sentence in shown and "Complete:" not in shown, request_id
 
 
 def test_each_outcome_can_be_shown(command, snapshot):
@@ -85,6 +90,41 @@ def test_a_refusal_does_not_deny_the_rows_that_a_search_saw_go():
     events = [*searcher.search(5, found), *searcher.search(6, found | {"wh/customers": {}})]
     with snapshot_of(events, commands=[word(1, "refuse", "R1", ground="unfounded")]) as one:
         assert opening(one, "R1")[0][1].endswith("rows go all the same, from: wh/customers.")
+
+
+def test_a_request_for_access_and_erasure_is_called_both_everywhere(command):
+    commands = [receipt(one, kind="both") for one in ("BOTH", "NEITHER", "ANSWERED")]
+    commands += [
+        word(1, "answer", "ANSWERED"),
+        *(word(2, "refuse", one, ground="unfounded") for one in ("NEITHER", "ANSWERED")),
+    ]
+    with snapshot_of(EVENTS, commands=commands) as one:
+        register = text("requests", one)
+        assert "Register of erasure and access requests" in register and "Of those, for access 3" in register
+        assert register.count("Access and erasure, GDPR.") == 3
+        assert b",access and erasure," in render(report("requests", one), ReportFormat.CSV)
+        assert "Art Auskunft und Löschung" in text("erasure", one, "BOTH", "de")
+        assert "Access and erasure BOTH open" in command("erasure", "show", "BOTH", "--from", one.path)[1]
+        neither, german = (reply(one, language, "NEITHER").data.text for language in Language)
+        assert "request for a copy and for the erasure of the" in neither and "not give you a copy or erase" in neither
+        assert "Wir werden Ihnen die Auskunft nicht erteilen und Ihre Daten nicht löschen." in german
+        assert "We will not erase your data, because" in reply(one, Language.EN, "ANSWERED").data.text
+        assert STORED_ANSWERS[ErasuresQuestion](ErasuresQuestion(kind="access"), one).total == 0
+    with site(EVENTS, commands=commands) as client:
+        assert "<small>access and erasure</small>" in client.get("/erasures").text
+        assert "<small>Access and erasure</small>" in client.get("/erasure?id=BOTH").text
+
+
+def test_an_extension_that_was_called_off_is_not_said_to_be_late():
+    extension = word(2, "extend", "R", verified=True)
+    called_off = word(3, "call-off", "R", verified=True, confirms=(extension.time,), confirmed="extend")
+    commands = [receipt("R"), receipt("LATE"), extension, called_off, word(40, "extend", "LATE")]
+    with snapshot_of(EVENTS, now=41 * DAY, commands=commands) as one:
+        rows = {
+            row[0][0].text: [value.text for value in row[-1]] for row in next(report("requests", one).tables()).rows
+        }
+    late = "An extension was recorded after the deadline, and so does not move it."
+    assert (late in rows["R"], late in rows["LATE"]) == (False, True)
 
 
 def test_a_hold_that_has_ended_stood_as_of_an_earlier_day(command, snapshot):

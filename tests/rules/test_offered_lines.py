@@ -12,6 +12,7 @@ from lineagewatch.engine import ActiveAlerts, Engine
 from lineagewatch.events.envelope import Rejected
 from lineagewatch.policy.load import parse_policy
 from lineagewatch.policy.model import PLACEHOLDERS, Policy
+from lineagewatch.queries.policy.simulate import simulate
 from lineagewatch.state.apply import apply_facts
 from lineagewatch.state.store import Store
 from tests.rules.test_scenarios import SCENARIOS
@@ -104,6 +105,11 @@ def test_a_steps_line_keeps_what_the_policy_says_of_its_dataset(key):
     with judged(events, policy) as engine:
         [step] = (one for one in engine.view().erasures.report("R").steps if one.policy)
         assert step.policy.startswith("# At the top") and step.policy.splitlines()[-1].strip() in step.advice
+        view = engine.peek()
+        with judged([]) as empty:
+            simulated = simulate(empty.peek(), view).would_fire
+        for [alert] in ([one for one in alerts if one.erasure] for alerts in (view.alerts(), simulated)):
+            assert step in alert.erasure.steps and step.advice in alert.action
         engine.set_policy(pasted(policy, step.policy))
         engine.evaluate(engine.now)
         settings = engine.view().profiles["wh/copy"].settings

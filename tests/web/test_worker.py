@@ -47,6 +47,7 @@ def test_each_report_is_the_one_that_the_whole_history_gives(tmp_path, monkeypat
         )
         subjects = {ReportName.DOSSIER: ["FINE", "R"], ReportName.PROVENANCE: ["wh/people"]}
         with open_snapshot(path) as whole:
+            assert all(whole.values("SELECT comment FROM duckdb_tables()"))
             assert whole.alert_ends() == {"R": to_datetime(micros(LATE))}
             for name in ReportName:
                 for subject in subjects.get(name, [None]):

@@ -1,6 +1,6 @@
 """An alert, as `check`, the API, the alerts topic and webhooks publish it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Literal
@@ -12,6 +12,7 @@ from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.events.facts import AlertCommand
 from lineagewatch.events.names import split_name
 from lineagewatch.rules.base import Finding, Severity
+from lineagewatch.rules.erasure.explain.advice import first_entry
 from lineagewatch.rules.erasure.model import ErasureDetail
 from lineagewatch.rules.evidence import Evidence
 from lineagewatch.rules.profiles import Origin
@@ -133,6 +134,18 @@ def to_alert(kind: Kind, finding: Finding) -> Alert:
         runbook=KINDS[kind].runbook,
         **words.details,
     )
+
+
+def fit_policy_lines(alert: Alert, fitted: Callable[[str], str]) -> Alert:
+    """Pass the policy lines in the alert's fix, in its steps and in their advice through `fitted`."""
+    alert.fix = fitted(alert.fix)
+    for step in alert.erasure.steps if alert.erasure else ():
+        if step.policy:
+            offered, step.policy = step.policy, fitted(step.policy)
+            old, new = first_entry(offered.split("\n")), first_entry(step.policy.split("\n"))
+            advice, step.advice = step.advice, step.advice.replace(old, new)
+            alert.action = alert.action.replace(advice, step.advice)
+    return alert
 
 
 def urgency(alert: Alert) -> str:

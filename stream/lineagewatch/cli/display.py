@@ -13,13 +13,13 @@ from lineagewatch.common.times import local_time
 from lineagewatch.queries.erasures import (
     NO_DATASET_NAMED,
     RunsWithoutDatasets,
-    deadline_text,
     observations,
     outlook,
     step_numbers,
 )
-from lineagewatch.reports.dossier.outcome import clock_lines, kept_text, outcome_notes
+from lineagewatch.reports.dossier.outcome import TITLES, clock_lines, kept_text, outcome_notes
 from lineagewatch.reports.dossier.searches import search_lines, search_notes
+from lineagewatch.reports.dossier.timing import deadline_text
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.model import DatasetVerdict, ErasureReport, NextStep, SearchedStore, path_of
 from lineagewatch.rules.evidence import Evidence, Scope
@@ -112,7 +112,7 @@ def show_erasure(console: Console, erasure: ErasureReport) -> None:
         ("no upstream", _without_upstream(erasure)),
     ]
     width = max((len(label) for label, value in verdicts + steps + blind_spots if value), default=0)
-    pieces = [("Access request " if erasure.kind == "access" else "Erasure ", ""), (erasure.id, "bold"), (dates, "")]
+    pieces = [(f"{TITLES[erasure.asked]} ", ""), (erasure.id, "bold"), (dates, "")]
     pieces += [*((f"  {line}\n", "") for line in clock_lines(erasure, say)), *_details(console, verdicts, width)]
     for row, step in zip(steps, erasure.steps, strict=True):
         pieces += _details(console, [row], width)

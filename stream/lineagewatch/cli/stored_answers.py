@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import containing
 from lineagewatch.queries.erasures import (
     ErasureAnswer,
@@ -27,9 +26,11 @@ def _shared(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _all(question: ErasuresQuestion, snapshot: Snapshot) -> Erasures:
-    if snapshot.manifest.only_erasures is not None:
-        raise UserError(f"{snapshot.path} was made for some erasures only, and cannot list them all: take a whole one")
-    entries = {entry.id: entry for entry in read_entries(snapshot) if question.status in (None, entry.status)}
+    entries = {
+        entry.id: entry
+        for entry in read_entries(snapshot)
+        if question.status in (None, entry.status) and question.kind in (None, entry.kind)
+    }
     ids = entries.keys() & waiting_in(snapshot, question.waiting_for) if question.waiting_for else entries.keys()
     found = [entries[request_id] for request_id in containing(ids, question.q)]
     page, cursor = question.page(found, lambda entry: question.place(entry.id, entry.deadline, entry.status))

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field
 
@@ -273,11 +272,6 @@ def outlook(verdict: DatasetVerdict, steps: dict[str, int], timezone: str) -> li
     elif verdict.settled_by:
         lines.append(verdict.settled_by)
     return lines
-
-
-def deadline_text(erasure: ErasureSummary) -> str:
-    """Give the deadline in the zone in which its last day ends."""
-    return f"{erasure.deadline.astimezone(ZoneInfo(erasure.timezone)):%Y-%m-%d %H:%M:%S} {erasure.timezone}"
 
 
 def second_person_needed(action: ErasureAction) -> str:

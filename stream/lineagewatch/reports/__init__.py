@@ -25,6 +25,8 @@ class ReportName(StrEnum):
 
 def build_report(name: ReportName, snapshot: "Snapshot", language: Language, subject: str | None = None) -> "Report":
     """Build the named report. `subject` is the dossier's erasure id, or the dataset whose provenance is wanted."""
+    if name is not ReportName.DOSSIER:
+        snapshot.require_all_requests()
     module = name.name.lower() + (".report" if name in (ReportName.ART30, ReportName.DOSSIER) else "")
     build = import_module(f"{__name__}.{module}").build  # Only now, since it loads DuckDB.
     say = Words(language, snapshot.policy.timezone)

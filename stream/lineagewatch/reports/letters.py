@@ -66,7 +66,7 @@ class _Writer:
         self._tags, controller, erasure = standing_tags(snapshot), snapshot.policy.controller, self.erasure
         self._values: dict[str, object] = {
             "id": erasure.id,
-            "kind": erasure.kind,
+            "kind": erasure.asked,
             "law": erasure.law,
             "law_name": self.cited(erasure.law_name),
             "date": self.day(snapshot.manifest.as_of),
@@ -194,7 +194,9 @@ def _body(writer: _Writer, case: Case) -> Iterator[_Block]:
         # Why a request is held may be privileged, so only the ground is given.
         refusal = _last(erasure, "refuse") if case == "refused" else None
         ground = {"ground": writer.word(erasure.ground or "other"), "provision": writer.cited(erasure.ground_provision)}
-        yield case, ground | {"reason": refusal.reason if refusal else "", "held_until": day(erasure.held_until)}
+        about = {"reason": refusal.reason if refusal else "", "held_until": day(erasure.held_until)}
+        # Of a request for both that was answered, only the erasure is left to refuse.
+        yield case, ground | about | {"kind": erasure.kind if _last(erasure, "answer") else erasure.asked}
     elif case in ("erased", "erased_in_part"):
         yield from _erased(writer, case)
     else:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from lineagewatch.reports.dossier.outcome import (
+    ASKED,
     clock_lines,
     decision_notes,
     kept_text,
@@ -34,7 +35,7 @@ from lineagewatch.reports.model import (
     stated,
 )
 from lineagewatch.reports.scope import Controller, ReportData, assemble, read_controller, read_scope, reason
-from lineagewatch.reports.snapshot.read import Snapshot, read_erasure, read_summaries
+from lineagewatch.reports.snapshot.read import Row, Snapshot, read_erasure, read_summaries
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.completion import Completion, Reservation, completion_from
 from lineagewatch.rules.erasure.model import LIMITS, ErasureSummary, Keeping
@@ -57,9 +58,7 @@ _BACKUPS = """
     FROM verdicts WHERE backup_until IS NOT NULL GROUP BY erasure
 """
 _LAST_WORDS = "SELECT erasure, max(recorded_at) AS recorded_at FROM erasure_commands GROUP BY erasure"
-_DECLARATIONS = """
-    SELECT * FROM erasure_commands WHERE action IN ('extend', 'withdraw') ORDER BY ordinal
-"""
+_DECLARATIONS = "FROM erasure_commands WHERE action IN ('extend', 'withdraw') ORDER BY ordinal"
 
 OUTCOMES: dict[RequestOutcome, tuple[str, Tone]] = {
     "overdue": ("overdue", "bad"),
@@ -105,6 +104,7 @@ class RequestEntry(ErasureSummary):
 
 def read_entries(snapshot: Snapshot) -> list[RequestEntry]:
     """Return every request, in the order in which they were received."""
+    snapshot.require_all_requests()
     copies = {row["erasure"]: row for row in snapshot.rows(_COPIES)}
     declarations = snapshot.grouped("erasure", _DECLARATIONS)
     last_words = {row["erasure"]: row["recorded_at"] for row in snapshot.rows(_LAST_WORDS)}
@@ -121,7 +121,7 @@ def read_entries(snapshot: Snapshot) -> list[RequestEntry]:
         alerted_until = alert_ends.get(summary.id)
         if hindsight.may_reserve(summary, alerted_until, last_words.get(summary.id), own.get("asserted", False)):
             completion = hindsight.completion(read_erasure(snapshot, summary.id), alerted_until)
-        counting = (row for row in declarations.get(summary.id, ()) if not row.get("awaits_confirmation"))
+        counting = (row for row in declarations.get(summary.id, ()) if _counts(row, summary))
         reasons = {row["action"]: row["reason"] for row in counting}
         entries.append(
             RequestEntry(
@@ -142,6 +142,13 @@ def read_entries(snapshot: Snapshot) -> list[RequestEntry]:
             )
         )
     return sorted(entries, key=lambda entry: (entry.received, entry.id))
+
+
+def _counts(declaration: Row, summary: ErasureSummary) -> bool:
+    """An extension that came in time and moved nothing was called off, or is under a law that has none."""
+    is_in_time = declaration["recorded_at"] <= (summary.first_deadline or summary.deadline) or summary.clock_stopped
+    is_void = declaration["action"] == "extend" and is_in_time and not summary.extended
+    return not (is_void or declaration.get("awaits_confirmation"))
 
 
 def _outcome(summary: ErasureSummary, completion: Completion | None, now: datetime) -> RequestOutcome:
@@ -196,7 +203,7 @@ def build(snapshot: Snapshot, say: Words) -> Report:
     sections = [Section(say("Summary"), [_summary(data, say)]), *_requests(data, say)]
     covered = Note(say("The verdicts stand on emitted evidence alone. The controller always comes from the policy."))
     title, subtitle = say("Register of erasure requests"), say("Art. 12(3) and 17 GDPR")
-    if any(entry.kind == "access" for entry in entries):
+    if any(entry.asks_access for entry in entries):
         title, subtitle = say("Register of erasure and access requests"), say("Art. 12(3), 15 and 17 GDPR")
     if (laws := sorted({entry.law_name for entry in entries})) not in ([], ["GDPR"]):
         subtitle = ", ".join(provision_text(name, say) for name in laws)
@@ -241,7 +248,7 @@ def _summary(register: RequestRegister, say: Words) -> Facts:
     doubted = sum(bool(entry.doubts) for entry in requests)
     assurances = Counter(entry.assurance for entry in requests if entry.status == "complete")
     results = Counter(result_text(entry, say) for entry in requests if entry.result not in (None, entry.status))
-    access = sum(entry.kind == "access" for entry in requests)
+    access = sum(entry.asks_access for entry in requests)
     controller = [*stated(register.controller.name), *stated(register.controller.contact)]
     return Facts(
         [
@@ -279,7 +286,7 @@ def _requests(register: RequestRegister, say: Words) -> Iterator[Section]:
         "pages": {say("Outcome"): lambda entry: [*_outcome_cell(entry, say), *plain(_basis(entry, say))]},
         "sheets": {
             say("Assurance"): lambda entry: plain(say(entry.assurance or "")),
-            say("Kind"): lambda entry: plain(say("access") if entry.kind == "access" else say("erasure")),
+            say("Kind"): lambda entry: plain(say(ASKED[entry.asked])),
             say("Law"): lambda entry: plain(provision_text(entry.law_name, say)),
             say("Result"): lambda entry: plain(result_text(entry, say)),
             say("Decided"): lambda entry: day(entry.decided_at),
@@ -314,7 +321,9 @@ def _remarks(entry: RequestEntry, say: Words) -> Iterator[str]:
     if entry.withdrawal_reason is not None:
         yield entry.withdrawal_reason
         return
-    if entry.kind == "access" or entry.law != "gdpr":
+    if entry.asked == "both":
+        yield f"{say('Access and erasure')}, {provision_text(entry.law_name, say)}."
+    elif entry.kind == "access" or entry.law != "gdpr":
         right = say("Access") if entry.kind == "access" else say("Erasure")
         yield f"{right}, {provision_text(entry.provision, say)}."
     yield from (note.text for note in decision_notes(entry, say) if entry.result != "no_data" or note.tone == "bad")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
@@ -338,6 +339,10 @@ def assemble(
             "do not sign it, and take nothing in it for complete."
         )
         findings = [Note(text, "bad"), *(note for note in findings if note.tone != "good")]
+    elif behind := [gap for gap in scope.gaps if re.fullmatch(_FORMS[NOT_CAUGHT_UP], gap)]:
+        # An event that is still on its way may open a request again, so nothing is green.
+        so_far = (replace(note, tone="") if note.tone == "good" else note for note in findings)
+        findings = [Note(f"{gap_in_words(behind[0], say)}.", "bad"), *so_far]
     legend = say(
         "Origins: an emitted value was reported by a pipeline, an asserted one is written in the policy, "
         "and a declared one is a person's word."

@@ -133,7 +133,7 @@ def _view(job: Job, erasures: list[str]) -> Iterator[View]:
 def _write_snapshot(job: Job, path: Path, erasures: list[str], facts: bool, is_kept: bool) -> None:
     # The monitor itself never loads DuckDB.
     from lineagewatch.reports.snapshot.rows import fingerprints_of, history_rows
-    from lineagewatch.reports.snapshot.write import Trail, write_snapshot
+    from lineagewatch.reports.snapshot.write import Trail, add_comments, write_snapshot
 
     def history(only: list[str] | None) -> Iterator[dict[str, Any]]:
         # A snapshot that somebody keeps must have the history of each request in it, asked for or not.
@@ -145,6 +145,8 @@ def _write_snapshot(job: Job, path: Path, erasures: list[str], facts: bool, is_k
     state = job.state
     trail = Trail(state.as_of is not None, state.facts if facts else None, state.offset, history)
     write_snapshot(_view(job, erasures), path, trail)
+    if is_kept:
+        add_comments(path)
 
 
 @contextmanager

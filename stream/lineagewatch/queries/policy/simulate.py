@@ -6,12 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.alerts.model import Alert, by_urgency, to_alert
+from lineagewatch.alerts.model import Alert, by_urgency, fit_policy_lines, to_alert
 from lineagewatch.common.times import to_datetime
+from lineagewatch.policy.entries import fitted
 from lineagewatch.queries.question import Answer
 from lineagewatch.rules.base import Finding
 from lineagewatch.rules.erasure.model import State
 from lineagewatch.rules.erasure.requests import ErasureStatus
+from lineagewatch.rules.registry import Subject
 from lineagewatch.view import View
 
 SIMULATION_PATH = "/api/v1/policy/simulation"
@@ -63,11 +65,10 @@ def simulate(in_force: View, proposed: View) -> Simulation:
     return Simulation(
         basis=in_force.basis,
         judged_at=to_datetime(proposed.now),
-        would_fire=by_urgency(to_alert(subject.kind, new[subject]) for subject in new.keys() - old.keys()),
-        would_resolve=by_urgency(to_alert(subject.kind, old[subject]) for subject in old.keys() - new.keys()),
+        would_fire=by_urgency(_alert(proposed, subject) for subject in new.keys() - old.keys()),
+        would_resolve=by_urgency(_alert(in_force, subject) for subject in old.keys() - new.keys()),
         would_change=[
-            ChangedAlert(before=to_alert(subject.kind, old[subject]), after=to_alert(subject.kind, new[subject]))
-            for subject in changed
+            ChangedAlert(before=_alert(in_force, subject), after=_alert(proposed, subject)) for subject in changed
         ],
         erasures=[
             ChangedErasure(
@@ -87,6 +88,11 @@ def simulate(in_force: View, proposed: View) -> Simulation:
             for (id, name), was, now in _differing(verdicts, new_verdicts)
         ],
     )
+
+
+def _alert(view: View, subject: Subject) -> Alert:
+    alert = to_alert(subject.kind, view.findings[subject])
+    return fit_policy_lines(alert, lambda lines: fitted(lines, view.policy_index, view.graph.aliases.names))
 
 
 def _demand(finding: Finding) -> tuple[object, ...]:

@@ -109,6 +109,7 @@ class Art30Record(ReportData):
 
 
 def read_record(snapshot: Snapshot, say: Words) -> Art30Record:
+    snapshot.require_all_requests()
     activities, policy = read_activities(snapshot), PolicyIndex(snapshot.policy)
     jobs = {activity.job for activity in activities if activity.job}
     statements = jobs.intersection(snapshot.values(_STATEMENTS))

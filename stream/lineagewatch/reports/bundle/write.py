@@ -73,8 +73,7 @@ class BundleWriter:
 
     def write(self, snapshot: Snapshot, path: Path, ids: Sequence[str] | None = None) -> BundleManifest:
         """Write the new file `path`, with the dossiers of these requests or else of all."""
-        if snapshot.manifest.only_erasures is not None:
-            raise UserError("this snapshot was made for some requests only, and a register needs all: take a whole one")
+        snapshot.require_all_requests()
         if self._key and BEING_CORRECTED in (snapshot.waiting_for() or ""):
             raise UserError("the monitor is being corrected, so nothing is signed: try again when it has caught up")
         known = snapshot.values("SELECT id FROM erasures ORDER BY id")

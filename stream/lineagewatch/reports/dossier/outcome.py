@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import cast
 
-from lineagewatch.events.facts import ErasureAction
+from lineagewatch.events.facts import Asked, ErasureAction
 from lineagewatch.policy.laws import BUILT_IN, GROUNDS
 from lineagewatch.reports.dossier.backups import backup_notes
 from lineagewatch.reports.dossier.recipients import notice_notes
@@ -20,6 +20,9 @@ RESULTS: dict[Outcome, str] = {
     "answered": "answered",
     "refused": "refused",
 }
+ASKED: dict[Asked, str] = {"erasure": "erasure", "access": "access", "both": "access and erasure"}
+#: What stands before a request's id on its page, and in the terminal.
+TITLES: dict[Asked, str] = {"erasure": "Erasure", "access": "Access request", "both": "Access and erasure"}
 _MOST_NAMED = 5
 
 

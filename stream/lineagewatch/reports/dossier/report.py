@@ -19,7 +19,7 @@ from lineagewatch.reports.dossier.copies import (
     draw_tree,
     explanation,
 )
-from lineagewatch.reports.dossier.outcome import outcome_notes, particulars, provision_text, result_text
+from lineagewatch.reports.dossier.outcome import ASKED, outcome_notes, particulars, provision_text, result_text
 from lineagewatch.reports.dossier.recipients import Recipients, read_recipients, recipients_blocks, recipients_cell
 from lineagewatch.reports.dossier.searches import not_anonymous, search_notes, searches_sections
 from lineagewatch.reports.dossier.steps import steps_sections, who_must_act
@@ -27,8 +27,8 @@ from lineagewatch.reports.dossier.timing import (
     completion_notes,
     deadline_cell,
     deadline_notes,
+    deadline_text,
     early_erasure_notes,
-    in_zone,
 )
 from lineagewatch.reports.model import (
     Cell,
@@ -133,7 +133,7 @@ def build(snapshot: Snapshot, say: Words, request_id: str) -> Report:
     standing = [
         (say("Request id"), erasure.id),
         (say("Status"), say(erasure.status)),
-        (say("Deadline"), in_zone(erasure.deadline, erasure.timezone)),
+        (say("Deadline"), deadline_text(erasure)),
         (say("Assurance"), say(erasure.assurance or "")),
         (say("Outcome"), result_text(erasure, say)),
     ]
@@ -220,6 +220,7 @@ def _request(dossier: Dossier, say: Words) -> Facts:
     rows = [
         (say("Request id"), plain(erasure.id)),
         (say("Controller"), required([*stated(controller.name), *stated(controller.contact)], say)),
+        *([(say("Kind"), plain(say(ASKED["both"])))] if erasure.asked == "both" else []),
         (say("Status"), plain(say(erasure.status))),
         *([(say("Outcome"), plain(result_text(erasure, say)))] if erasure.result else []),
         *([(say("Assurance"), plain(say(erasure.assurance)))] if erasure.assurance else []),
@@ -280,6 +281,7 @@ def _sign_off_sections(status: SignOffStatus, say: Words) -> list[Section]:
         **{name: say("Deadline") for name in ErasureReport.model_fields if _OF_THE_CLOCK.search(name)},
         **dict.fromkeys(("completion", "result", "ground", "ground_provision", "decided_at"), say("Outcome")),
         **dict.fromkeys(("backups_until", "backup_until"), say("Backups")),
+        "asks_access": say("Kind"),
         "overdue": say("Deadline"),
         "requested_at": say("Requested"),
         "notified_at": say("Recipients to notify"),

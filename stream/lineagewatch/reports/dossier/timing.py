@@ -70,13 +70,14 @@ def early_erasure_notes(erasure: ErasureSummary, say: Words) -> Iterator[Note]:
         yield Note(text, "warn")
 
 
-def in_zone(time: datetime, zone: str) -> When:
-    local = time.astimezone(ZoneInfo(zone))
-    return When.of(f"{local:%Y-%m-%d %H:%M:%S} {zone}", local)
+def deadline_text(erasure: ErasureSummary) -> When:
+    """Spell the deadline in the zone in which its last day ends."""
+    local = erasure.deadline.astimezone(ZoneInfo(erasure.timezone))
+    return When.of(f"{local:%Y-%m-%d %H:%M:%S} {erasure.timezone}", local)
 
 
 def deadline_cell(erasure: ErasureReport, say: Words) -> Cell:
-    return plain(in_zone(erasure.deadline, erasure.timezone)) + plain(*clock_lines(erasure, say), origin="declared")
+    return plain(deadline_text(erasure)) + plain(*clock_lines(erasure, say), origin="declared")
 
 
 def deadline_notes(erasure: ErasureReport, completion: Completion | None, now: datetime, say: Words) -> Iterator[Note]:

@@ -84,6 +84,11 @@ class Snapshot:
         """Tell whether the snapshot's format has this table."""
         return any(known.name == table for known in in_format(self.manifest.format_version))
 
+    def require_all_requests(self) -> None:
+        """Refuse one that was made for some dossiers or letters. It lacks the other requests, and most runs."""
+        if self.manifest.only_erasures is not None:
+            raise UserError(f"{self.path} was made for some erasures only: take a whole snapshot")
+
     def rows(self, query: str, *parameters: object) -> list[Row]:
         """Return the query's rows as dicts. Times come with their zone, which is UTC."""
         result = self._database.execute(query, parameters)

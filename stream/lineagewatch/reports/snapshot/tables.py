@@ -1,5 +1,6 @@
 """The snapshot's tables. This is a stored format: a change needs a new FORMAT_VERSION and a reader for the old."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -101,7 +102,7 @@ CONTENT = (
         added_in_3="assurance not_searched:list kind result ground ground_provision decided_at:time held_until:time "
         "held_past_deadline:flag overtaken law law_stated:flag law_name provision deadline_provision extension_period "
         "legal_deadline:time ticket_deadline:time missed_deadline:time identity_asked_at:time identity_given_at:time "
-        "identity_days:count clock_stopped:flag notified_at:time backups_until:time",
+        "identity_days:count clock_stopped:flag notified_at:time backups_until:time asks_access:flag",
     ),
     SnapshotTable(
         "verdicts",
@@ -125,8 +126,7 @@ CONTENT = (
         "erasure ordinal:count action operator recorded_at:time reason datasets:list erased_at:time",
         added_in_2="awaits_confirmation:flag verified:flag",
         added_in_3="kind law requested_at:time instead_of:time due_at:time not_due:flag ground until:time "
-        "wrong:list confirmed "
-        "recipients:list",
+        "wrong:list confirmed recipients:list",
     ),
     SnapshotTable(
         "alerts", "The alerts that fire at the snapshot's clock.", "fingerprint kind subject reason severity owner"
@@ -275,14 +275,14 @@ def _hash(database: DuckDBPyConnection, tables: Iterable[SnapshotTable]) -> str:
 
 def _of_rows(database: DuckDBPyConnection, table: SnapshotTable) -> str:
     """Hash the rows' hashes in sorted order. They are bucketed by first byte, to hold only 32 bytes a row."""
-    piles = [bytearray() for _ in range(256)]
+    piles = defaultdict[int, bytearray](bytearray)
     result = database.execute(f'SELECT {table.select("epoch_us")} FROM "{table.name}"')
     while rows := result.fetchmany(2048):
         for row in rows:
             digest = sha256(_encode(row)).digest()
             piles[digest[0]] += digest
     total = sha256()
-    for pile in piles:
+    for _, pile in sorted(piles.items()):
         total.update(b"".join(sorted(pile[start : start + _SIZE] for start in range(0, len(pile), _SIZE))))
     return total.hexdigest()
 

@@ -47,7 +47,10 @@ class Trail:
 
 
 def write_snapshot(opening: AbstractContextManager[View], path: Path, trail: Trail | None = None) -> None:
-    """Store a view in the new file `path`. The view is closed before DuckDB starts."""
+    """Store a view in the new file `path`. The view is closed before DuckDB starts.
+
+    Most such files only serve a report, so `add_comments` is left to those who hand one out.
+    """
     with _explained(), TemporaryDirectory(prefix="lineagewatch-") as folder:
         with RowSpool(Path(folder)) as spool, opening as view:
             _add_rows(spool, view, trail or Trail())
@@ -71,13 +74,35 @@ def check_replaceable(path: Path, parquet: bool) -> None:
         raise UserError(f"cannot write {path}: it is a file, and a Parquet snapshot is a folder")
 
 
+def add_comments(path: Path, form: int = FORMAT_VERSION) -> None:
+    """Have a DuckDB file describe its tables and columns."""
+    statements = []
+    for table in in_format(form):
+        statements.append(f'COMMENT ON TABLE "{table.name}" IS {literal(table.about)}')
+        statements += (
+            f'COMMENT ON COLUMN "{table.name}"."{name}" IS {literal(comment)}'
+            for name in table.columns
+            if (comment := comment_on(table.name, name))
+        )
+    with _explained(), connect() as database:
+        attach(database, path, "READ_WRITE")
+        database.execute(f"BEGIN; {'; '.join(statements)}; COMMIT; CHECKPOINT snapshot")
+
+
 def copy_snapshot(source: Path, path: Path, parquet: bool, facts: bool = True) -> None:
-    """Make the new file `path` or, for Parquet, the new folder, from a snapshot of either kind."""
+    """Make the new file `path` or, for Parquet, the new folder, from a snapshot of either kind. A file has comments."""
     with open_snapshot(source) as snapshot:
         form, drops_facts = snapshot.manifest.format_version, not facts and snapshot.has_facts
-    if source.is_dir() == parquet and not drops_facts:
+        has_comments = any(snapshot.values("SELECT comment FROM duckdb_tables()"))
+    if is_alike := source.is_dir() == parquet and not drops_facts:
         (shutil.copytree if parquet else shutil.copyfile)(source, path)
-        return
+    else:
+        _convert(source, path, form, parquet, drops_facts)
+    if not parquet and not (is_alike and has_comments):
+        add_comments(path, form)
+
+
+def _convert(source: Path, path: Path, form: int, parquet: bool, drops_facts: bool) -> None:
     with _explained(), connect() as database:
         if not source.is_dir():
             database.execute(f"ATTACH {literal(source.resolve())} AS source (TYPE duckdb, READ_ONLY)")
@@ -85,7 +110,7 @@ def copy_snapshot(source: Path, path: Path, parquet: bool, facts: bool = True) -
             attach(database, path, _FILE_OPTIONS)
         for table in in_format(form):
             _create(database, table)
-            if facts or table.name != "facts":  # Rows that were deleted afterwards would stay in the file.
+            if not (drops_facts and table.name == "facts"):  # Rows that were deleted later would stay in the file.
                 origin = parquet_rows(source, table) if source.is_dir() else f'source."{table.name}"'
                 database.execute(f'INSERT INTO "{table.name}" FROM {origin}')
         if drops_facts:
@@ -152,16 +177,7 @@ def _add_rows(spool: RowSpool, view: View, trail: Trail) -> None:
 
 def _create(database: duckdb.DuckDBPyConnection, table: SnapshotTable) -> None:
     columns = ", ".join(f'"{name}" {kind}' for name, kind in table.columns.items())
-    statements = [
-        f'CREATE TABLE "{table.name}" ({columns})',
-        f'COMMENT ON TABLE "{table.name}" IS {literal(table.about)}',
-        *(
-            f'COMMENT ON COLUMN "{table.name}"."{name}" IS {literal(comment)}'
-            for name in table.columns
-            if (comment := comment_on(table.name, name))
-        ),
-    ]
-    database.execute(f"BEGIN; {'; '.join(statements)}; COMMIT")
+    database.execute(f'CREATE TABLE "{table.name}" ({columns})')
 
 
 def _load(database: duckdb.DuckDBPyConnection, table: SnapshotTable, rows: Path) -> None:

@@ -218,6 +218,7 @@ class ErasureSummary(BaseModel):
         None, description="Of a complete request: `seen` if a search saw every copy clear, and else `reported`."
     )
     kind: RequestKind = "erasure"
+    asks_access: bool = Field(False, description="If the kind is `erasure`, the person asked for both.")
     result: Outcome | None = Field(None, description="Its outcome. Null until it has one.")
     ground: str | None = Field(None, description="Of the refusal or the hold that stands.")
     ground_provision: str | None = Field(None, description="Such as `Art. 17(3)(e) GDPR`, if the law gives one.")
@@ -247,6 +248,10 @@ class ErasureSummary(BaseModel):
     @property
     def awaits_erasure(self) -> bool:
         return not self.erased and self.kind == "erasure" and self.result is None
+
+    @property
+    def asked(self) -> Asked:
+        return "both" if self.asks_access and self.kind == "erasure" else self.kind
 
     def is_overdue(self, now: datetime) -> bool:
         return self.status == "open" and self.is_late(now + timedelta.resolution)

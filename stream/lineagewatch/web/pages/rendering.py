@@ -15,11 +15,12 @@ from pydantic import BaseModel, ValidationError
 
 from lineagewatch.common.text import counted
 from lineagewatch.common.times import local_time
-from lineagewatch.queries.erasures import NO_DATASET_NAMED, backdating, deadline_text, observations, outlook
+from lineagewatch.queries.erasures import NO_DATASET_NAMED, backdating, observations, outlook
 from lineagewatch.queries.pictures import Sketch, as_svg
 from lineagewatch.queries.today import days_left
-from lineagewatch.reports.dossier.outcome import clock_lines, kept_text, particulars, result_text
+from lineagewatch.reports.dossier.outcome import TITLES, clock_lines, kept_text, particulars, result_text
 from lineagewatch.reports.dossier.searches import search_lines
+from lineagewatch.reports.dossier.timing import deadline_text
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.model import DECLARED, WITHDRAWN
 from lineagewatch.rules.registry import KINDS
@@ -126,6 +127,7 @@ def age_in_words(time: datetime, now: datetime) -> str:
 _templates.globals |= {
     "subject_pages": {name: kind.subject for name, kind in KINDS.items()},
     "VERDICTS": VERDICTS,
+    "TITLES": TITLES,
     "DECLARED": DECLARED,
     "WITHDRAWN": WITHDRAWN,
     "NO_DATASET_NAMED": NO_DATASET_NAMED,
@@ -146,7 +148,7 @@ _templates.filters |= {
     "search_lines": lambda verdict: search_lines(verdict, Words()),
     "age": lambda time: age_in_words(time, datetime.now(UTC)),
     "cause": lambda reason: _CAUSES.get(reason) or reason.replace("_", " ").capitalize(),
-    "task": lambda task: _TASKS.get(task) or f"{task.replace('_', ' ').capitalize()}:",
+    "task": _TASKS.__getitem__,
     "days": days_in_words,
     "days_left": lambda erasure: days_left(erasure.deadline, datetime.now(UTC), erasure.timezone),
     "sentence": lambda text: text[:1].upper() + text[1:],

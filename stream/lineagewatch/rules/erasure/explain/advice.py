@@ -375,6 +375,11 @@ def _listed(names: Names, say: Callable[..., str]) -> str:
     return "".join(names.first)
 
 
+def first_entry(policy: list[str]) -> str:
+    """Return the one of a step's policy lines that its advice quotes."""
+    return next((line.strip() for line in policy if line.startswith(" ")), "")
+
+
 def _wording_of(step: Step, request_id: str, policy: list[str], most_names: int = _NAMES_IN_COMMANDS) -> Sentences:
     """Choose a step's sentences, and the values that they need."""
     first = f"{step.task}/{step.why}" if step.why else step.task
@@ -393,7 +398,7 @@ def _wording_of(step: Step, request_id: str, policy: list[str], most_names: int 
         "names": _names(step.datasets),
         "other": _names(step.other),
         "owner": step.owner or "",
-        "line": next((line.strip() for line in policy if line.startswith(" ")), ""),
+        "line": first_entry(policy),
         "entry": f"{policy_key(step.datasets[0])}: {{}}" if step.datasets else "",
         **_commands(step, request_id, most_names),
     }

@@ -66,6 +66,7 @@ def summary(
         timezone=histories.policy.policy.timezone,
         assurance=ending.assurance if ending else None,
         kind=request.kind,
+        asks_access=request.asks_access,
         result="refused" if status == "refused" else ending.outcome if ending else None,
         ground=ground or None,
         ground_provision=law.cite(ground) or None,
