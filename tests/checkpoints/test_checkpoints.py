@@ -15,8 +15,8 @@ from lineagewatch.common.times import DAY, HOUR
 from lineagewatch.events.records import read_facts
 from lineagewatch.service.past import copy_past
 from lineagewatch.state.checkpoints import Checkpoint, worth_keeping
-from tests.checkpoints.support import checkpoints_of, live, scope, spoil, starts
-from tests.corrections.support import correct, stale_copy
+from tests.checkpoints.support import checkpoints_of, live, scope, spoil, starts, use_as_archive
+from tests.corrections.support import correct
 from tests.support.events import micros, rebuild
 
 
@@ -141,16 +141,7 @@ def test_a_bucket_serves_as_a_folder_does(log, new_replica, monkeypatch):
         with pytest.raises(PlaceError, match=r"cannot list s3://kept/: .*NoSuchBucket"):
             Place("s3://kept").sizes()
         boto3.client("s3", "us-east-1", endpoint_url=endpoint).create_bucket(Bucket="kept")
-        log.archive_in("s3://kept/some/path")
-        log.ingest(stale_copy())
-        live(log, leader := new_replica(keep_in_topic="0"), 2)
-        assert log.starts[log.connection.facts_topic] and scope(new_replica()) == scope(leader)
-        correct(log, leader, "void", job="etl/load", rounds=0)
-        leader.catch_up()
-        assert scope(leader).accepted == 8
-        (place := Place("s3://kept/some")).write("name", b"first", only_new=True)
-        with pytest.raises(PlaceError, match="another monitor has written s3://kept/some/name first"):
-            place.write("name", b"second", only_new=True)
+        use_as_archive("s3://kept/some", log, new_replica)
     finally:
         server.stop()
 
