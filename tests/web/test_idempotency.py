@@ -3,7 +3,9 @@
 import re
 import socket
 from html import unescape
+from unittest.mock import Mock
 
+import httpx
 import pytest
 from confluent_kafka import Producer
 
@@ -123,6 +125,37 @@ def test_a_client_repeats_a_call_under_its_key(client):
     assert (first.status_code, first.json()["recorded"], second.status_code) == (503, "unknown", 208)
     assert post(EXTEND | {"action": "withdraw"}).status_code == 200
     assert said(client) == ["extend", "withdraw"]
+
+
+@pytest.fixture
+def extend(client, command, monkeypatch):
+    monkeypatch.setattr("lineagewatch.cli.client._SECONDS_BEFORE_REPEAT", 0)
+    return lambda: command("erasure", "extend", "R", "--reason", "complex", "--url", client.url)
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_command_repeats_what_kafka_left_unanswered(client, extend, arrives):
+    arrive_late = fail_once(client, Unconfirmed("timed out"), arrives)
+    code, _, errors = extend()
+    arrive_late()
+    assert (code, "It is on record, but" in errors, said(client)) == (0, arrives, ["extend"])
+
+
+def test_a_command_repeats_what_lost_its_connection(client, extend, monkeypatch):
+    def breaking(*arguments, stream=httpx.stream, **options):
+        monkeypatch.setattr(httpx, "stream", stream)
+        with stream(*arguments, **options):
+            raise httpx.ReadError("reset by peer")
+
+    monkeypatch.setattr(httpx, "stream", breaking)
+    assert (extend()[0], said(client)) == (0, ["extend"])
+
+
+@pytest.mark.parametrize("second", [Unconfirmed("timed out"), Unavailable("refused")])
+def test_a_command_whose_repeat_fails_does_not_say_that_nothing_was_recorded(client, extend, second):
+    client.monitor.record = Mock(side_effect=[Unconfirmed("timed out"), second])
+    code, _, errors = extend()
+    assert (code, "not known whether this is on record" in errors, "same key" in errors) == (2, True, False)
 
 
 def test_an_action_that_fills_several_records_counts_whole_or_not_at_all():
