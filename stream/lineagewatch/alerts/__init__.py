@@ -1,1 +1,1 @@
-"""Findings in words, and their way to a person."""
+"""Alerts as they are published: their model, their changes, and the history of those."""

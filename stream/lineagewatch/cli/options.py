@@ -52,7 +52,10 @@ AsOfOption = Annotated[
 
 def new_app(help: str | None = None) -> typer.Typer:
     """Make a Typer application: a group of subcommands if `help` is given, else a single command."""
-    return typer.Typer(help=help, add_completion=False, no_args_is_help=bool(help), pretty_exceptions_enable=False)
+    app = typer.Typer(help=help, add_completion=False, no_args_is_help=bool(help), pretty_exceptions_enable=False)
+    if help:
+        app.callback()(lambda: None)  # Without one, Typer would put a group's only command in its place.
+    return app
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,7 +1,7 @@
 """Where an export goes: to the terminal, into a file, or into a folder with a file for each request."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 FORMATS = ", ".join(ReportFormat)
 
+#: Makes the document of one request.
+Document = Callable[["Snapshot", str], Report]
 #: Makes the documents of some requests, each with the start of its file's name.
 Documents = Callable[["Snapshot", list[str]], Iterable[tuple[str, Report]]]
 
@@ -37,6 +39,15 @@ class Output:
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Its ending gives the format.")] = None
     form: Annotated[str | None, typer.Option("--format", metavar="FORMAT", help=f"One of {FORMATS}.")] = None
     language: LanguageOption = Language.EN
+
+    def write_report(
+        self, source: Source, build: Callable[["Snapshot"], Report], erasures: Sequence[str] = (), facts: bool = False
+    ) -> None:
+        """Build a report from the source's snapshot, and write it. `erasures` and `facts` say what that must hold."""
+        write = self.writer(source.paths)
+        with source.snapshot(erasures, facts) as snapshot:
+            report = build(snapshot)
+        write(report)
 
     def writer(self, sources: list[Path] | None) -> Callable[[Report], None]:
         """Return the function that writes the report. What cannot work is refused here, before the long work."""
@@ -70,8 +81,15 @@ class FolderOutput(Output):
         Path | None, typer.Option(metavar="PATH", help="A file, whose ending gives the format. For many, a new folder.")
     ] = None
 
-    def fill_folder(self, source: Source, choice: Choice, documents: Documents) -> None:
-        """Write the documents of the chosen requests from one snapshot. The folder appears whole or not at all."""
+    def write_documents(self, source: Source, choice: Choice, one: Document, many: Documents) -> None:
+        """Write the document of a single request as any report, and those of several into a folder."""
+        if choice.single:
+            self.write_report(source, lambda snapshot: one(snapshot, choice.ids[0]), choice.ids)
+        else:
+            self._fill_folder(source, choice, many)
+
+    def _fill_folder(self, source: Source, choice: Choice, documents: Documents) -> None:
+        """Write all from one snapshot. The folder appears whole or not at all."""
         folder, form = _new_folder(self.out, source.paths), format_named(self.form or "pdf", None)
         with source.snapshot(choice.ids) as snapshot, whole(folder) as draft:
             draft.mkdir()

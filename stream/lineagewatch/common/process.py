@@ -63,10 +63,10 @@ class ThreadGroup:
 class Watchdog:
     """Finds a part that makes no progress although Kafka answers."""
 
-    def __init__(self, heartbeats: list[Heartbeat], seconds: float, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, heartbeats: list[Heartbeat], seconds: float) -> None:
         self._heartbeats = heartbeats
         self._seconds = seconds
-        self._looked = self._excused = clock.monotonic()
+        self._looked = self._excused = monotonic()
 
     def look(self, now: float, kafka_troubled_at: float) -> str | None:
         """Return which part is stuck and why, if any is. Call it several times a second."""

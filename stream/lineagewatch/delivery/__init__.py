@@ -1,1 +1,1 @@
-"""Gets published alerts to people: Alertmanager, signed webhooks and Slack."""
+"""Sends alerts to Alertmanager, signed webhooks and Slack, and the outcomes of requests to a ticket system."""

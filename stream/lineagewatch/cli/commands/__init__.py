@@ -1,1 +1,1 @@
-"""The subcommands. Each module or package has a Typer named `app`."""
+"""The subcommands. Each module has a Typer named `app`."""

@@ -17,7 +17,7 @@ from lineagewatch.cli.actions import add_commands
 from lineagewatch.cli.client import MonitorClient
 from lineagewatch.cli.display import show_alert, show_scope
 from lineagewatch.cli.options import Format, FormatOption, UrlOption, grouped, new_app, terminal
-from lineagewatch.cli.printing import write
+from lineagewatch.cli.printing import remark, write
 from lineagewatch.cli.sources import Source
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import local_time
@@ -87,7 +87,7 @@ def _follow(source: Source, last: Alerts, output: Format) -> None:
             answer = source.ask(AlertsQuestion)
         except UserError as error:
             if not lost:
-                terminal(stderr=True).print(f"{error}. Trying on.", style="bold red", soft_wrap=True)
+                remark(f"{error}. Trying on.", "bold red")
             lost = True
             continue
         changes = _changes(last, answer)
@@ -134,7 +134,7 @@ def _send(action: Action, said: dict[str, Any], context: typer.Context, url: Url
     monitor = MonitorClient(url if source and source.name == "COMMANDLINE" else context.obj)
     answer = Handled(**monitor.post(action.route.path.format(fingerprint=fingerprint), said))
     if answer.warning:
-        terminal(stderr=True).print(answer.warning, style="yellow", soft_wrap=True)
+        remark(answer.warning, "yellow")
     outcome = "Notifications are on"
     if answer.handling:
         outcome = f"No notifications until {local_time(answer.handling.until, answer.timezone)}"

@@ -14,11 +14,6 @@ from lineagewatch.common.times import format_time
 app = new_app("The checkpoints and the archived facts of an estate.")
 
 
-@app.callback()
-def archive() -> None:
-    pass  # Without it, Typer would make the only command the group itself.
-
-
 @app.command()
 @grouped
 def verify(

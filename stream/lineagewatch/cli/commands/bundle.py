@@ -12,11 +12,6 @@ from lineagewatch.reports.words import Language, Words
 app = new_app("Check what `export bundle` wrote.")
 
 
-@app.callback()
-def _group() -> None:
-    """Keeps `verify` a subcommand, though it is the only one."""
-
-
 @app.command()
 def verify(
     path: Annotated[Path, typer.Argument(metavar="FILE.zip", help="The bundle.")],

@@ -88,18 +88,11 @@ def verify(
     raise typer.Exit(1 if faults else 0)
 
 
-def _export(name: ReportName, source: Source, output: Output, subject: str | None = None) -> None:
-    write = output.writer(source.paths)
-    with source.snapshot([subject] if subject and name is ReportName.DOSSIER else []) as opened:
-        report = build_report(name, opened, output.language, subject)
-    write(report)
-
-
 def _add_report(name: ReportName, about: str) -> None:
     @app.command(name.value, help=about)
     @grouped
     def command(source: Source, output: Output) -> None:
-        _export(name, source, output)
+        output.write_report(source, lambda snapshot: build_report(name, snapshot, output.language))
 
 
 _add_report(ReportName.ART30, "The record of processing activities (Art. 30 GDPR).")
@@ -118,7 +111,9 @@ def provenance(
     output: Output,
 ) -> None:
     """The chain back through runs to commits and source releases."""
-    _export(ReportName.PROVENANCE, source, output, dataset)
+    output.write_report(
+        source, lambda snapshot: build_report(ReportName.PROVENANCE, snapshot, output.language, dataset)
+    )
 
 
 TemplateOption = Annotated[
@@ -150,12 +145,12 @@ def reply(
     from lineagewatch.reports import letters
 
     choice, own = _letters_for(ids, requests, BOTH_KINDS, template)
-    if choice.single:
-        write = output.writer(source.paths)
-        with source.snapshot(choice.ids) as opened:
-            write(letters.reply(opened, output.language, choice.ids[0], own))
-    else:
-        output.fill_folder(source, choice, partial(letters.replies, language=output.language, own=own, tell=remark))
+    output.write_documents(
+        source,
+        choice,
+        one=lambda snapshot, request_id: letters.reply(snapshot, output.language, request_id, own),
+        many=partial(letters.replies, language=output.language, own=own, tell=remark),
+    )
 
 
 @app.command()
@@ -174,13 +169,12 @@ def notice(
     from lineagewatch.reports import letters
 
     choice, own = _letters_for(ids, requests, ("erasure",), template)
-    if choice.single:
-        write = output.writer(source.paths)
-        with source.snapshot(choice.ids) as opened:
-            write(letters.notice(opened, output.language, choice.ids[0], recipient, own))
-    else:
-        notices = partial(letters.notices, language=output.language, recipient=recipient, own=own, tell=remark)
-        output.fill_folder(source, choice, notices)
+    output.write_documents(
+        source,
+        choice,
+        one=lambda snapshot, request_id: letters.notice(snapshot, output.language, request_id, recipient, own),
+        many=partial(letters.notices, language=output.language, recipient=recipient, own=own, tell=remark),
+    )
 
 
 def _letters_for(
@@ -205,10 +199,7 @@ def breach(
     """What some datasets held in a past period, where that went, and whose erasure was unfinished (Art. 33 GDPR)."""
     from lineagewatch.reports.breach.report import build
 
-    write = output.writer(source.paths)
-    with source.snapshot(facts=True) as opened:
-        report = build(opened, output.language, datasets, between)
-    write(report)
+    output.write_report(source, lambda snapshot: build(snapshot, output.language, datasets, between), facts=True)
 
 
 @app.command()
@@ -222,14 +213,13 @@ def erasure(
 ) -> None:
     """The dossier of a request. Many go into a folder, one file each, as PDF unless --format is given."""
 
-    def dossiers(snapshot: "Snapshot", ids: list[str]) -> Iterator[tuple[str, Report]]:
-        for request_id, stem in file_stems(ids).items():
-            yield f"erasure-{stem}", build_report(ReportName.DOSSIER, snapshot, output.language, request_id)
+    def dossier(snapshot: "Snapshot", request_id: str) -> Report:
+        return build_report(ReportName.DOSSIER, snapshot, output.language, request_id)
 
-    if (choice := choose(ids, requests, waiting_for, ANY_STATUS, BOTH_KINDS)).single:
-        _export(ReportName.DOSSIER, source, output, choice.ids[0])
-    else:
-        output.fill_folder(source, choice, dossiers)
+    def dossiers(snapshot: "Snapshot", ids: list[str]) -> Iterator[tuple[str, Report]]:
+        return ((f"erasure-{stem}", dossier(snapshot, request_id)) for request_id, stem in file_stems(ids).items())
+
+    output.write_documents(source, choose(ids, requests, waiting_for, ANY_STATUS, BOTH_KINDS), dossier, dossiers)
 
 
 @app.command()

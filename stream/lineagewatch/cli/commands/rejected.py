@@ -7,17 +7,16 @@ from typing import Annotated
 
 import typer
 
-from lineagewatch.cli.kafka_options import (
-    Estate,
-    LineageTopicOption,
-)
+from lineagewatch.cli.kafka_options import Estate, LineageTopicOption
 from lineagewatch.cli.options import Format, FormatOption, grouped, new_app, terminal
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
 from lineagewatch.events.envelope import MAX_EVENT_BYTES, is_framed
 from lineagewatch.events.files import read_events
+from lineagewatch.events.salvage.remains import hole_of
 from lineagewatch.kafka.connection import Connection
-from lineagewatch.kafka.rejects import RETRY_HEADER, Reject, without_frame
+from lineagewatch.kafka.rejects import RETRY_HEADER, Originals, Reject, open_rejects, without_frame
+from lineagewatch.kafka.sending import EventSender, listing, problem_with
 
 app = new_app("Events that could not be used. Each is a hole in the evidence.")
 
@@ -28,8 +27,6 @@ _DATASETS_SHOWN = 3
 @grouped
 def list_rejects(estate: Estate, output: FormatOption = Format.TEXT) -> None:
     """Show the rejected events that nobody has sent again. The JSON has a cleaned copy of each."""
-    from lineagewatch.kafka.rejects import open_rejects
-
     rejects = open_rejects(estate.connection())
     if output is Format.JSON:
         entries = ",".join(f"\n  {reject.model_dump_json()}" for reject in rejects)
@@ -45,8 +42,6 @@ def list_rejects(estate: Estate, output: FormatOption = Format.TEXT) -> None:
 
 def _about(reject: Reject) -> str:
     """Say which job and datasets an event is about."""
-    from lineagewatch.events.salvage.remains import hole_of
-
     if (hole := hole_of(without_frame(reject.raw()))) is None:
         return "nothing that names a dataset is kept"
     datasets = list(dict.fromkeys(hole.outputs + hole.inputs))
@@ -57,8 +52,6 @@ def _about(reject: Reject) -> str:
 
 
 def _named(connection: Connection, ids: list[str] | None) -> list[Reject]:
-    from lineagewatch.kafka.rejects import open_rejects
-
     rejects = [reject for reject in open_rejects(connection) if not ids or reject.id in ids]
     if unknown := set(ids or ()).difference(reject.id for reject in rejects):
         raise UserError(f"no rejected event is at {', '.join(sorted(unknown))}: see `lineagewatch rejected list`")
@@ -71,8 +64,6 @@ def show(
     estate: Estate, place: Annotated[str, typer.Argument(metavar="PARTITION:OFFSET", help="As `list` shows it.")]
 ) -> None:
     """Print a rejected event as it was sent, from the lineage topic. It may hold personal data and passwords."""
-    from lineagewatch.kafka.rejects import Originals
-
     connection = estate.connection()
     reject = _named(connection, [place])[-1]
     with closing(Originals(connection)) as originals:
@@ -95,9 +86,6 @@ def retry(
     lineage_topic: LineageTopicOption = None,
 ) -> None:
     """Send rejected events again. One that is accepted no longer counts as rejected."""
-    from lineagewatch.kafka.rejects import Originals
-    from lineagewatch.kafka.sending import EventSender, listing, problem_with
-
     connection = estate.connection(lineage_topic=lineage_topic)
     rejects = _named(connection, ids)
     if mended and (not ids or len(rejects) != 1):

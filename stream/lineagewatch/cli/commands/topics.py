@@ -6,14 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lineagewatch.cli.kafka_options import (
-    ArchiveOption,
-    ConfigOption,
-    Estate,
-    LineageTopicOption,
-)
+from lineagewatch.cli.kafka_options import ArchiveOption, ConfigOption, Estate, LineageTopicOption
 from lineagewatch.cli.options import Format, FormatOption, PolicyOption, grouped, new_app, terminal
-from lineagewatch.cli.printing import write, write_rows
+from lineagewatch.cli.printing import remark, write, write_rows
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import format_time, local_day, wall_clock
 
@@ -167,7 +162,7 @@ def _describe(found: "Preview", zone: str) -> None:
 
 
 def _warn(warning: str) -> None:
-    terminal(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+    remark(f"Warning: {warning}", "yellow")
 
 
 def _records(counts: Counter[str]) -> str:
