@@ -16,10 +16,11 @@ _SHORT, _MOST_SHORT = 600, 16_384
 _SEED = randbits(64)  # so that no sender can prepare two inputs with one digest
 
 
-def cached_by_size(read: Callable[[bytes], Value], capacity: int) -> Callable[[bytes], Value]:
+def cached_by_size(read: Callable[[bytes], Value], capacity: int, least: int = 0) -> Callable[[bytes], Value]:
     """Return `read` behind a cache, for any thread. Long inputs count by their size, up to `capacity` bytes.
 
     The oldest of those go first, so that a hit changes nothing and needs no lock. Most are short, and merely counted.
+    A long one counts as `least` bytes or more, for values that take as much memory whatever their input.
     """
     short = lru_cache(_MOST_SHORT)(read)
     long = FIFOCache[bytes, tuple[Value, int]](capacity, getsizeof=itemgetter(1))
@@ -36,7 +37,7 @@ def cached_by_size(read: Callable[[bytes], Value], capacity: int) -> Callable[[b
         value = read(raw)
         if size <= capacity:
             with lock:
-                long[key] = value, size
+                long[key] = value, max(size, least)
         return value
 
     return look_up

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lineagewatch.common.cache import cached_by_size
 from lineagewatch.events import marks
 from lineagewatch.events.emitters.airflow import dropped_input
+from lineagewatch.events.emitters.base import Emitter
 from lineagewatch.events.emitters.databricks import with_mounts_resolved
 from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
 from lineagewatch.events.envelope import (
@@ -34,6 +35,7 @@ from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facets import lineage, own
 from lineagewatch.events.facets.search import search_in
 from lineagewatch.events.facts import Blob, DatasetFact, JobFact, Mention, Tag
+from lineagewatch.events.gist import has_gist, take_gist
 from lineagewatch.events.mentions import MentionReader
 from lineagewatch.events.names import dataset_name, job_name
 from lineagewatch.events.stand_in import unsent
@@ -49,6 +51,7 @@ STATES: dict[str, Literal["complete", "failed"]] = {
 _NOTED_TAGS = ("model_version", "code_version")
 _ABOUT_THE_RUN = ("purpose", "legal_basis", *_NOTED_TAGS)
 _FEW_DATASETS = 8
+_GISTS, _GIST_BYTES = 120_000, 3000  # enough for the jobs of a large estate. Of each, about a kilobyte is kept.
 
 _encode = msgspec.json.Encoder().encode
 _read_facets = msgspec.json.Decoder(tuple[JobFacets, RunFacets]).decode
@@ -74,23 +77,64 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
         raise unsent(event.lineagewatch_unsent)
     if event.lineagewatch_cleaned:
         raise Rejected("a cleaned copy lacks evidence that its event has: send it with `rejected retry --file`")
-    reader = MentionReader(time_of(event, wall_clock), skipped)
+    time = time_of(event, wall_clock)
     if event.job is None:
         if event.run is not None or event.dataset is None:
             raise Rejected("missing: an event needs a job or, without a run, a dataset", "job")
+        reader = MentionReader(time, skipped)
         return _dataset_fact(event.dataset, reader), reader.blobs
-    fact = _job_fact(event, event.job, reader)
-    emitter = emitter_of(fact, event.producer)
-    fact = emitter.mend(with_mounts_resolved(emitter.read(fact, event, reader), event, reader))
+    emitter = emitter_of(event)
+    fact, blobs = _read_job(event, emitter, time)
+    fact = emitter.mend(fact)
     if len(fact.inputs) > _FEW_DATASETS or len(fact.outputs) > _FEW_DATASETS:
         # Ten thousand partitions of one table are one input.
         fact = replace(fact, inputs=tuple(dict.fromkeys(fact.inputs)), outputs=tuple(dict.fromkeys(fact.outputs)))
         if (count := len(fact.inputs) + len(fact.outputs)) > MAX_DATASETS:
             side = "inputs" if len(fact.inputs) > len(fact.outputs) else "outputs"
             raise Rejected(f"the event names {count:,} datasets, and the limit is {MAX_DATASETS:,}", side)
-    if skipped or reader.implausible:
-        fact = replace(fact, skipped=tuple(sorted(set(skipped))), implausible=reader.implausible)
+    if skipped:
+        fact = replace(fact, skipped=tuple(sorted({*fact.skipped, *skipped})))
+    return fact, blobs
+
+
+def _read_job(event: Envelope, emitter: Emitter, time: int) -> tuple[JobFact, list[Blob]]:
+    """Read a job's event, by way of its gist if it has one."""
+    run = _run_id(event)
+    if (event.run and not run) or not has_gist(event):
+        return _read_whole(event, emitter, time)
+    state, starts, midway = _progress(event, run)
+    emitter.generalise(event)
+    gist, taken = take_gist(event)
+    fact, blobs = _read_gist(gist)
+    fact = replace(fact, time=time, run=run, state=state, starts=starts, midway=midway, parent=taken.parent)
+    if taken.versions:
+        fact = replace(fact, inputs=taken.with_versions(fact.inputs), outputs=taken.with_versions(fact.outputs))
+    return fact, blobs.copy()
+
+
+@partial(cached_by_size, capacity=_GISTS * _GIST_BYTES, least=_GIST_BYTES)
+def _read_gist(gist: bytes) -> tuple[JobFact, list[Blob]]:
+    event = read_event(gist)
+    return _read_whole(event, emitter_of(event), 0)
+
+
+def _read_whole(event: Envelope, emitter: Emitter, time: int) -> tuple[JobFact, list[Blob]]:
+    assert event.job is not None
+    reader = MentionReader(time, [])
+    fact = with_mounts_resolved(emitter.read(_job_fact(event, event.job, reader), event, reader), event, reader)
+    if reader.skipped or reader.implausible:
+        fact = replace(fact, skipped=tuple(sorted(set(reader.skipped))), implausible=reader.implausible)
     return fact, reader.blobs
+
+
+def _run_id(event: Envelope) -> str:
+    return facets.text(event.run.runId).lower() if event.run else ""
+
+
+def _progress(event: Envelope, run: str) -> tuple[Literal["complete", "failed", ""], bool, bool]:
+    """Return the fact's `state`, `starts` and `midway`."""
+    event_type = event.eventType.strip().upper() if isinstance(event.eventType, str) else ""
+    return STATES.get(event_type, ""), event_type == "START" and bool(run), event_type in ("RUNNING", "OTHER")
 
 
 def _dataset_fact(dataset: RawDataset, reader: MentionReader) -> DatasetFact:
@@ -121,7 +165,7 @@ def _job_fact(event: Envelope, job: RawJob, reader: MentionReader) -> JobFact:
     name, skipped = job_name(*identity_of(job, "job")), reader.skipped
     of_job = job.facets or NO_JOB_FACETS
     of_run = (event.run and event.run.facets) or NO_RUN_FACETS
-    run = facets.text(event.run.runId).lower() if event.run else ""
+    run = _run_id(event)
     run_marks: tuple[str, ...] = ()
     if event.run and not run:
         run, run_marks = f"without-id-{reader.time}", (marks.NO_RUN_ID,)
@@ -131,19 +175,19 @@ def _job_fact(event: Envelope, job: RawJob, reader: MentionReader) -> JobFact:
     about = _about_job(_encode((replace(of_job, sql=NO_JOB_FACETS.sql), lasting)))
     skipped += about.fact.skipped
     inputs, outputs = _datasets(event, reader, run_marks, about.model_tags, about.stated)
-    event_type = event.eventType.strip().upper() if isinstance(event.eventType, str) else ""
+    state, starts, midway = _progress(event, run)
     return replace(
         about.fact,
         time=reader.time,
         job=name,
         run=run,
-        state=STATES.get(event_type, ""),
+        state=state,
         inputs=inputs,
         outputs=outputs,
         parent=job_facets.parent(of_run.parent, skipped),
-        starts=event_type == "START" and bool(run),
+        starts=starts,
         placeholder=is_placeholder(job.name),
-        midway=event_type in ("RUNNING", "OTHER"),
+        midway=midway,
     )
 
 

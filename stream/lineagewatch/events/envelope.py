@@ -21,7 +21,7 @@ MAX_NAME_LENGTH = 4096
 #: The key by which the rejected topic's copy of an event says that it lacks evidence.
 CLEANED = "lineagewatch_cleaned"
 
-_ABSENT = Raw()
+ABSENT = Raw()
 
 # One short word, or digits with the signs, months, days and zones of a time.
 _LIKE_A_TIME = re.compile(
@@ -52,53 +52,53 @@ class SkippedFacet(Rejected):
     """The event counts, and is a hole all the same, for `field` is a facet that could not be read."""
 
 
-class DatasetFacets(Struct, gc=False):
-    tags: Raw = _ABSENT
-    ownership: Raw = _ABSENT
-    datasetType: Raw = _ABSENT
-    symlinks: Raw = _ABSENT
-    schema: Raw = _ABSENT
-    dataQualityAssertions: Raw = _ABSENT
-    version: Raw = _ABSENT
-    lifecycleStateChange: Raw = _ABSENT
-    dbt_model: Raw = _ABSENT
-    columnLineage: Raw = _ABSENT
-    subset: Raw = _ABSENT
-    lineagewatch_erasure: Raw = _ABSENT
-    lineagewatch_write: Raw = _ABSENT
-    lineage: Raw = _ABSENT
-    storage: Raw = _ABSENT
-    catalog: Raw = _ABSENT
-    icebergCommitReport: Raw = _ABSENT
-    icebergScanReport: Raw = _ABSENT
-    lineagewatch_inspection: Raw = _ABSENT
-    lineagewatch_probe: Raw = _ABSENT
-    lineagewatch_purge: Raw = _ABSENT
-    lineagewatch_roster: Raw = _ABSENT
-    lineagewatch_search: Raw = _ABSENT
-    lineagewatch_sweep: Raw = _ABSENT
+class DatasetFacets(Struct, gc=False, omit_defaults=True):
+    tags: Raw = ABSENT
+    ownership: Raw = ABSENT
+    datasetType: Raw = ABSENT
+    symlinks: Raw = ABSENT
+    schema: Raw = ABSENT
+    dataQualityAssertions: Raw = ABSENT
+    version: Raw = ABSENT
+    lifecycleStateChange: Raw = ABSENT
+    dbt_model: Raw = ABSENT
+    columnLineage: Raw = ABSENT
+    subset: Raw = ABSENT
+    lineagewatch_erasure: Raw = ABSENT
+    lineagewatch_write: Raw = ABSENT
+    lineage: Raw = ABSENT
+    storage: Raw = ABSENT
+    catalog: Raw = ABSENT
+    icebergCommitReport: Raw = ABSENT
+    icebergScanReport: Raw = ABSENT
+    lineagewatch_inspection: Raw = ABSENT
+    lineagewatch_probe: Raw = ABSENT
+    lineagewatch_purge: Raw = ABSENT
+    lineagewatch_roster: Raw = ABSENT
+    lineagewatch_search: Raw = ABSENT
+    lineagewatch_sweep: Raw = ABSENT
 
 
 class JobFacets(Struct, gc=False, omit_defaults=True):
-    processing: Raw = _ABSENT
-    tags: Raw = _ABSENT
-    ownership: Raw = _ABSENT
-    jobType: Raw = _ABSENT
-    lineage: Raw = _ABSENT
-    sourceCodeLocation: Raw = _ABSENT
-    sql: Raw = _ABSENT
+    processing: Raw = ABSENT
+    tags: Raw = ABSENT
+    ownership: Raw = ABSENT
+    jobType: Raw = ABSENT
+    lineage: Raw = ABSENT
+    sourceCodeLocation: Raw = ABSENT
+    sql: Raw = ABSENT
 
 
 class RunFacets(Struct, gc=False, omit_defaults=True):
-    parent: Raw = _ABSENT
-    tags: Raw = _ABSENT
-    dbt_run: Raw = _ABSENT
-    cordata_provenance: Raw = _ABSENT
-    extractionError: Raw = _ABSENT
-    environment: Raw = msgspec.field(default=_ABSENT, name="environment-properties")
+    parent: Raw = ABSENT
+    tags: Raw = ABSENT
+    dbt_run: Raw = ABSENT
+    cordata_provenance: Raw = ABSENT
+    extractionError: Raw = ABSENT
+    environment: Raw = msgspec.field(default=ABSENT, name="environment-properties")
 
 
-class RawDataset(Struct, gc=False):
+class RawDataset(Struct, gc=False, omit_defaults=True):
     namespace: Any = None
     name: Any = None
     facets: DatasetFacets | None = None
@@ -106,18 +106,18 @@ class RawDataset(Struct, gc=False):
     outputFacets: DatasetFacets | None = None
 
 
-class RawJob(Struct, gc=False):
+class RawJob(Struct, gc=False, omit_defaults=True):
     namespace: Any = None
     name: Any = None
     facets: JobFacets | None = None
 
 
-class RawRun(Struct, gc=False):
+class RawRun(Struct, gc=False, omit_defaults=True):
     runId: Any = None
     facets: RunFacets | None = None
 
 
-class Envelope(Struct, gc=False):
+class Envelope(Struct, gc=False, omit_defaults=True):
     eventTime: Any = None
     eventType: Any = None
     producer: Any = None
@@ -126,8 +126,8 @@ class Envelope(Struct, gc=False):
     dataset: RawDataset | None = None
     inputs: list[RawDataset | None] | None = None
     outputs: list[RawDataset | None] | None = None
-    lineagewatch_unsent: Raw = _ABSENT
-    lineagewatch_cleaned: Raw = _ABSENT
+    lineagewatch_unsent: Raw = ABSENT
+    lineagewatch_cleaned: Raw = ABSENT
 
 
 NO_DATASET_FACETS = DatasetFacets()

@@ -53,8 +53,8 @@ def lines_of(source: BinaryIO) -> Iterator[FileLine]:
     # A log that was truncated in place starts with NULs, which look like UTF-32. Latin-1 leaves the bytes as they are.
     read_as, kept_as = (encoding, "utf-8") if encoding.startswith("utf-16") else ("latin-1", "latin-1")
     text = io.TextIOWrapper(stream, read_as, errors="backslashreplace")
-    # By default it makes a system call for every two events.
-    text._CHUNK_SIZE = 2**17  # type: ignore[attr-defined]
+    # By default it makes a system call for every two events. Larger chunks would each get new pages from the system.
+    text._CHUNK_SIZE = 2**16  # type: ignore[attr-defined]
     try:
         for number in count(1):
             if not (line := text.readline(MAX_TEXT_BYTES)):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lineagewatch.common.times import DAY
 from lineagewatch.events.edits import Spelling, renamed, renamed_rows
 from lineagewatch.events.emitters.dbt import with_test_marked
-from lineagewatch.events.emitters.registry import emitter_of, is_placeholder
+from lineagewatch.events.emitters.registry import emitter_of_stored, is_placeholder
 from lineagewatch.events.facets.own import with_plausible_times
 from lineagewatch.events.facts import (
     Blob,
@@ -74,7 +74,7 @@ def upgrade(fact: Fact, version: int) -> Fact:
     fact = _respelled(fact, spelling_since(version))
     if version == 1:
         fact = _with_fields_of_format_2(fact)
-    return emitter_of(fact, producer=None).mend(fact) if isinstance(fact, JobFact) else fact
+    return emitter_of_stored(fact).mend(fact) if isinstance(fact, JobFact) else fact
 
 
 def _respelled(fact: Fact, spell: Spelling) -> Fact:

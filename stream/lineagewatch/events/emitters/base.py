@@ -18,6 +18,7 @@ from lineagewatch.events.sql.script import (
     with_effects,
     with_past_reads,
     with_tables_moved,
+    without_query,
 )
 from lineagewatch.events.sql.writes import may_show_a_move
 
@@ -28,8 +29,17 @@ class Emitter:
     integration = ""  # its `jobType.integration`, in upper case
     producers: tuple[str, ...] = ()  # parts of its `producer` URL, in lower case
 
+    def generalise(self, event: Envelope) -> None:
+        """Take out of the event what differs from run to run, and makes no difference to `read`."""
+        event.eventType = None
+        if (of_job := event.job and event.job.facets) and of_job.sql:
+            of_job.sql = of_job.sql if (cut := without_query(of_job.sql, [])) is None else cut
+
     def read(self, fact: JobFact, event: Envelope, reader: MentionReader) -> JobFact:
-        """Add the evidence that only the event itself has, such as its SQL."""
+        """Add the evidence that only the event itself has, such as its SQL.
+
+        Mostly it is given the event's gist, which has no real time, run id or version: see events/gist.py.
+        """
         fact = self.read_writes(fact, event, reader)
         return with_outputs_marked(fact, marks.INPUTS_MISSING) if _misses_inputs(event, reader) else fact
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.edits import marked, with_outputs_marked
 from lineagewatch.events.emitters.base import Emitter, is_worth_reading, note, raw_sql, script_of
-from lineagewatch.events.envelope import Envelope
+from lineagewatch.events.envelope import ABSENT, Envelope
+from lineagewatch.events.facets.job import full_refresh
 from lineagewatch.events.facts import JobFact, Mention
 from lineagewatch.events.mentions import MentionReader
 from lineagewatch.events.names import dataset_name, split_name
@@ -26,6 +28,7 @@ from lineagewatch.events.sql.words import NamedTables, WrittenName, lowered, unp
 from lineagewatch.events.sql.writes import SqlEffect
 
 _SCRATCH = SCRATCH_INFIX.encode()
+_FULL_REFRESH = Raw(b'{"full_refresh":true}')
 _MATERIALIZED = frozenset(marks.BY_MATERIALIZATION.values())
 _MAKES_TABLE = frozenset({SqlEffect.CREATES, SqlEffect.CREATES_AS, SqlEffect.INSERTS})
 
@@ -33,6 +36,14 @@ _MAKES_TABLE = frozenset({SqlEffect.CREATES, SqlEffect.CREATES_AS, SqlEffect.INS
 class Dbt(Emitter):
     integration = "DBT"
     producers = ("/integration/dbt",)
+
+    def generalise(self, event: Envelope) -> None:
+        # Its SQL is read whole, and a statement counts only once it is complete.
+        if any(event.inputs or ()) or any(event.outputs or ()):
+            event.eventType = None
+        of_run = event.run and event.run.facets
+        if of_run and (refreshes := full_refresh(of_run.dbt_run, [])) is not None:
+            of_run.dbt_run = _FULL_REFRESH if refreshes else ABSENT  # The facet also has the invocation's id.
 
     def read_writes(self, fact: JobFact, event: Envelope, reader: MentionReader) -> JobFact:
         if not (fact.inputs or fact.outputs):

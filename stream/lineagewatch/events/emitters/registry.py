@@ -10,6 +10,8 @@ from lineagewatch.events.emitters.airflow import Airflow
 from lineagewatch.events.emitters.base import Emitter, note
 from lineagewatch.events.emitters.dbt import Dbt
 from lineagewatch.events.emitters.spark import Spark
+from lineagewatch.events.envelope import Envelope
+from lineagewatch.events.facets.job import Notes, job_type
 from lineagewatch.events.facts import JobFact
 
 
@@ -48,9 +50,16 @@ _ANY_OTHER = Emitter()
 _LONGEST_PRODUCER = 300
 
 
-def emitter_of(fact: JobFact, producer: object) -> Emitter:
+def emitter_of(event: Envelope) -> Emitter:
     """Recognise the emitter by the job's `integration`, or else by the event's `producer`."""
-    return _recognise(note(fact, "integration"), producer[:_LONGEST_PRODUCER] if isinstance(producer, str) else "")
+    of_job = event.job and event.job.facets
+    _, notes = (of_job and job_type(of_job.jobType, [])) or (False, ())
+    return _recognise(notes, event.producer[:_LONGEST_PRODUCER] if isinstance(event.producer, str) else "")
+
+
+def emitter_of_stored(fact: JobFact) -> Emitter:
+    """Recognise the emitter by the job's `integration`, for a fact does not keep the `producer`."""
+    return _recognise(fact.notes, "")
 
 
 def is_placeholder(job: str) -> bool:
@@ -59,7 +68,8 @@ def is_placeholder(job: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _recognise(integration: str, producer: str) -> Emitter:
+def _recognise(notes: Notes, producer: str) -> Emitter:
+    integration = dict(notes).get("integration", "").upper()
     for emitter in EMITTERS:
         if emitter.integration == integration:
             return emitter

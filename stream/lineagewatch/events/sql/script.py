@@ -4,12 +4,14 @@ import re
 from functools import cache, partial
 from typing import NamedTuple
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from lineagewatch.common.cache import cached_by_size
 from lineagewatch.events import marks
 from lineagewatch.events.edits import marked
+from lineagewatch.events.envelope import ABSENT
 from lineagewatch.events.facets.base import MEBIBYTE, Scalar, facet, text
 from lineagewatch.events.facts import JobFact, Mention
 from lineagewatch.events.sql.moves import MOVES, Action, Step, may_not_all_run, moves_of, writes_of
@@ -138,6 +140,27 @@ def read_script(form: _Sql) -> Script:
         in_doubt = len(query) > MAX_SQL_LENGTH or may_not_all_run(statements)
         return script._replace(steps=_steps(statements), in_doubt=in_doubt)
     return script
+
+
+@facet("sql", _Sql, cache_bytes=16 * MEBIBYTE)
+def without_query(form: _Sql) -> Raw | None:
+    """Return a facet without the query and its literals, in which `read_script` finds the same, or else None."""
+    query = form.query or ""
+    lowered = query.lower()
+    if may_read_the_past(lowered) or SCRATCH_INFIX in lowered or may_show_a_move(lowered):
+        return None
+    if (start := _up_to_select(query)) and (
+        cut := _opening_as_facet(f"{text(form.dialect).lower()}\0{start}".encode())
+    ):
+        return cut
+    return None if may_show_a_write(lowered) else ABSENT
+
+
+@partial(cached_by_size, capacity=4 * MEBIBYTE)
+def _opening_as_facet(dialect_and_start: bytes) -> Raw | None:
+    dialect, _, start = dialect_and_start.decode().partition("\0")
+    tells_write = may_show_a_write(start.lower()) and _read_opening(dialect_and_start)
+    return Raw(msgspec.json.encode(_Sql(start, dialect))) if tells_write else None
 
 
 class QueriedTables(NamedTuple):
