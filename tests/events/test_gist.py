@@ -17,13 +17,13 @@ QUERIES = [
 ]
 
 
-def run_number(n, integration, query):
+def run_number(n, integration, query, job="load"):
     """What differs from run to run: time, run, parent, versions, partitions, statistics and literals."""
     folder = dataset(f"s3://lake/f/day=2026-03-0{n}", output_facets={"subset": {"n": n}, "outputStatistics": {"n": n}})
-    reads = [dataset("s", version={"datasetVersion": f"{n}"}), dataset("r", version={"datasetVersion": [n]})]
+    reads = [dataset("s", version={"datasetVersion": f"{n}"}), dataset("r", version={"datasetVersion": []})]
     writes = [dataset("t", version={"datasetVersion": n * 10**12}), folder, dataset(f"s3://lake/a=1/t{n // 3}")]
     run_facets = {**parent("dag", f"p{n}"), "dbt_run": {"invocation_id": n, "full_refresh": n > 2}}
-    event = event_of(integration, query.format(n=n), reads, writes, id=f"r{n}")
+    event = event_of(integration, query.format(n=n), reads, writes, job, id=f"r{n}")
     event["run"]["facets"] = run_facets if integration == "DBT" else parent("dag", f"p{n}")
     return {**event, "eventTime": at(n), "eventType": "START" if n % 2 else "COMPLETE"}
 
@@ -43,8 +43,8 @@ def test_the_gist_gives_the_fact_of_the_whole_event(integration, query, monkeypa
 
 @pytest.mark.parametrize(("integration", "query"), [(None, QUERIES[0]), ("SPARK", QUERIES[2]), ("DBT", "SELECT 1")])
 def test_a_job_is_read_once_for_runs_that_differ(integration, query, monkeypatch):
-    decoded([run_number(1, integration, query)])
+    decoded([run_number(1, integration, query, "once")])
     monkeypatch.delattr(decoding, "_read_whole")
-    ((fact, _),) = decoded([run_number(2, integration, query)])
+    ((fact, _),) = decoded([run_number(2, integration, query, "once")])
     assert (fact.time, fact.run, fact.state, fact.parent.run) == (micros(2), "r2", "complete", "p2")
     assert fact.inputs[0].version == "2"

@@ -26,7 +26,7 @@ from lineagewatch.events.facts import (
 from lineagewatch.events.records import unpack
 from lineagewatch.state import keys
 from lineagewatch.state.batch.datasets import DatasetBatch
-from lineagewatch.state.batch.jobs import JobBatch, Repeats
+from lineagewatch.state.batch.jobs import JobBatch
 from lineagewatch.state.batch.runs import RunBatch
 from lineagewatch.state.changes import Changes, digest, encode
 from lineagewatch.state.database import PendingWrites
@@ -34,6 +34,8 @@ from lineagewatch.state.records import NO_JOB, Sighting
 from lineagewatch.state.runs import evidence_of, writes_shown_by
 from lineagewatch.state.searches import Journal, is_sample
 from lineagewatch.state.store import CommandOrGap, Store, Word
+
+_MAX_KNOWN_BLOBS = 250_000
 
 
 def apply_facts(store: Store, facts: Iterable[Fact], offset: int | None = None, until: int | None = None) -> Changes:
@@ -54,10 +56,9 @@ class _Batch:
         self.until = until
         self.changes = Changes()
         self.entries = PendingWrites(store.database)
-        self.repeats = Repeats()
         self.datasets = DatasetBatch(store, self.entries, self.changes)
         self.runs = RunBatch(store, self.entries, self.changes)
-        self.jobs = JobBatch(store, self.entries, self.changes, self.runs)
+        self.jobs = JobBatch(store, self.entries, self.changes, self.runs, self.datasets)
 
     def add(self, fact: Fact) -> None:
         if self.store.corrections.redactor.redactions:
@@ -69,17 +70,16 @@ class _Batch:
             if self._keeps_out(fact, cast(JobFact | DatasetFact, emitted)):
                 return
             fact = store.corrections.unlinked(fact)
-        if type(fact) is Blob:
+        if type(fact) is JobFact and (self.until is None or fact.time <= self.until):
+            self._count(fact)
+            self.jobs.add(fact)
+        elif type(fact) is Blob:
             if fact.id not in self.store.known_blobs:
                 self._add_blob(fact)
         elif type(fact) is Submission:
             self._add_submission(fact)
         elif self.until is not None and is_after(fact, self.until):
             self.store.totals.left_out += isinstance(fact, JobFact | DatasetFact)
-        elif type(fact) is JobFact:
-            self._count(fact)
-            has_versions = self.datasets.add_versions(fact.time, fact.inputs, fact.outputs)
-            self.jobs.add_run(fact, self.repeats.add(fact, has_versions))
         elif isinstance(fact, DatasetFact):
             self._count(fact)
             self._add_dataset(fact)
@@ -126,7 +126,9 @@ class _Batch:
                 self.add(fact)
 
     def _add_blob(self, blob: Blob) -> None:
-        self.store.known_blobs[blob.id] = True
+        if len(self.store.known_blobs) >= _MAX_KNOWN_BLOBS:
+            self.store.known_blobs.clear()
+        self.store.known_blobs.add(blob.id)
         if self.entries.read(key := keys.BLOB + blob.id.encode()) is None:
             self.entries[key] = bytes(blob.rows)
             self.changes.blobs.append(blob.id)
@@ -161,7 +163,8 @@ class _Batch:
             said = replace(said, table_format=found)
         witness = found != "absent" and fact.purged_before is None
         self.datasets.add_mention(said, seen, is_writer=True, witness=witness)
-        self.datasets.add_versions(fact.time, (), (said,))
+        if said.version:
+            self.datasets.add_version(said, fact.time, is_read=False)
         for write in writes_shown_by(fact):
             for source in write.inputs:
                 self.datasets.add_mention(source, seen, is_writer=False)
@@ -209,9 +212,7 @@ class _Batch:
 
     def commit(self, offset: int | None) -> Changes:
         store, entries = self.store, self.entries
-        for fact in self.repeats.first_and_last():
-            self.datasets.add_inputs_and_outputs(fact)
-            self.jobs.describe(fact)
+        self.jobs.merge_groups()
         self.runs.commit()
         self.datasets.commit()
         self.jobs.commit()

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import msgspec
 from msgspec import Raw, msgpack
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from lineagewatch.events import marks
 from lineagewatch.events.corrections import Corrections
@@ -252,7 +252,7 @@ def _retold(
     # Two events that spelled one output differently have each named it.
     all_claims = count_claims(replace(whole, outputs=tuple(replace(one, name=spell(one.name)[0]) for one in outputs)))
     milestones = run.milestones or tuple(_outcome(run, all_claims))
-    for time, transition, claims in milestones:
+    for time, transition, claims in map(astuple, milestones):
         # Of an event that named only some outputs, all that counts is that it did not name them all.
         said = replace(whole if claims >= all_claims else bare, time=time)
         if transition is Transition.START:
@@ -298,7 +298,7 @@ def _mentions(
             erasures=tuple(erasures[write.dataset]),
         )
         more_outputs += [replace(said, previous=other) for other in write.previous if other != said.previous]
-    for kind, name, value in run.dataset_notes:
+    for kind, name, value in map(astuple, run.dataset_notes):
         mentions, more = (
             (reads, more_inputs) if kind == "input_version" or name not in writes else (writes, more_outputs)
         )

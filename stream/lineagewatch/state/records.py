@@ -1,7 +1,7 @@
 """What the store keeps of datasets, jobs and runs.
 
 Every field only ever takes a minimum, a maximum or a union, so neither order nor repeats matter.
-This is a stored format: see STORE_VERSION.
+This is a stored format: see STORE_VERSION. What each event makes is a Struct, which is far quicker than a NamedTuple.
 """
 
 from copy import copy
@@ -35,7 +35,7 @@ class TagStatement(NamedTuple):
     run: str
 
 
-class Statement(NamedTuple):
+class Statement(Struct, array_like=True, frozen=True, order=True, gc=False):
     """A run's purpose or legal basis."""
 
     rank: int  # A `processing` facet beats a tag.
@@ -95,7 +95,7 @@ class ErasureClaim(NamedTuple):
     requested_at: tuple[int, ...]  # empty if it was not given
 
 
-class DatasetNote(NamedTuple):
+class DatasetNote(Struct, array_like=True, frozen=True, order=True, gc=False):
     kind: str  # input_version, output_version, or assertions (whose value is a blob id)
     dataset: str
     value: str
@@ -112,7 +112,7 @@ class Transition(IntEnum):
     FAIL = 2
 
 
-class Milestone(NamedTuple):
+class Milestone(Struct, array_like=True, frozen=True, order=True, gc=False):
     """An event that starts or ends an attempt of a run."""
 
     time: int

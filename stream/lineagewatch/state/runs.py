@@ -1,6 +1,6 @@
 """How events add up to a run, and a run falls into attempts. Each step is idempotent and commutative."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 
 from msgspec import Struct
@@ -24,7 +24,8 @@ from lineagewatch.state.records import (
 _MAX_MILESTONES = 200
 # A mark on each write of a run whose first event does not say that it began then.
 NO_START = "no_start"
-_ENDS = {"complete": Transition.COMPLETE, "failed": Transition.FAIL}
+_START, _COMPLETE, _FAIL = Transition  # An enum's attribute is slow to look up.
+_ENDS = {"complete": _COMPLETE, "failed": _FAIL}
 
 
 class RunEvidence(Struct, frozen=True, gc=False):
@@ -55,7 +56,7 @@ def dataset_notes(fact: JobFact) -> tuple[DatasetNote, ...]:
                 notes.append(DatasetNote(version_kind, said.name, said.version))
             if said.assertions:
                 notes.append(DatasetNote("assertions", said.name, said.assertions))
-    return union((), notes)
+    return union((), notes) if len(notes) > 1 else tuple(notes)
 
 
 def count_claims(fact: JobFact) -> int:
@@ -131,42 +132,37 @@ def add_to_run(run: RunRecord, fact: JobFact, evidence: RunEvidence) -> None:
         run.start = time
     elif time > run.last_event:
         run.last_event = time
-    _add_milestone(run, fact, evidence.claims)
-    if fact.purpose or fact.tagged_purpose:
-        run.purpose = latest(run.purpose, _statement(time, fact.purpose, fact.tagged_purpose))
-    if fact.legal_basis or fact.tagged_legal_basis:
-        run.legal_basis = latest(run.legal_basis, _statement(time, fact.legal_basis, fact.tagged_legal_basis))
+    if fact.midway and (run.first_midway is None or time < run.first_midway):
+        run.first_midway = time
+    if (transition := _START if fact.starts else _ENDS.get(fact.state)) is not None:
+        milestone, known = Milestone(time, transition, evidence.claims), run.milestones
+        in_order = not known or time > known[-1].time
+        run.milestones = ((*known, milestone) if in_order else union(known, (milestone,)))[-_MAX_MILESTONES:]
+    if purpose := fact.purpose or fact.tagged_purpose:
+        run.purpose = latest(run.purpose, Statement(1 if fact.purpose else 0, time, purpose))
+    if basis := fact.legal_basis or fact.tagged_legal_basis:
+        run.legal_basis = latest(run.legal_basis, Statement(1 if fact.legal_basis else 0, time, basis))
     if fact.parent:
         run.parents = union(run.parents, (fact.parent,))
-    run.notes = union(run.notes, evidence.notes) if run.notes else evidence.notes
-    if evidence.dataset_notes:
-        run.dataset_notes = union(run.dataset_notes, evidence.dataset_notes)
+    if evidence.notes:
+        run.notes = union(run.notes, evidence.notes) if run.notes else evidence.notes
+    if notes := evidence.dataset_notes:
+        run.dataset_notes = union(run.dataset_notes, notes) if run.dataset_notes else notes
     if evidence.erasures:
         run.erasures = union(run.erasures, evidence.erasures)
 
 
-def _add_milestone(run: RunRecord, fact: JobFact, claims: int) -> None:
-    if fact.midway and (run.first_midway is None or fact.time < run.first_midway):
-        run.first_midway = fact.time
-    transition = Transition.START if fact.starts else _ENDS.get(fact.state)
-    if transition is not None:
-        milestone = Milestone(fact.time, transition, claims)
-        if milestone not in run.milestones:
-            run.milestones = tuple(sorted((*run.milestones, milestone)))[-_MAX_MILESTONES:]
-
-
-def _statement(time: int, in_facet: str, in_tag: str) -> Statement:
-    return Statement(1, time, in_facet) if in_facet else Statement(0, time, in_tag)
-
-
 def start_times(run: RunRecord) -> list[int]:
     """Return when each attempt's START was sent, in order."""
-    return [milestone.time for milestone in run.milestones if milestone.transition is Transition.START]
+    return [milestone.time for milestone in run.milestones if milestone.transition is _START]
 
 
 def lacks_start(run: RunRecord) -> bool:
     """Tell whether the run's first event is its end, or one from its middle."""
-    if not run.job or run.declared or start_times(run):
+    for milestone in run.milestones:
+        if milestone.transition is _START:
+            return False
+    if not run.job or run.declared:
         return False
     return run.start == run.first_midway or (bool(run.milestones) and run.start == run.milestones[0].time)
 
@@ -175,7 +171,7 @@ def settle_outcome(run: RunRecord, streaming: bool) -> None:
     """Set how the run ended, which is how its last attempt did."""
     _end_as(run, _by_attempt(run.milestones)[-1])
     if streaming and run.failed:
-        failed_at = max(time for time, transition, _ in run.milestones if transition is Transition.FAIL)
+        failed_at = max(milestone.time for milestone in run.milestones if milestone.transition is _FAIL)
         if run.last_event > failed_at:  # A connector reports FAIL, restarts and goes on.
             _end_as(run, (milestone for milestone in run.milestones if milestone.time > failed_at))
 
@@ -200,25 +196,25 @@ def attempts_of(run: RunRecord, reported: Shape) -> list[RunRecord]:
     return attempts
 
 
-def _by_attempt(milestones: tuple[Milestone, ...]) -> list[list[Milestone]]:
-    if len(milestones) < 2 or (len(milestones) == 2 and milestones[1].transition is not Transition.START):
-        return [list(milestones)]  # as nearly every run has them
+def _by_attempt(milestones: tuple[Milestone, ...]) -> Sequence[Sequence[Milestone]]:
+    if len(milestones) < 2 or (len(milestones) == 2 and milestones[1].transition is not _START):
+        return (milestones,)  # as nearly every run has them
     groups: list[list[Milestone]] = [[]]
     has_ended = False
     for milestone in milestones:
-        if milestone.transition is Transition.START and has_ended:
+        if milestone.transition is _START and has_ended:
             groups.append([])
-        has_ended = milestone.transition is not Transition.START
+        has_ended = milestone.transition is not _START
         groups[-1].append(milestone)
     return groups
 
 
 def _end_as(run: RunRecord, milestones: Iterable[Milestone]) -> None:
     run.completed_at, run.failed = None, False
-    for time, transition, _ in milestones:
-        if transition is Transition.COMPLETE:
-            run.completed_at = time
-        elif transition is Transition.FAIL:
+    for milestone in milestones:
+        if milestone.transition is _COMPLETE:
+            run.completed_at = milestone.time
+        elif milestone.transition is _FAIL:
             run.failed = True
 
 

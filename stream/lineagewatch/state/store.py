@@ -54,7 +54,7 @@ CommandOrGap = Word | AlertCommand | Gap | PolicyChange | SignOff | SignOffRevie
 _read_run = msgpack.Decoder(RunRecord).decode
 _read_word = msgpack.Decoder(Word).decode
 _read_family = msgpack.Decoder(RunFamily).decode
-_MAX_CACHED_SPANS, _MAX_CACHED_ANSWERS, _MAX_KNOWN_BLOBS = 4_000_000, 1_000_000, 150_000
+_MAX_CACHED_SPANS, _MAX_CACHED_ANSWERS = 4_000_000, 1_000_000
 
 
 def _cached_size(timeline: Timeline) -> int:
@@ -88,7 +88,7 @@ class Store:
         self.timelines = CowCache[tuple[int, Status], Timeline](_MAX_CACHED_SPANS, _cached_size)
         self.cached_probes = _cache_of_probes()
         self._caches_lock = Lock()  # Many threads read a frozen store, and even a hit changes the cache.
-        self.known_blobs = LRUCache[str, bool](_MAX_KNOWN_BLOBS)  # some of those on disk, to spare the look-up
+        self.known_blobs: set[str] = set()  # some of those on disk, to spare the look-up
         self.cached_versions: CowDict[str, dict[str, VersionUse]] = CowDict()
         try:
             self._load()

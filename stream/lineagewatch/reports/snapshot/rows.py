@@ -222,7 +222,7 @@ def add_runs(spool: RowSpool, view: View, runs: Iterable[RunRecord]) -> None:
         for key, value in set(run.notes):
             spool.add("run_notes", job=run.job, run=run.id, key=key, value=value)
         checks: set[tuple[object, ...]] = set()
-        for kind, name, value in {(kind, graph.resolve(name), value) for kind, name, value in run.dataset_notes}:
+        for kind, name, value in {(one.kind, graph.resolve(one.dataset), one.value) for one in run.dataset_notes}:
             if kind in _ROLES:
                 spool.add("run_versions", job=run.job, run=run.id, dataset=name, role=_ROLES[kind], version=value)
             elif kind == "assertions":

@@ -23,7 +23,9 @@ class DatasetBatch:
         self.entries = entries
         self.changes = changes
         self._probes: dict[str, NamedProbes] = {}  # The store's cache must not drop them before they are written.
-        self._versions: dict[tuple[str, str], VersionUse] = {}  # by dataset and version
+        # By dataset and version.
+        self._first_seen: dict[tuple[str, str], int] = {}
+        self._last_read: dict[tuple[str, str], int] = {}
 
     def add_inputs_and_outputs(self, fact: JobFact) -> None:
         seen = Sighting(fact.time, fact.job, fact.run)
@@ -66,16 +68,13 @@ class DatasetBatch:
                 for time in (run.start, run.last_event):
                     self.add_mention(Mention(write.dataset), Sighting(time, run.job, run.id), is_writer=True)
 
-    def add_versions(self, time: int, read: tuple[Mention, ...], written: tuple[Mention, ...]) -> bool:
-        """Add the versions that one event gives, and return whether there are any."""
-        found = False
-        for mentions, last_read in ((read, time), (written, None)):
-            for said in mentions:
-                if said.version:
-                    key, use, found = (said.name, said.version), VersionUse(time, last_read), True
-                    known = self._versions.get(key)
-                    self._versions[key] = merge.join_version_uses(known, use) if known else use
-        return found
+    def add_version(self, said: Mention, time: int, is_read: bool) -> None:
+        """Add that an event gave this version of the dataset."""
+        key = (said.name, said.version)
+        if time < self._first_seen.setdefault(key, time):
+            self._first_seen[key] = time
+        if is_read and time > self._last_read.setdefault(key, time):
+            self._last_read[key] = time
 
     def _write_version(self, name: str, version: str, use: VersionUse) -> None:
         self.changes.versions.setdefault(name, {})[version] = use.first_seen
@@ -104,8 +103,8 @@ class DatasetBatch:
 
     def commit(self) -> None:
         self.store.cached_probes.update(self._probes)
-        for (name, version), use in self._versions.items():
+        for (name, version), time in self._first_seen.items():
             if not is_unplaced(name):
-                self._write_version(name, version, use)
+                self._write_version(name, version, VersionUse(time, self._last_read.get((name, version))))
         for name in self.changes.mentioned:
             self.entries[keys.DATASET + name.encode()] = encode(self.store.datasets[name])

@@ -1,11 +1,15 @@
 """Merges the job events of one batch into their jobs, and gives each event to its run."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable
+from functools import lru_cache
+from operator import attrgetter
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lineagewatch.events.facts import JobFact, Mention
 from lineagewatch.state import keys, merge
+from lineagewatch.state.batch.datasets import DatasetBatch
 from lineagewatch.state.batch.runs import RunBatch
 from lineagewatch.state.changes import Changes, digest, encode
 from lineagewatch.state.database import PendingWrites
@@ -13,69 +17,94 @@ from lineagewatch.state.records import JobRecord
 from lineagewatch.state.runs import RunEvidence, dataset_notes, evidence_of
 from lineagewatch.state.store import Store
 
-
-class _Group:
-    __slots__ = ("evidence", "first", "last")
-
-    def __init__(self, fact: JobFact) -> None:
-        self.first = self.last = fact
-        self.evidence = evidence_of(fact)
+_OF_THE_RUN = ("time", "run", "state", "starts", "midway", "parent", "inputs", "outputs")
+_of_the_job = attrgetter(*(name for name in JobFact.__struct_fields__ if name not in _OF_THE_RUN))
 
 
-def _of_any_version(mentions: tuple[Mention, ...]) -> tuple[Mention, ...]:
-    return tuple([replace(said, version="any") if said.version else said for said in mentions])
-
-
-class Repeats:
-    """Groups the events of one batch that differ only in their time, their run, its state and their datasets' versions.
+class _Group(Struct, gc=False):
+    """The events of one batch that differ only in their time, their run, its state and their datasets' versions.
 
     A record keeps only the earliest and the latest of what is said, so a group's first and last event say all there
     is about its job and its datasets, but for those versions. In a backlog, that spares most of the work.
     """
 
-    def __init__(self) -> None:
-        self._groups: dict[JobFact, _Group] = {}
+    first: JobFact
+    last: JobFact
+    job: JobRecord
+    evidence: RunEvidence
 
-    def add(self, fact: JobFact, has_versions: bool) -> RunEvidence:
-        """Add the event to its group, and return what it says of its run."""
-        # A run's word outranks a declaration's, so the two are no repeats of each other.
-        gist = replace(fact, time=0, run=fact.run and "any", state="", starts=False, parent=None)
-        if has_versions:
-            gist = replace(gist, inputs=_of_any_version(fact.inputs), outputs=_of_any_version(fact.outputs))
-        if (group := self._groups.get(gist)) is None:
-            group = self._groups[gist] = _Group(fact)
-        elif (fact.time, fact.run) > (group.last.time, group.last.run):
-            group.last = fact
-        elif (fact.time, fact.run) < (group.first.time, group.first.run):
-            group.first = fact
-        return replace(group.evidence, dataset_notes=dataset_notes(fact)) if has_versions else group.evidence
 
-    def first_and_last(self) -> Iterator[JobFact]:
-        """Yield the earliest and the latest event of each group."""
-        for group in self._groups.values():
-            yield group.first
-            if group.last is not group.first:
-                yield group.last
+@lru_cache(maxsize=4096)
+def _of_any_version(said: Mention) -> Mention:
+    return replace(said, version="any")
 
 
 class JobBatch:
     """Changes the jobs' records in memory, and adds them to the batch's writes at `commit`."""
 
-    def __init__(self, store: Store, entries: PendingWrites, changes: Changes, runs: RunBatch) -> None:
+    def __init__(
+        self, store: Store, entries: PendingWrites, changes: Changes, runs: RunBatch, datasets: DatasetBatch
+    ) -> None:
         self.store = store
         self.entries = entries
         self.changes = changes
         self.runs = runs
+        self.datasets = datasets
+        self._groups: dict[Hashable, _Group] = {}
 
-    def describe(self, fact: JobFact) -> None:
-        """Add what the event says of the job itself."""
+    def add(self, fact: JobFact) -> None:
+        """Give the event to its group, and to its run."""
+        inputs, outputs = (
+            self._take_versions(fact.inputs, fact.time, True),
+            self._take_versions(fact.outputs, fact.time, False),
+        )
+        # A run's word outranks a declaration's, so the two are no repeats of each other.
+        key = (_of_the_job(fact), not fact.run, inputs, outputs)
+        if (group := self._groups.get(key)) is None:
+            group = self._groups[key] = _Group(fact, fact, self._record(fact), self._evidence(fact))
+        elif (fact.time, fact.run) > (group.last.time, group.last.run):
+            group.last = fact
+        elif (fact.time, fact.run) < (group.first.time, group.first.run):
+            group.first = fact
+        evidence = group.evidence
+        if inputs is not fact.inputs or outputs is not fact.outputs:
+            evidence = replace(evidence, dataset_notes=dataset_notes(fact))
+        self._add_run(group.job, fact, evidence)
+
+    def _take_versions(self, mentions: tuple[Mention, ...], time: int, are_read: bool) -> tuple[Mention, ...]:
+        """Add the versions to their datasets. Return the mentions with one for all, or else the same tuple."""
+        for said in mentions:
+            if said.version:
+                break
+        else:
+            return mentions
+        general = []
+        for said in mentions:
+            if said.version:
+                self.datasets.add_version(said, time, are_read)
+            general.append(_of_any_version(said) if said.version else said)
+        return tuple(general)
+
+    def _evidence(self, fact: JobFact) -> RunEvidence:
+        """Return it with the store's own object for a known shape, which each run then finds with no comparison."""
+        evidence = evidence_of(fact)
+        number = self.store.shape_numbers.get(evidence.shape)
+        return evidence if number is None else replace(evidence, shape=self.store.shapes[number])
+
+    def merge_groups(self) -> None:
+        """Add what the earliest and the latest event of each group say of their job and their datasets."""
+        for group in self._groups.values():
+            for fact in (group.first,) if group.last is group.first else (group.first, group.last):
+                self.datasets.add_inputs_and_outputs(fact)
+                self._describe(group.job, fact)
+
+    def _describe(self, job: JobRecord, fact: JobFact) -> None:
         self.changes.jobs.add(fact.job)
-        if merge.add_to_job(self._record(fact), fact):
+        if merge.add_to_job(job, fact):
             self.changes.reowned_jobs.add(fact.job)
 
-    def add_run(self, fact: JobFact, evidence: RunEvidence) -> None:
+    def _add_run(self, job: JobRecord, fact: JobFact, evidence: RunEvidence) -> None:
         """Give the event to its run. An event without one declares the job's edges."""
-        job = self._record(fact)
         if fact.parent and fact.parent.job not in job.parents:
             job.parents = merge.union(job.parents, (fact.parent.job,))
         if not fact.run:
@@ -85,8 +114,6 @@ class JobBatch:
             self._add_placeholder_event(job, fact, evidence)
         else:
             self._add_run_event(job, fact, evidence)
-            if fact.job not in self.runs.family(fact.run).jobs:
-                self._claim_run_id(fact.job, fact.run)
 
     def _record(self, fact: JobFact) -> JobRecord:
         jobs = self.store.jobs
@@ -95,11 +122,14 @@ class JobBatch:
         return jobs.own(fact.job)
 
     def _add_run_event(self, job: JobRecord, fact: JobFact, evidence: RunEvidence) -> None:
-        run = self.runs.add(fact, evidence)
+        family = self.runs.family(fact.run)
+        run = self.runs.add(fact, evidence, may_be_stored=bool(family.jobs or family.placeholder_events))
         if run.purpose and (job.first_purpose is None or run.start < job.first_purpose):
             job.first_purpose = run.start
         if not job.has_runs:
             self._replace_declarations(job, fact.job)
+        if fact.job not in family.jobs:
+            self._claim_run_id(fact.job, fact.run)
 
     def _replace_declarations(self, job: JobRecord, name: str) -> None:
         """Note the job's first real run, which says more than any declaration."""
@@ -128,8 +158,8 @@ class JobBatch:
 
     def _hand_over(self, placeholder_event: JobFact, job: str) -> None:
         fact = replace(placeholder_event, job=job, placeholder=False)
-        self.describe(fact)
-        self.add_run(fact, evidence_of(fact))
+        self._describe(record := self._record(fact), fact)
+        self._add_run(record, fact, evidence_of(fact))
 
     def _declare(self, job: JobRecord, fact: JobFact) -> None:
         """Add one stand-in run for each output, so that a second output does not move the first's declaration."""

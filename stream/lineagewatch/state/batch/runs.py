@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from itertools import zip_longest
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lineagewatch.events import marks
@@ -11,7 +12,7 @@ from lineagewatch.events.facts import JobFact
 from lineagewatch.state import keys, merge
 from lineagewatch.state.batch.datasets import DatasetBatch
 from lineagewatch.state.batch.placing import Placing, has_unplaced, newest_names, scratch_steps, scratch_writes
-from lineagewatch.state.changes import Changes, RunChange, encode
+from lineagewatch.state.changes import Changes, encode
 from lineagewatch.state.database import PendingWrites
 from lineagewatch.state.merge import union
 from lineagewatch.state.records import RunFamily, RunRecord, Shape, Status, Write
@@ -54,6 +55,13 @@ def without_summaries(parent: Shape, children: Sequence[Shape], further_marks: t
     return replace(parent, writes=tuple(writes))
 
 
+class _OpenRun(Struct, gc=False):
+    before: RunRecord | None
+    run: RunRecord | None  # None once it is removed
+    shape: Shape  # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
+    placed: Shape | None = None
+
+
 class RunBatch:
     """Collects events until `commit`, which adds to the batch's entries and changes."""
 
@@ -61,9 +69,7 @@ class RunBatch:
         self.store = store
         self.entries = entries
         self.changes = changes
-        self._runs: dict[_RunKey, RunChange] = {}
-        # Numbered only at the commit, so that the half-known shape of a run within one batch is never stored.
-        self._shapes: dict[_RunKey, Shape] = {}
+        self._runs: dict[_RunKey, _OpenRun] = {}
         self._families: dict[str, RunFamily] = {}
         self._changed_families: set[str] = set()
         self._placing = Placing(store, entries)
@@ -79,10 +85,14 @@ class RunBatch:
         self._changed_families.add(run_id)
         return self.family(run_id)
 
-    def add(self, fact: JobFact, evidence: RunEvidence) -> RunRecord:
+    def add(self, fact: JobFact, evidence: RunEvidence, may_be_stored: bool = True) -> RunRecord:
         key = (fact.job, fact.run)
-        run = self._open(key) or self._create(key, fact.time)
-        self._shapes[key] = join_shapes(self._shapes.get(key, evidence.shape), evidence.shape)
+        opened = self._runs.get(key) or (self._open(key) if may_be_stored else None)
+        if opened is None or (run := opened.run) is None:
+            run = RunRecord(fact.job, fact.run, -1, fact.time, fact.time)
+            self._runs[key] = _OpenRun(None, run, evidence.shape)
+        elif opened.shape is not evidence.shape:
+            opened.shape = join_shapes(opened.shape, evidence.shape)
         add_to_run(run, fact, evidence)
         if fact.parent and fact.parent_marks:
             family = self.change_family(fact.parent.run)
@@ -95,22 +105,14 @@ class RunBatch:
         return run
 
     def remove(self, job: str, run_id: str) -> None:
-        if self._open(key := (job, run_id)):
-            self._runs[key] = (self._runs[key][0], None)
-            del self._shapes[key]
+        if opened := self._open((job, run_id)):
+            opened.run = None
 
-    def _open(self, key: _RunKey) -> RunRecord | None:
-        """Return this batch's copy of a run, if the run exists."""
+    def _open(self, key: _RunKey) -> _OpenRun | None:
+        """Return this batch's copy of a run, if the run exists or did."""
         if key not in self._runs and (stored := self.store.run(*key)):
-            self._runs[key] = (stored, copy(stored))
-            self._shapes[key] = self.store.shapes[stored.reported_shape]
-        return self._runs[key][1] if key in self._runs else None
-
-    def _create(self, key: _RunKey, time: int) -> RunRecord:
-        job, run_id = key
-        run = RunRecord(job=job, id=run_id, shape=-1, start=time, last_event=time)
-        self._runs[key] = (None, run)
-        return run
+            self._runs[key] = _OpenRun(stored, copy(stored), self.store.shapes[stored.reported_shape])
+        return self._runs.get(key)
 
     def _open_all(self, run_id: str) -> None:
         family = self.family(run_id)
@@ -118,49 +120,51 @@ class RunBatch:
             self._open((job, run_id))
 
     def commit(self) -> None:
-        for key, shape in list(self._shapes.items()):
-            self._finish(key, shape)
-        placed = self._place()
+        for opened in list(self._runs.values()):
+            if opened.run:
+                self._finish(opened.run, opened.shape)
+        self._place()
         shapes: set[int] = set()
-        for key, (before, run) in self._runs.items():
-            if run:
-                run.shape = self._timed(run, self._own_shape(run, placed.get(key)))
-            if before != run:
-                self._write_run(self.store.job_number(key[0]), before, run)
-                self._write_attempts(before, run, shapes)
+        for (job, _), opened in self._runs.items():
+            if run := opened.run:
+                run.shape = self._timed(run, self._own_shape(run, opened.placed))
+            if opened.before != run:
+                self._write_run(self.store.job_number(job), opened.before, run)
+                self._write_attempts(opened.before, run, shapes)
         for number in shapes:
             self.entries[keys.SHAPE_RUNS + keys.number(number)] = encode(self.store.shape_runs[number])
         for run_id in self._changed_families:
             self.entries[keys.RUN_FAMILY + run_id.encode()] = encode(self._families[run_id])
 
-    def _finish(self, key: _RunKey, shape: Shape) -> None:
+    def _finish(self, run: RunRecord, shape: Shape) -> None:
         """Settle the run's outcome and shape, and tell its parent of that shape."""
-        if (run := self._open(key)) is None:
-            return
         settle_outcome(run, shape.streaming)
         run.reported_shape = self._shape_number(shape)
-        for parent in run.parents if says_what_fed(shape) else ():
-            if parent.run != run.id and run.reported_shape not in self.family(parent.run).child_shapes:
+        for parent in run.parents:
+            if (
+                says_what_fed(shape)
+                and parent.run != run.id
+                and run.reported_shape not in self.family(parent.run).child_shapes
+            ):
                 family = self.change_family(parent.run)
                 family.child_shapes += (run.reported_shape,)
                 self._open_all(parent.run)
 
-    def _place(self) -> dict[_RunKey, Shape]:
+    def _place(self) -> None:
         """Find the datasets of the tables that only SQL names. One run may need the name that another gives."""
-        placed: dict[_RunKey, Shape] = {}
-        store, unplaced = self.store, set(filter(has_unplaced, set(self._shapes.values())))
-        pending = {key for key, shape in self._shapes.items() if shape in unplaced}
+        store, unplaced = self.store, set(filter(has_unplaced, {opened.shape for opened in self._runs.values()}))
+        pending = {key for key, opened in self._runs.items() if opened.shape in unplaced} if unplaced else set()
         datasets = DatasetBatch(store, self.entries, self.changes)
         while True:
             names, self._known_datasets = newest_names(store, self._known_datasets), len(store.datasets)
             pending.update(self._placing.runs_naming(names) if names else ())
             if not pending:
-                return placed
+                return
             for key in pending:
-                if run := self._open(key):
-                    self._placing.watch(self._shapes[key], run.id)
-                    placed[key] = self._placing.placed(self._shapes[key])
-                    datasets.add_placed(placed[key], self._shapes[key], run)
+                if (opened := self._open(key)) and opened.run:
+                    self._placing.watch(opened.shape, opened.run.id)
+                    opened.placed = self._placing.placed(opened.shape)
+                    datasets.add_placed(opened.placed, opened.shape, opened.run)
             pending = set()
 
     def _own_shape(self, run: RunRecord, placed: Shape | None) -> int:
@@ -191,8 +195,8 @@ class RunBatch:
 
     def _shape_number(self, shape: Shape) -> int:
         store = self.store
-        number = store.shape_numbers.setdefault(shape, len(store.shapes))
-        if number == len(store.shapes):
+        if (number := store.shape_numbers.get(shape)) is None:
+            number = store.shape_numbers[shape] = len(store.shapes)
             store.shapes.append(shape)
             store.shape_runs[number] = [0] * len(Status)
             self.entries[keys.SHAPE + keys.number(number)] = encode(shape)
