@@ -91,12 +91,13 @@ def as_text(report: Report) -> Iterator[str]:
     for request in (own for own in report["requests"] if own["places"]):
         yield f"\n{request['id']} is in {counted(len({own['dataset'] for own in request['places']}), 'dataset')}:"
         yield from _table([("Dataset", "Place", "Columns", "Form", "Count"), *map(_row, request["places"])])
-    absent = [own for own in report["requests"] if not own["places"]]
+    # Where no store could be opened, nothing shows that somebody is gone, or that a key is mistyped.
+    absent = [own for own in report["requests"] if stores and not own["places"]]
     is_whole = not report["unread"] and stores == len(report["stores"])
     where = "these stores" if is_whole else "what could be read"
     yield from section(f"No longer in {where}:", [own["id"] for own in absent if own["found"]])
     yield from section(
-        "Never found. Check the key, and correct it with `lineagewatch-emit keyring mend ID --requests FILE`:",
+        "Never found. Check the key, and correct it with `lineagewatch-emit keyring mend ID [--requests FILE]`:",
         [own["id"] for own in absent if not own["found"]],
     )
     yield from section(

@@ -81,7 +81,7 @@ class Vault(Seal):
                 if self.content is None and not keyless:
                     raise KeyringError(
                         f"{SECRET_VARIABLE} does not open the keyring {self.path}: it is another secret, "
-                        "or the file is damaged"
+                        "or the file is damaged. To begin anew without its keys, name another file with --keyring"
                     )
             self._opened = opened.pop_all()
 

@@ -228,11 +228,24 @@ def test_without_a_transport_the_places_are_printed(shop, capsys, caplog):
         "  memory://db/logs       object versions                 an address  1",
         "  memory://db/tickets    current rows     body, subject  an address  2",
         "",
-        "Never found. Check the key, and correct it with `lineagewatch-emit keyring mend ID --requests FILE`:",
+        "Never found. Check the key, and correct it with `lineagewatch-emit keyring mend ID [--requests FILE]`:",
         "  DSR-2",
     ]
     assert emit("search", "db", "--format", "json") == 0
     assert json.loads(capsys.readouterr().out) == search("db")
+
+
+def test_where_no_store_opens_nobody_is_called_gone_or_mistyped(shop, capsys, monkeypatch):
+    def refuse(given, options):
+        raise TableError("cannot connect")
+
+    found(ann=ANN)
+    monkeypatch.setattr("lineagewatch_emit.stores.open_store", refuse)
+
+    assert emit("search", "--person", f"DSR-2={BO}", "db") == 1
+
+    printed = capsys.readouterr().out
+    assert "anybody may be there:\n  db: cannot connect" in printed and "DSR-" not in printed
 
 
 def test_a_terminal_shows_progress(shop, capsys, monkeypatch):
