@@ -17,6 +17,8 @@ theme:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 
+extra_css: [manual.css]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc:

@@ -43,9 +43,19 @@ _SETTINGS = """# Settings
 
 A secret can also come from a file: `token_file`, or `LINEAGEWATCH_TOKEN_FILE`. A variable gives a list as `a,b`, a
 mapping of texts as `name=value,name=value`, and anything nested as JSON. A boolean is off by default.
-Commands send `LINEAGEWATCH_TOKEN` or `LINEAGEWATCH_WRITE_TOKEN` to the monitor.
+Commands send `LINEAGEWATCH_TOKEN` or `LINEAGEWATCH_WRITE_TOKEN` to the monitor."""
 
-## The service"""
+#: The heading over the keys that each of these classes defines.
+_GROUPS = {
+    "Settings": "The process",
+    "Connection": "Kafka",
+    "RedactionKeys": "Redaction",
+    "WebSettings": "HTTP and people",
+    "SigningSettings": "Signing",
+    "DeliverySettings": "Notifications",
+    "ArchiveSettings": "The archive",
+    "Policy": "At the top",
+}
 
 _EMITTER = """## The emitter
 
@@ -55,9 +65,7 @@ _POLICY = """# Policy keys
 
 A key is optional unless it says otherwise. A duration is written `30s`, `15m`, `24h`, `7d` or `1h30m`. Where a
 list is expected, a single value will do. A boolean is off by default. [Write a policy](../tasks/write-a-policy.md) has
-an example.
-
-## At the top"""
+an example."""
 
 # No user writes these.
 _INTERNAL = {(Policy, "declared"), (LetterTemplate, "text"), (Settings, "embedded_broker")}
@@ -203,10 +211,12 @@ def _key(owner: type[BaseModel], name: str, field: FieldInfo, flags: dict[str, s
     return f"- `{name}` ({'; '.join(notes)}): {about}"
 
 
-def _keys(model: type[BaseModel], flags: dict[str, str], seen: set[object], level: str) -> Iterator[str]:
+def _keys(model: type[BaseModel], flags: dict[str, str], seen: set[object]) -> Iterator[str]:
     """Yield the list of a model's keys, and then those of its sections. What models inherit is described once."""
     lines, repeated, sections = [], [], {}
     for owner in (base for base in model.__mro__ if issubclass(base, BaseModel) and base is not BaseModel):
+        if group := _GROUPS.get(owner.__name__):
+            lines.append(f"\n## {group}\n")
         for name in inspect.get_annotations(owner):
             if not (field := model.model_fields.get(name)) or (model, name) in _INTERNAL:
                 continue
@@ -219,10 +229,10 @@ def _keys(model: type[BaseModel], flags: dict[str, str], seen: set[object], leve
                 sections[f"{'Under' if section is field.annotation else 'Each of'} `{name}`"] = section
     if repeated:
         lines.append(f"- {', '.join(repeated)}: As at the top, in place of those.")
-    yield "\n".join(lines)
+    yield "\n".join(lines).lstrip()
     for title, section in sections.items():
-        yield f"{level} {title}"
-        yield from _keys(section, {}, seen, level)
+        yield f"## {title}"
+        yield from _keys(section, {}, seen)
 
 
 def pages() -> dict[str, str]:
@@ -233,8 +243,8 @@ def pages() -> dict[str, str]:
     variables = "\n".join(f"- `{name}`: {_prose(meaning, name)}" for name, meaning in VARIABLES.items())
     blocks = {
         "commands.md": [_COMMANDS, *(block for program in programs for block in _command(program, {}))],
-        "settings.md": [_SETTINGS, *_keys(Settings, flags, set(), "###"), _EMITTER, variables],
-        "policy.md": [_POLICY, *_keys(Policy, {}, set(), "##")],
+        "settings.md": [_SETTINGS, *_keys(Settings, flags, set()), _EMITTER, variables],
+        "policy.md": [_POLICY, *_keys(Policy, {}, set())],
     }
     note = "<!-- Written by `python -m ops.reference`. -->"
     return {file: "\n\n".join([*own, note]) + "\n" for file, own in blocks.items()}

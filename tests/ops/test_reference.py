@@ -27,4 +27,4 @@ class Half(BaseModel):
 
 def test_a_key_without_a_description_is_refused():
     with pytest.raises(ValueError, match=r"Half\.second has no description"):
-        list(reference._keys(Half, {}, set(), "##"))
+        list(reference._keys(Half, {}, set()))
