@@ -38,7 +38,7 @@ def test_now_leaves_out_later_events_and_rejects_none(tmp_path):
     assert result["alerts"] == [] and {"accepted": 2, "rejected": 0, "left_out": 2}.items() <= result["events"].items()
 
 
-def test_what_stops_it_exits_2_with_one_sentence(tmp_path):
+def test_what_stops_it_exits_2_with_one_sentence(command, tmp_path):
     good = write_events(tmp_path / "good", CLEAN)
     (tmp_path / "empty").mkdir()
     (tmp_path / "bad").write_text("{}")
@@ -49,8 +49,8 @@ def test_what_stops_it_exits_2_with_one_sentence(tmp_path):
         ([good, "--now", "noon"], "--now: 'noon' is not a time"),
         ([good, "--policy", tmp_path / "absent"], "cannot read the policy"),
     ]:
-        done = check(*arguments, text=True)
-        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1) and words in done.stderr
+        code, output, errors = command("check", *arguments)
+        assert (code, output, errors.count("\n")) == (2, "", 1) and words in errors
 
 
 def test_every_event_of_real_emitters_is_accepted_with_all_its_facets():

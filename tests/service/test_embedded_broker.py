@@ -1,5 +1,4 @@
-from confluent_kafka import Producer
-
+from lineagewatch.demo.process import embedded_broker
 from tests.support.estate import Estate
 from tests.support.events import dataset_event
 from tests.support.monitor import Monitor
@@ -10,9 +9,7 @@ def test_the_service_runs_on_the_mock_cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("BROKER_URL", "amqp://127.0.0.1")  # Faust would read it.
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 3})
-    (broker,) = host.list_topics(timeout=30).brokers.values()
-    with Monitor(Estate(f"{broker.host}:{broker.port}", embedded_broker=True), tmp_path) as monitor:
+    with embedded_broker() as broker, Monitor(Estate(broker.brokers, embedded_broker=True), tmp_path) as monitor:
         monitor.send(dataset_event(0, "table")).history()
         monitor.send(dataset_event(1, "table", tags={"pii": "false"}))
         assert [change["change"] for change in monitor.history()] == ["fired", "resolved"]

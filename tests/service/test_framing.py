@@ -1,23 +1,18 @@
 import json
 
 import pytest
-from aiokafka import ConsumerRecord
 
-from lineagewatch.ingest.pipeline import translate
 from lineagewatch.kafka.sending import problem_with
 from tests.support.events import run
+from tests.support.ingest import translated
 
 EVENT = json.dumps(run("j", 1)[0]).encode()
 FRAME = b"\0\0\1\x86\xa1"
 
 
-def translated(value):
-    return translate([ConsumerRecord("events", 0, 0, 1, 0, None, value, None, 0, 0, ())])
-
-
 @pytest.mark.parametrize("frame", [FRAME, b"\0\0\0\0{", b"\1" + b"{" * 16, FRAME + b"\n "])
 def test_a_framed_event_gives_the_facts_of_the_plain_one(frame):
-    assert translated(frame + EVENT).facts == translated(EVENT).facts
+    assert translated([frame + EVENT]).facts == translated([EVENT]).facts
     assert problem_with(frame + EVENT) is None
 
 
@@ -25,7 +20,7 @@ def test_a_framed_event_gives_the_facts_of_the_plain_one(frame):
     "value", [FRAME + b"\x0aSTART", FRAME + b"\0\x0a\x05START", FRAME[:3]], ids=["Avro", "Protobuf", "cut"]
 )
 def test_a_frame_without_json_is_rejected_with_its_cause_and_not_copied(value):
-    [(reject, raw)] = translated(value).rejects
+    [(reject, raw)] = translated([value]).rejects
     assert "Schema Registry" in reject.reason
     assert "Avro and Protobuf are not read" in reject.reason
     assert (raw, reject.size, reject.cut) == (b"", len(value), True)

@@ -7,8 +7,12 @@ import uuid
 from contextlib import closing
 
 from confluent_kafka import TopicPartition
+from typer.testing import CliRunner
 
 from lineagewatch.alerts.model import Alert
+from lineagewatch.cli.main import app
+from lineagewatch.common.errors import UserError
+from lineagewatch.events.redaction.keys import RedactionKeys, use_keys
 from lineagewatch.kafka import topics
 from lineagewatch.kafka.broker import open_log
 from lineagewatch.kafka.clients import new_consumer, new_producer
@@ -40,7 +44,19 @@ class Estate:
         ours = {f"LINEAGEWATCH_{name.upper()}": str(value) for name, value in self.settings.items()}
         return {**{name: value for name, value in os.environ.items() if not name.startswith("LINEAGEWATCH_")}, **ours}
 
-    def command(self, *arguments, **options):
+    def command(self, *arguments, input=None):
+        """Run `lineagewatch` in this process, which saves a second of imports. The result is as that of `program`."""
+        env = dict.fromkeys(name for name in os.environ if name.startswith("LINEAGEWATCH_")) | self.env
+        done = CliRunner().invoke(app, list(map(str, arguments)), input, env)
+        use_keys(RedactionKeys())  # They would end with its process.
+        if isinstance(done.exception, UserError):
+            return subprocess.CompletedProcess(arguments, 2, done.stdout, f"{done.stderr}{done.exception}\n")
+        if not isinstance(done.exception, SystemExit | None):
+            raise done.exception
+        return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
+
+    def program(self, *arguments, **options):
+        """Run `lineagewatch` as a process."""
         options = {"capture_output": True, "text": True, "timeout": 120, "env": self.env, **options}
         return subprocess.run([LINEAGEWATCH, *map(str, arguments)], **options)
 

@@ -55,9 +55,7 @@ def wait_for(condition, what, seconds=90):
 
 def keep_checking(check, until):
     """Repeat a check's assertions up to a moment of the monotonic clock, for what must hold all that time."""
-
-    def is_over():
+    check()
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(min(left, 0.5))
         check()
-        return time.monotonic() >= until
-
-    wait_for(is_over, "the time to pass", seconds=float("inf"))

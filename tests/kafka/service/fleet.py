@@ -122,7 +122,7 @@ class Fleet:
         self.rest()
         assert not self._producer.flush(120)
         assert not self.failures
-        checked = self.estate.command(
+        checked = self.estate.program(
             "check", write_events(self.folder / "all.ndjson", self.events), "--format", "json"
         )
         expected = json.loads(checked.stdout)

@@ -43,7 +43,7 @@ def test_a_data_directory_that_is_not_its_own_is_refused(estate, tmp_path):
         monitor.send([b"anything"])
 
         def refusal(*flags):
-            done = estate.command("run", "--data-dir", monitor.data_dir, "--listen", "127.0.0.1:0", *flags)
+            done = estate.program("run", "--data-dir", monitor.data_dir, "--listen", "127.0.0.1:0", *flags)
             assert done.returncode == 2
             assert "Traceback" not in done.stderr
             return done.stderr

@@ -128,11 +128,11 @@ def test_send_names_what_it_could_not_send(estate, tmp_path):
     (hole,) = ingested(one.value() for one in read_topic(estate.connection, estate.connection.lineage_topic))
     assert (hole.outputs, hole.names_more) == (("wh/large",), False)
 
-    done = estate.command("send", "-", input=json.dumps({**events[0], "eventTime": "noon"}))
+    done = estate.program("send", "-", input=json.dumps({**events[0], "eventTime": "noon"}))
     assert done.returncode == 2
     assert "Sent 1 event to" in done.stdout
 
-    done = estate.command("send", "-", input='{"not": "lineage"}')
+    done = estate.program("send", "-", input='{"not": "lineage"}')
     assert done.returncode == 2
     assert "none of it was sent" in done.stderr
 

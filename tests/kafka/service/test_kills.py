@@ -26,7 +26,7 @@ def survive_kills(fleet, kills, verify_every):
             member.start(wait=False)
         killed[victim] += 1
         fleet.canary()
-        if (number + 1) % verify_every == 0:
+        if (number + 1) % verify_every == 0 and number + 1 < kills:
             fleet.verify()
     fleet.verify()
     assert len(fleet.monitors()) == 2

@@ -75,7 +75,7 @@ def login(broker, tokens, tmp_path):
 
 def command(estate, settings, *arguments, **options):
     variables = {f"LINEAGEWATCH_{name.upper()}": str(value) for name, value in settings.items() if value}
-    return estate.command(*arguments, env={**estate.env, **variables}, **options)
+    return estate.program(*arguments, env={**estate.env, **variables}, **options)
 
 
 def announces(monitor, name):

@@ -33,7 +33,7 @@ def test_the_acme_erasure_is_as_check_says_also_after_a_restart(estate, tmp_path
     with Monitor(estate, tmp_path, policy={"erasure": {"jobs": ["acme.crm/subject-erasure"]}}) as monitor:
         estate.command("send", events)
         checked = json.loads(
-            estate.command("check", events, "--policy", monitor.policy_file, "--format", "json").stdout
+            estate.program("check", events, "--policy", monitor.policy_file, "--format", "json").stdout
         )
         assert monitor.settle().alerts() == checked["alerts"]
         (erasure,) = (alert["erasure"] for alert in monitor.alerts() if alert["erasure"])
@@ -126,7 +126,7 @@ def test_a_facts_topic_that_would_lose_history_is_refused(estate, tmp_path):
     estate.create_topics()
     facts, admin = estate.connection.facts_topic, Admin(estate)
     admin.configure(facts, "retention.ms", 604_800_000)
-    done = estate.command("run", "--data-dir", tmp_path, "--listen", "127.0.0.1:0")
+    done = estate.program("run", "--data-dir", tmp_path, "--listen", "127.0.0.1:0")
     assert done.returncode == 2
     assert f"--alter --topic {facts} --add-config retention.ms=-1" in done.stderr
 
