@@ -51,6 +51,14 @@ def shop_site():
 
 
 @pytest.fixture
+def exports_in_process(monkeypatch):
+    """Have a monitor make its exports without a child process, which takes a second to start."""
+    from lineagewatch.web import worker
+
+    monkeypatch.setattr("lineagewatch.web.api.exports.run_job", worker._work)
+
+
+@pytest.fixture
 def command(monkeypatch, capsys):
     """Run `lineagewatch` in this process. A call returns the exit code, the output and the errors."""
 

@@ -63,7 +63,7 @@ class JobDomain(NamedTuple):
 
 
 def searched_stores(journals: Iterable[Journal], tried_since: int | None = None) -> list[SearchedStore]:
-    """Return each store that a search has tried, with its last whole sweep, for whomever that was."""
+    """Return each store that a search has tried, with the end of its last whole sweep for any person."""
     whole: dict[str, list[int]] = {}
     latest: dict[str, list[Pass]] = {}
     for journal in journals:
@@ -135,7 +135,7 @@ class ErasureView:
     complete: Mapping[str, Ending]
     #: The requests that new facts have touched, and that a monitor has yet to judge.
     unjudged: Collection[str]
-    #: By dataset: the last time that some request's data left it. It may be too late, or name too many.
+    #: By dataset: the last time that some request's data left it. It errs towards later times and more datasets.
     last_cleared: Mapping[str, int]
 
     @property

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lineagewatch.drawing.formats import to_mermaid, to_svg
+from lineagewatch.drawing.formats import left_out, to_mermaid, to_svg
 from lineagewatch.drawing.layout import lay_out
 from lineagewatch.drawing.model import Edge, Node
 
@@ -45,7 +45,9 @@ def test_a_large_graph_says_what_is_left_out():
     picture = lay_out(*graph(5000, [*pairwise(range(5000)), *combinations(range(40), 2)]))
     assert len(picture.boxes) == 60
     assert {line.edge.target for line in picture.lines} == {str(n) for n in range(1, 60)}
-    assert "Not drawn: 4,940 of the datasets and 620 of the arrows." in to_svg(picture, "large")
+    assert "Not drawn: 4,940 of the datasets and 620 of the arrows." in to_svg(
+        picture, "large", left_out(picture, "datasets")
+    )
 
 
 def test_an_empty_graph_is_a_picture():

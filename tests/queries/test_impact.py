@@ -60,8 +60,9 @@ def test_one_output_without_column_lineage_leaves_a_reader_unknown():
         "no: int",
     ],
 )
-def test_a_proposal_has_several_forms(tmp_path, text):
-    (tmp_path / "s").write_text(text)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_proposal_has_several_forms(tmp_path, text, encoding):
+    (tmp_path / "s").write_text(text, encoding)
     assert read_proposal(tmp_path / "s") == [Column(name="no", type="int")]
 
 
@@ -72,7 +73,7 @@ def test_a_proposal_has_several_forms(tmp_path, text):
         (b'{"fields": []}', "lists no columns"),
         (b"a: 1\nb: [", "line 2"),
         (b'[{"type": "int"}]', "column 1 has no name"),
-        (b"\xff\xfe", "utf-8"),
+        (b"gr\xf6\xdfe: int", "line 1: not UTF-8"),
     ],
 )
 def test_a_bad_proposal_is_explained(tmp_path, text, problem):

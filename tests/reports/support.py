@@ -8,20 +8,25 @@ import duckdb
 from typer.testing import CliRunner
 
 from lineagewatch.cli.main import app
+from lineagewatch.events.records import write_facts
 from lineagewatch.reports import ReportName, build_report
 from lineagewatch.reports.render import ReportFormat, render
 from lineagewatch.reports.snapshot.read import open_snapshot
-from lineagewatch.reports.snapshot.write import write_snapshot
+from lineagewatch.reports.snapshot.write import Trail, write_snapshot
 from lineagewatch.reports.words import Language
-from tests.support.events import viewed
+from tests.support.events import facts_of, viewed
 
 SAMPLES = Path(__file__).with_name("samples")
 
 
 @contextmanager
-def snapshot_of(events, policy=None, now=120, commands=()):
+def snapshot_of(events, policy=None, now=120, commands=(), with_facts=False):
     with TemporaryDirectory() as folder:
-        write_snapshot(viewed(events, policy, now, commands), path := Path(folder, "test.duckdb"))
+        path, trail = Path(folder, "test.duckdb"), Trail(facts=Path(folder, "facts") if with_facts else None)
+        if trail.facts:
+            with trail.facts.open("wb") as file:
+                write_facts([*facts_of(events), *commands], file)
+        write_snapshot(viewed(events, policy, now, commands), path, trail)
         with open_snapshot(path) as snapshot:
             yield snapshot
 

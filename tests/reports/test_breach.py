@@ -1,23 +1,15 @@
 import json
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.events.facts import ErasureCommand, PolicyChange
-from lineagewatch.events.records import write_facts
 from lineagewatch.policy.model import Policy
 from lineagewatch.reports.breach.report import build
 from lineagewatch.reports.render import ReportFormat, render
-from lineagewatch.reports.snapshot.read import open_snapshot
-from lineagewatch.reports.snapshot.write import Trail, write_snapshot
 from lineagewatch.reports.words import Language
-from lineagewatch.web import worker
-from lineagewatch.web.api import exports
-from tests.reports.support import brief, command, reasons
-from tests.support.events import append, at, dataset_event, erase, facts_of, micros, rebuild, run, viewed
+from tests.reports.support import brief, command, reasons, snapshot_of
+from tests.support.events import append, at, dataset_event, erase, micros, rebuild, run
 from tests.web.support import site
 
 CUSTOMER = {"subject_type": "customer", "data_category": "contact"}
@@ -76,19 +68,9 @@ COMMANDS = [
 ]
 
 
-@contextmanager
-def whole_snapshot(events, policy=None, commands=(), now=100):
-    with TemporaryDirectory() as folder:
-        with (facts := Path(folder, "facts")).open("wb") as file:
-            write_facts([*facts_of(events), *commands], file)
-        write_snapshot(viewed(events, policy, now, commands), path := Path(folder, "s.duckdb"), Trail(facts=facts))
-        with open_snapshot(path) as snapshot:
-            yield snapshot
-
-
 @pytest.fixture(scope="module")
 def estate():
-    with whole_snapshot(EVENTS, NOW, COMMANDS) as snapshot:
+    with snapshot_of(EVENTS, NOW, 100, COMMANDS, with_facts=True) as snapshot:
         yield snapshot
 
 
@@ -153,7 +135,7 @@ def test_a_request_that_was_completed_years_ago_is_still_listed():
         *erase("R", 9, "people"),
         *rebuild("mart", 10, "people"),
     ]
-    with whole_snapshot(events, commands=[received("R", 2, recorded_at=8)], now=3 * 365 * 24) as snapshot:
+    with snapshot_of(events, None, 3 * 365 * 24, [received("R", 2, recorded_at=8)], with_facts=True) as snapshot:
         [one] = build(snapshot, Language.EN, ["wh/mart"], (at(3), at(3))).data.unfinished
     assert (one.id, one.standing, one.status) == ("R", "stale", "complete")
 
@@ -164,8 +146,7 @@ def test_it_comes_in_every_format_and_in_german(report):
     assert "Art. 33 DSGVO" in text and "besondere Kategorien: health" in text and "Was nicht bekannt ist" in text
 
 
-def test_the_command_and_the_api_give_the_same_findings(estate, monkeypatch):
-    monkeypatch.setattr(exports, "run_job", worker._work)
+def test_the_command_and_the_api_give_the_same_findings(estate, exports_in_process):
     typed = ("export", "breach", "wh/mart", "wh/people", "--between", at(39), at(41), "--format", "json")
     printed = json.loads(command(*typed, "--from", estate.path).stdout)
     with site(EVENTS, NOW, COMMANDS) as client:
@@ -176,7 +157,7 @@ def test_the_command_and_the_api_give_the_same_findings(estate, monkeypatch):
 
 
 def test_it_says_what_it_does_not_know_of_the_period():
-    with whole_snapshot(rebuild("mart", 5, "people")) as snapshot:
+    with snapshot_of(rebuild("mart", 5, "people"), now=100, with_facts=True) as snapshot:
         unknown = " ".join(build(snapshot, Language.EN, ["wh/mart"], (at(0), at(200))).data.unknown)
     for doubt in ("Nothing is known of the period before", "No policy is on record", "was not over", "33(3)(a)"):
         assert doubt in unknown
@@ -202,9 +183,8 @@ def test_a_backup_has_the_categories_of_all_that_it_backed_up():
         *run("dump", 1, ["people"], ["dumps"]),
         *run("copy", 2, ["dumps"], ["tapes"]),
     ]
-    with whole_snapshot(
-        events, {"datasets": {"wh/dumps": {"backup": "35d"}, "wh/tapes": {"backup": "365d"}}}
-    ) as snapshot:
+    policy = {"datasets": {"wh/dumps": {"backup": "35d"}, "wh/tapes": {"backup": "365d"}}}
+    with snapshot_of(events, policy, 100, with_facts=True) as snapshot:
         (tapes,) = build(snapshot, Language.EN, ["wh/tapes"], ("2026-03-03", "2026-03-03")).data.datasets
     said = (*tapes.subjects, *tapes.data_categories, *tapes.special_categories)
     assert [one.value for one in said] == ["customer", "contact", "health"]

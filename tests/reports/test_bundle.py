@@ -114,7 +114,7 @@ def test_a_bundle_of_format_1_stays_valid_by_its_time_stamp():
     assert (result.faults, result.signer_trusted, result.time_trusted) == ([], True, True)
 
 
-def test_while_a_monitor_is_corrected_a_dossier_is_marked_and_no_bundle_is_signed(keys):
+def test_while_a_monitor_is_corrected_a_dossier_is_marked_and_no_bundle_is_signed(keys, exports_in_process):
     signing = {"signing_key": keys / "signer.key", "signing_certificate": keys / "signer.pem"}
     with site([*stale_copy(), *rebuild("copy", -1, "customers")], **signing) as client:
         before = client.get("/api/v1/exports/erasure?id=R1&format=md").text

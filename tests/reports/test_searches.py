@@ -14,6 +14,7 @@ from lineagewatch.reports.dossier.report import OPENED_BY
 from lineagewatch.reports.dossier.searches import KEYS, PLACES
 from lineagewatch.reports.dossier.steps import ACTIONS, TASKS
 from lineagewatch.reports.render import ReportFormat, render
+from lineagewatch.rules.erasure import rule
 from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS
 from lineagewatch.rules.erasure.model import Task
 from lineagewatch.rules.erasure.requests import OpenedBy
@@ -47,6 +48,7 @@ def test_every_reason_of_an_alert_has_its_words():
     given = re.findall(r'(?<!=)\breason\b[^=\n]*= ?"(\w+)"(?:.* else "(\w+)")?', source)
     reasons = {reason for pair in given for reason in pair if reason}
     assert {"reappeared", "unverified"} <= reasons <= rendering._CAUSES.keys()
+    assert {*rule._UNDONE, *rule._BROKEN, "backup_overdue"} <= rendering._CAUSES.keys()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ from lineagewatch.reports.words import Language, Words
 from tests.reports import searched
 from tests.reports import test_letters as decided
 from tests.reports.support import report, snapshot_of
-from tests.reports.test_breach import whole_snapshot
 from tests.support.events import at, erase, rebuild
 
 ENGLISH = re.compile(r"(?<![\w./-])([Tt]he|of|is|are|and|with|not|no|for|by|from|has|it|none|yes)(?![\w/-])")
@@ -32,7 +31,7 @@ THEIR_WORDS = re.compile(
 
 @pytest.fixture(scope="module")
 def decided_shop():
-    with whole_snapshot(decided.EVENTS, decided.POLICY, decided.COMMANDS) as snapshot:
+    with snapshot_of(decided.EVENTS, decided.POLICY, 100, decided.COMMANDS, with_facts=True) as snapshot:
         yield snapshot
 
 

@@ -6,14 +6,12 @@ import pytest
 
 from lineagewatch.cli.stored_answers import STORED_ANSWERS
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.events.records import write_facts
 from lineagewatch.queries.erasures import ErasuresQuestion
 from lineagewatch.reports.letters import reply
 from lineagewatch.reports.render import ReportFormat, render
-from lineagewatch.reports.snapshot.write import Trail, write_snapshot
 from lineagewatch.reports.words import Language
 from tests.reports.support import opening, report, snapshot_of, text
-from tests.support.events import erase, facts_of, micros, rebuild, run, viewed
+from tests.support.events import erase, micros, rebuild, run
 from tests.support.searches import ROWS, Searcher
 from tests.web.support import post_form, site
 
@@ -53,13 +51,9 @@ COMMANDS = [
 
 
 @pytest.fixture(scope="module")
-def snapshot(tmp_path_factory):
-    path = tmp_path_factory.mktemp("outcomes") / "state.duckdb"
-    trail = Trail(facts=path.with_name("facts"))
-    with trail.facts.open("wb") as file:
-        write_facts([*facts_of(EVENTS), *COMMANDS], file)
-    write_snapshot(viewed(EVENTS, now=101 * DAY, commands=COMMANDS), path, trail)
-    return path
+def snapshot():
+    with snapshot_of(EVENTS, None, 101 * DAY, COMMANDS, with_facts=True) as one:
+        yield one.path
 
 
 def test_no_dossier_calls_complete_what_was_not_erased(command, snapshot):

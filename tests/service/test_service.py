@@ -16,8 +16,6 @@ from lineagewatch.events.records import read_facts
 from lineagewatch.kafka.connection import Timeouts
 from lineagewatch.service.service import Service
 from lineagewatch.service.settings import Settings
-from lineagewatch.web import worker
-from lineagewatch.web.api import exports
 from lineagewatch.web.app import create_app
 from tests.corrections.support import record, stale_copy
 from tests.support.events import dataset_event, micros, rebuild
@@ -138,8 +136,7 @@ def test_a_copy_of_the_past_is_judged_from_the_facts_up_to_then(log, service):
 
 
 @pytest.fixture
-def client(service, monkeypatch):
-    monkeypatch.setattr(exports, "run_job", worker._work)
+def client(service, exports_in_process):
     with TestClient(create_app(service, service.settings), base_url="http://127.0.0.1/api/v1/exports") as client:
         yield client
 

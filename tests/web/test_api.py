@@ -11,7 +11,7 @@ from lineagewatch.queries.erasures import ErasureQuestion
 from tests.queries.shop import REQUEST
 from tests.support.events import erase, rebuild, run
 from tests.support.ingest import ingested
-from tests.web.support import site
+from tests.web.support import post_form, site
 
 EVENT = json.dumps(run("j", 1)[0]).encode()
 JSON = {"Content-Type": "application/json"}
@@ -142,6 +142,14 @@ def test_an_event_that_is_refused_unread_leaves_its_hole(shop_site, body, encodi
     [hole] = ingested(shop_site.monitor.submitted)
     assert (response.status_code, response.headers["Lineagewatch-Hole"]) == (status, "recorded")
     assert (bool(hole.job), hole.names_more) == (not names_more, names_more)
+
+
+def test_a_policy_or_a_form_that_is_too_large_is_refused_with_another_way(shop_site, monkeypatch):
+    monkeypatch.setattr("lineagewatch.web.dependencies.LARGEST_BODY", 10)
+    policy = shop_site.post("/api/v1/policy/simulation", json={"grace": "10m"})
+    form = post_form(shop_site, "extend", ids=REQUEST)
+    assert (policy.status_code, form.status_code) == (413, 413)
+    assert "simulate it with --from" in policy.text and "use the command" in form.text
 
 
 def test_an_event_that_kafka_did_not_take_is_no_success(shop_site, monkeypatch):

@@ -38,11 +38,20 @@ def sign_in(page, name):
     page.set_extra_http_headers(as_user(name))
 
 
-def preview(page, **fields):
+def submit(page, **fields):
     for name, text in fields.items():
         page.fill(f"main [name={name}]", text)
     page.click("main form button.primary")
+
+
+def preview(page, **fields):
+    submit(page, **fields)
     return page.inner_text("#preview")
+
+
+def refusal(page, **fields):
+    submit(page, **fields)
+    return page.inner_text("#problem")
 
 
 def confirm(page):
@@ -122,10 +131,7 @@ def test_a_refused_form_keeps_what_was_typed(client, page):
     page.set_extra_http_headers({"Authorization": "Bearer write"})
     page.goto(f"{client.url}/do/open")
     typed = {"id": "new-1", "datasets": "wh/peple\nwh/ledger", "reason": 'a "long" <story>', "by": "Ada"}
-    for name, text in typed.items():
-        page.fill(f"main [name={name}]", text)
-    page.click("main form button.primary")
-    assert "Did you mean wh/people" in page.inner_text("#problem")
+    assert "Did you mean wh/people" in refusal(page, **typed)
     assert {name: page.input_value(f"main [name={name}]") for name in typed} == typed
     preview(page, datasets="wh/people")
     page.click("button:text-is('Change')")
@@ -145,13 +151,6 @@ def test_an_export_is_imported_and_only_its_ids_and_dates_come_back(client, page
     assert "rgen" not in page.content()
     confirm(page)
     assert notes(client, "T-1") == notes(client, "T,2") == [("open", "petra", True)]
-
-
-def refusal(page, **fields):
-    for name, text in fields.items():
-        page.fill(f"main [name={name}]", text)
-    page.click("main form button.primary")
-    return page.inner_text("#problem")
 
 
 def test_what_is_changed_after_an_imports_preview_counts_and_no_error_names_an_option(client, page):

@@ -4,7 +4,7 @@ from tests.reports.test_letters import EVENTS, POLICY
 from tests.web.support import site
 
 
-def test_a_notice_goes_from_the_plan_to_the_reply():
+def test_a_notice_goes_from_the_plan_to_the_reply(exports_in_process):
     with site(EVENTS, POLICY) as client:
 
         def record(action, *recipients):

@@ -17,7 +17,6 @@ from lineagewatch.queries.erasures import ErasureQuestion
 from lineagewatch.queries.pictures import Sketch, sketch_erasure
 from tests.support.events import at, dataset, dataset_event, erase, facts_of, rebuild, run, write_inputs
 from tests.support.facets import owned
-from tests.support.programs import LINEAGEWATCH
 from tests.web.support import site
 
 PERSONAL = {"subject_type": "customer"}
@@ -83,19 +82,14 @@ def test_the_page_shows_it(page):
         assert "1 run of erasure jobs named no dataset" in client.get("/erasures").text
 
 
-def lineagewatch(*arguments):
-    done = subprocess.run([LINEAGEWATCH, *map(str, arguments)], capture_output=True, text=True)
-    return done.stdout if "json" in arguments else done.stdout + done.stderr
-
-
 @pytest.mark.parametrize(
-    "command", [("check", "--now", at(100)), ("erasure", "show", "R1", "--as-of", at(100), "--from")]
+    "words", [("check", "--now", at(100)), ("erasure", "show", "R1", "--as-of", at(100), "--from")]
 )
-def test_the_terminal_shows_it(tmp_path, command):
+def test_the_terminal_shows_it(tmp_path, command, words):
     path, policy = write_inputs(tmp_path, events(), POLICY)
-    text = lineagewatch(*command, path, "--policy", policy)
-    assert [words for words in SHOWN if words not in text] == []
-    result = json.loads(lineagewatch(*command, path, "--policy", policy, "--format", "json"))
+    text = "".join(command(*words, path, "--policy", policy)[1:])
+    assert [one for one in SHOWN if one not in text] == []
+    result = json.loads(command(*words, path, "--policy", policy, "--format", "json")[1])
     assert [run["run"] for run in result["runs_without_datasets"]["latest"]] == ["run-with-no-dataset"]
 
 

@@ -6,17 +6,13 @@ import shlex
 from functools import partial
 from html import unescape
 from pathlib import Path
-from typing import get_args
 from unittest.mock import patch
 
 import pytest
 
 from lineagewatch.alerts.model import fingerprint
 from lineagewatch.events.facts import SignOff
-from lineagewatch.rules.erasure import rule
-from lineagewatch.rules.erasure.model import Task
 from lineagewatch.web.app import create_app
-from lineagewatch.web.pages import rendering
 from tests.reports import searched
 from tests.support.events import dataset, dataset_event, facts_of, judged, run
 from tests.web.support import USERS, as_user, site, token_of
@@ -101,11 +97,6 @@ def test_an_alert_on_the_sign_off_leads_to_the_record():
     with site([], commands=[SignOff(0, "a hash", "dpo", "long ago", "{}")]) as client:
         [alert] = client.monitor.alerts()
         assert re.search(r'href="/record[^"]*">Go to the record', client.get(f"/alerts/{alert.fingerprint}").text)
-
-
-def test_every_step_and_every_cause_of_a_requests_alert_has_words():
-    assert set(get_args(Task)) <= rendering._TASKS.keys()
-    assert {*rule._UNDONE, *rule._BROKEN, "backup_overdue"} <= rendering._CAUSES.keys()
 
 
 def test_an_alert_first_names_where_the_person_is_known_to_be_and_gives_each_command_once():

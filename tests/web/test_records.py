@@ -10,7 +10,7 @@ from tests.web.busy import days_ago
 from tests.web.support import USERS, as_user, site
 
 
-def test_the_page_of_the_record_shows_what_the_document_does(page):
+def test_the_page_of_the_record_shows_what_the_document_does(page, exports_in_process):
     with site(shop.events(), shop.POLICY) as client:
         page.set_content(client.get("/api/v1/exports/art30?format=html").text)
         document = page.locator("main > :not(h1, h1 + p)").all_text_contents()

@@ -7,17 +7,12 @@ from lineagewatch.common.times import SYSTEM_CLOCK
 from lineagewatch.events.facts import SignOffReview
 from lineagewatch.rules.sign_off import sign_offs_of
 from lineagewatch.service import review
-from lineagewatch.web import worker
-from lineagewatch.web.api import exports
 from tests.queries.shop import CUSTOMER, PURPOSE
 from tests.reports.support import command
 from tests.support.events import dataset, erase, facts_of, rebuild, run
 from tests.web.support import USERS, as_user, site, token_of
 
-
-@pytest.fixture(autouse=True)
-def _without_a_process_for_each_export(monkeypatch):
-    monkeypatch.setattr(exports, "run_job", worker._work)
+pytestmark = pytest.mark.usefixtures("exports_in_process")
 
 
 def billing(start, *reads, purpose=PURPOSE):

@@ -31,8 +31,7 @@ def test_a_monitor_refuses_a_pdf_that_would_take_its_memory(tmp_path, monkeypatc
     assert not order.out.exists()
 
 
-def test_each_report_is_the_one_that_the_whole_history_gives(tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "run_job", worker._work)
+def test_each_report_is_the_one_that_the_whole_history_gives(tmp_path, monkeypatch, exports_in_process):
     monkeypatch.setattr("lineagewatch.reports.snapshot.write.wall_clock", lambda: micros(LATE + 1))
     with judged([*EVENTS, *ON_TIME], now=26 * DAY) as engine:
         fired = StillMonitor(engine).changes

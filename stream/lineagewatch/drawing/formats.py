@@ -10,16 +10,15 @@ _FONT = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def left_out(picture: Picture, nodes: str = "datasets") -> str:
-    """Say in English what the picture lacks, or return an empty text."""
+def left_out(picture: Picture, nodes: str) -> str:
+    """Say in English what the picture lacks, or return an empty text. `nodes` is what to call those."""
     counts = ((picture.nodes_left_out, nodes), (picture.edges_left_out, "arrows"))
     missing = " and ".join(f"{count:,} of the {what}" for count, what in counts if count)
     return missing and f"Not drawn: {missing}."
 
 
-def to_svg(picture: Picture, title: str, note: str | None = None) -> str:
-    """Draw the picture as SVG. `note` stands above it, and by default says what was left out."""
-    note = left_out(picture) if note is None else note
+def to_svg(picture: Picture, title: str, note: str = "") -> str:
+    """Draw the picture as SVG. `note` stands above it."""
     note_height = 20 if note else 0
     width, height = max(picture.width, 32 + 7.4 * len(note)), picture.height + note_height
     parts = [

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import hypot
 from typing import Literal, NamedTuple
 
 from fast_sugiyama import from_edges
 
+from lineagewatch.common.graphs import components
 from lineagewatch.drawing.model import INK, PLAIN, Box, Edge, Line, Node, Picture, Point, Text
 
 Pair = tuple[int, int]
@@ -53,10 +54,8 @@ def place(count: int, edges: Sequence[Pair]) -> Placement:
     placement = Placement()
     for part in _connected(_acyclic(count, edges)):
         # The library's own best ranking is a network simplex, whose time has no useful bound.
-        _add(
-            placement,
-            *min(_layered(part, "up"), _layered(part, "original"), key=lambda layering: len(layering.segments)),
-        )
+        layerings = _layered(part, "up"), _layered(part, "original")
+        _add(placement, *min(layerings, key=lambda layering: len(layering.segments)))
     for node in range(count):
         if node not in placement.nodes:
             placement.nodes[node] = Spot(0, placement.breadth)
@@ -84,33 +83,19 @@ def _acyclic(count: int, edges: Sequence[Pair]) -> list[Pair]:
     targets = defaultdict(list)
     for source, target in edges:
         targets[source].append(target)
-    finished: dict[int, int] = {}
-    seen = set()
-    for root in range(count):
-        stack = [] if root in seen else [(root, iter(targets[root]))]
-        seen.add(root)
-        while stack:
-            current, onward = stack[-1]
-            node = next((target for target in onward if target not in seen), None)
-            if node is None:
-                stack.pop()
-                finished[current] = len(finished)
-            else:
-                seen.add(node)
-                stack.append((node, iter(targets[node])))
-    return sorted({(a, b) if finished[a] > finished[b] else (b, a) for a, b in edges if a != b})
+    leaves_first = chain.from_iterable(components(range(count), targets.__getitem__))
+    rank = {node: number for number, node in enumerate(leaves_first)}
+    return sorted({(a, b) if rank[a] > rank[b] else (b, a) for a, b in edges if a != b})
 
 
 def _connected(edges: list[Pair]) -> list[list[Pair]]:
     """Split the edges by connected part. Given several parts at once, the library answers differently each time."""
-    members: dict[int, set[int]] = {}
+    neighbours = defaultdict(list)
     for source, target in edges:
-        joined = members.get(source, {source}) | members.get(target, {target})
-        members.update(dict.fromkeys(joined, joined))
-    parts = defaultdict(list)
-    for source, target in edges:
-        parts[min(members[source])].append((source, target))
-    return [parts[first] for first in sorted(parts)]
+        neighbours[source].append(target)
+        neighbours[target].append(source)
+    parts = map(set, components(sorted(neighbours), neighbours.__getitem__))
+    return [[edge for edge in edges if edge[0] in part] for part in parts]
 
 
 def _add(placement: Placement, spots: dict[int, Spot], segments: list[Pair]) -> None:

@@ -30,7 +30,7 @@ NO_DATASET_NAMED = (
     "A run of an erasure job that names no dataset opens no erasure, so nobody follows its copies. "
     "Announce what it erased with `lineagewatch-emit erasure REQUEST_ID DATASET`."
 )
-# Less is the time that it takes to finish a job and write it down.
+# A shorter delay is only the time that it takes to finish the work and write it down.
 _BACKDATED_FROM = timedelta(hours=1)
 
 

@@ -1,7 +1,5 @@
 """Answers what was corrected in the evidence, and where it has holes."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from lineagewatch.queries.question import Page, PagedQuestion
@@ -28,7 +26,7 @@ class EvidenceRecord(Page):
 class EvidenceQuestion(PagedQuestion[EvidenceRecord]):
     """What was voided or unlinked, what awaits a second person, and the rejects and gaps."""
 
-    path: ClassVar[str] = "/api/v1/evidence"
+    path = "/api/v1/evidence"
 
     def answer(self, view: View) -> EvidenceRecord:
         corrections, found = recorded_corrections(view.store), holes(view.store)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.text import printable
+from lineagewatch.policy.documents import read_text
 from lineagewatch.queries.question import Answer
 from lineagewatch.queries.readers import Column, Reader, Readers
 from lineagewatch.rules.columns import overlap
@@ -149,15 +150,13 @@ def read_proposal(path: Path) -> list[Column]:
 
     It is a list of columns, alone or under `fields` or `columns`, or a mapping of names to types.
     """
+    text = read_text(path, "the schema")
     try:
-        text = path.read_text("utf-8-sig")
         try:
             document = json.loads(text)
         except ValueError:
             document = yaml.load(text, yaml.BaseLoader)  # A column called `no` stays text.
         columns = list(_columns(_unwrapped(document), ""))
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{path}, line {line}: neither JSON nor YAML: {error.problem}") from None

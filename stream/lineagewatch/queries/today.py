@@ -24,6 +24,7 @@ from lineagewatch.view import View, searched_stores
 #: The actions are chosen for this many requests, those with the nearest deadlines.
 MOST_REQUESTS = 1000
 _MOST_ACTIONS = 5
+_ALERTS_OF_A_CAUSE = 3
 # Only once the sources are erased does it show what their copies need.
 _STARTS = ("start_erasure", "cover_sources", "correct_name", "await_identity", "await_second_person")
 # These check what the other steps did, or tell of it.
@@ -268,7 +269,7 @@ class _Plan:
         return SharedStep(step, helped, len(set(closed) - self._unforeseen))
 
 
-def by_cause(alerts: list[Alert], shown: int = 3) -> list[AlertCause]:
+def by_cause(alerts: list[Alert]) -> list[AlertCause]:
     """Group alerts by kind and reason. They come most urgent first, and so do the groups."""
     groups: dict[tuple[str, str], list[Alert]] = {}
     for alert in alerts:
@@ -280,7 +281,7 @@ def by_cause(alerts: list[Alert], shown: int = 3) -> list[AlertCause]:
             critical=sum(alert.severity == "critical" for alert in group),
             total=len(group),
             handled=sum(alert.handling is not None for alert in group),
-            first=group[:shown],
+            first=group[:_ALERTS_OF_A_CAUSE],
         )
         for (kind, reason), group in groups.items()
     ]

@@ -1,5 +1,6 @@
 """The report of differences: from one Art. 30 record to another, or between a register and the record."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal, NamedTuple, get_args
@@ -155,18 +156,15 @@ class _Index:
 
     def __init__(self, activities: list[Activity]) -> None:
         self.names = [activity.name for activity in activities]
-        self._ways: list[dict[str, list[Activity]]] = [{}, {}, {}]
+        self._exact, self._folded, self._short = (defaultdict[str, list[Activity]](list) for _ in range(3))
         for activity in activities:
-            for way, key in zip(
-                self._ways, (activity.name, folded(activity.name), folded(split_name(activity.name)[1])), strict=True
-            ):
-                way.setdefault(key, []).append(activity)
+            self._exact[activity.name].append(activity)
+            self._folded[folded(activity.name)].append(activity)
+            self._short[folded(split_name(activity.name)[1])].append(activity)
 
     def find(self, name: str) -> Activity | None:
-        found = (
-            way.get(key, []) for way, key in zip(self._ways, (name, folded(name), folded(name)), strict=True) if key
-        )
-        return next((matches[0] for matches in found if len(matches) == 1), None)
+        loosely = (self._folded[key], self._short[key]) if (key := folded(name)) else ()
+        return next((matches[0] for matches in (self._exact[name], *loosely) if len(matches) == 1), None)
 
 
 def compare_register(register: Register, record: Art30Record) -> Iterator[Difference]:

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lineagewatch.common.text import one_line
+from lineagewatch.queries.policy.simulate import SIMULATION_PATH
 from lineagewatch.web.settings import LONGEST_NAME, RIGHTS, Identity, Right, WebSettings, roles_with, split_address
 from lineagewatch_emit import is_loopback
 
@@ -161,7 +162,7 @@ class Access:
                 self._check_read(identity, headers, is_proven=proven is not None)
             return identity
         self._check_write(identity, right_to_post(path), is_proven=proven is not None)
-        # No form can send this type, and a script must ask first.
+        # Another site's form cannot send this type, and its script needs a preflight that we never grant.
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HTTPException(415, "a write needs the header `Content-Type: application/json`")
         return identity
@@ -217,7 +218,7 @@ def right_to_post(path: str) -> Right:
     """Return the right that a write needs. A route that is not named here needs the highest."""
     if path in ("/api/v1/lineage", "/api/v1/lineage/batch"):
         return "send"
-    if path == "/api/v1/policy/simulation":  # It changes nothing, and is a POST only for the size of a policy.
+    if path == SIMULATION_PATH:  # It changes nothing, and is a POST only for the size of a policy.
         return "read"
     return "handle" if path.startswith("/api/v1/alerts/") else "declare"
 

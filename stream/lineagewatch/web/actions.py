@@ -1,7 +1,7 @@
 """Offers each row of the table of actions as a call of the API, and as a form: fill in, preview, confirm."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,6 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect
 
 from lineagewatch.actions import receipts
 from lineagewatch.actions.model import MOST_ROWS, Call, Input, Preview, Proposal, Route
@@ -33,10 +32,10 @@ from lineagewatch.queries.question import complaint
 from lineagewatch.view import View
 from lineagewatch.web.access import FORMS, right_to_post
 from lineagewatch.web.api.exports import report_as_json
+from lineagewatch.web.dependencies import LARGEST_BODY, bounded_body
 from lineagewatch.web.pages.rendering import Links, redirect_with, render
 from lineagewatch.web.settings import roles_with
 
-_MOST_BYTES = 16 * 2**20
 _OF_COMMANDS = re.compile(r"`([\w-]+)( [^`]*)?`|(?<![\w-])(--[a-z-]+)")
 # Held from the check of a call until it is on record. An ack does not wait for somebody's import.
 _TURNS = {"handle": Lock(), "declare": Lock()}
@@ -69,7 +68,7 @@ def _record(request: Request, call: Call, proposal: Proposal, key: str) -> None:
     if not proposal.facts:
         return
     monitor, submission = request.app.state.monitor, Submission(call.now, key, tuple(proposal.facts))
-    # A word that the log's format lacks would stop every monitor that reads it.
+    # Decode it once: a value that the log's format lacks would stop every monitor that reads it.
     msgspec.msgpack.decode(msgspec.msgpack.encode(submission), type=Submission)
     monitor.record(submission)
     with suppress(Unavailable):  # Another replica's may have reached the log first, and then that one counts.
@@ -141,24 +140,17 @@ class _Posted:
 
 
 class _InMemoryParser(MultiPartParser):
-    spool_max_size = _MOST_BYTES
-
-
-async def _bounded(request: Request) -> AsyncGenerator[bytes, None]:
-    size = 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > _MOST_BYTES:
-            raise HTTPException(413, f"a form may hold {_MOST_BYTES // 2**20} MiB: use the command for a larger file")
-        yield chunk
+    spool_max_size = LARGEST_BODY
 
 
 async def _read(request: Request) -> _Posted:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise HTTPException(415, "a form is sent as multipart/form-data")
-    parser = _InMemoryParser(request.headers, _bounded(request), max_files=1, max_fields=30, max_part_size=_MOST_BYTES)
+    body = bounded_body(request, "the form", "use the command for a larger file")
+    parser = _InMemoryParser(request.headers, body, max_files=1, max_fields=30, max_part_size=LARGEST_BODY)
     try:
         form = await parser.parse()
-    except (MultiPartException, ClientDisconnect) as error:
+    except MultiPartException as error:
         raise HTTPException(400, f"the form did not arrive whole: {error}") from None
     typed, upload = Typed(), None
     for name, value in form.items():
@@ -218,7 +210,7 @@ class Form:
         self.typed = Typed({name: sent.get(name, "") for name in ("by", *(one.name for one in self.fields))})
         self.right, identity = right_to_post(action.route.path), request.state.identity
         self.may = identity.may(self.right)
-        self.by = identity.name or (self.typed["by"] if self.may else "you")  # Who will run the command gives no name.
+        self.by = identity.name or (self.typed["by"] if self.may else "you")  # A reader only gets a command.
         #: The idempotency key. It is made with the empty form, and stays through every preview and refusal.
         self._once = sent.get("once") or token_hex(16)
         #: Whether Kafka left an earlier confirmation unanswered.

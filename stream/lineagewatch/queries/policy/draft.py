@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 
 from pydantic import Field
 
+from lineagewatch.common.graphs import components
 from lineagewatch.queries.policy.entries import DraftEntry, Fold, SectionNames, entries_of, suggest_folds
 from lineagewatch.queries.policy.gaps import TAGS, Gaps, Offer, PolicyGap, find_gaps
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.rules.purpose import LEGAL_BASES
 from lineagewatch.view import View
 
-# Each dataset holds one bit for each that is counted. Past 20,000 datasets, only a sample is.
+# Each dataset has a bit for every other one. Past 20,000 datasets that is too many, and only a sample gets bits.
 _MOST_BITS = 400_000_000
 
 _LONGEST_PLAIN_KEY = 1000  # YAML allows 1,024 characters, unless the key follows a `?`.
@@ -55,21 +56,6 @@ _ABOUT_JOBS = """\
 jobs:"""
 
 
-def _leaves_first(downstream: Mapping[str, Collection[str]]) -> Iterator[str]:
-    seen: set[str] = set()
-    for root in downstream:
-        stack = [] if root in seen else [(root, iter(downstream[root]))]
-        seen.add(root)
-        while stack:
-            name, children = stack[-1]
-            if (child := next((below for below in children if below not in seen), None)) is None:
-                stack.pop()
-                yield name
-            else:
-                seen.add(child)
-                stack.append((child, iter(downstream[child])))
-
-
 class Reach:
     """Counts the datasets downstream of any dataset. `downstream` must have every dataset as a key."""
 
@@ -77,14 +63,10 @@ class Reach:
         self._downstream = downstream
         self._one_in = max(-(-(len(downstream) ** 2) // most_bits), 1)
         self._positions = {name: position for position, name in enumerate(sorted(downstream)[:: self._one_in])}
-        self._below = below = {name: self._bit(name) for name in downstream}  # itself included
-        order, changed = list(_leaves_first(downstream)), True
-        while changed:  # Only cycles need more than one round.
-            changed = False
-            for name in order:
-                bits = self._union([name, *downstream[name]])
-                changed |= bits != below[name]
-                below[name] = bits
+        self._below = {name: self._bit(name) for name in downstream}  # itself included
+        for cycle in components(downstream, downstream.__getitem__):
+            bits = self._union([*cycle, *(child for name in cycle for child in downstream[name])])
+            self._below.update(dict.fromkeys(cycle, bits))
 
     @property
     def exact(self) -> bool:

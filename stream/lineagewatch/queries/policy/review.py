@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.common.graphs import reachable
+from lineagewatch.common.graphs import components
 from lineagewatch.common.text import counted, printable
 from lineagewatch.events.names import canonical, canonical_pattern, is_path, split_name, tails
 from lineagewatch.events.tags import CLASSIFYING_KEYS, says_personal
@@ -52,11 +52,7 @@ class KnownNames(Answer):
             neighbours[first].update(rest)
             for name in rest:
                 neighbours[name].add(first)
-        datasets: dict[str, str] = {}
-        for name in neighbours:
-            if name not in datasets:
-                datasets |= dict.fromkeys({name} | reachable([name], neighbours.__getitem__), name)
-        return datasets
+        return {name: names[-1] for names in components(list(neighbours), neighbours.__getitem__) for name in names}
 
 
 class NamesQuestion(Question[KnownNames]):

@@ -187,19 +187,25 @@ def categories(datasets: Iterable[str], tags: dict[str, list[Row]]) -> dict[str,
     }
 
 
+def any_personal(parts: Iterable[bool | None]) -> bool | None:
+    """Tell whether a whole is personal, given that of its parts. None means that it is not known."""
+    answers = set(parts)
+    return True if True in answers else False if answers == {False} else None
+
+
 def _of_job(job: Row, uses: list[Row], tags: dict[str, list[Row]]) -> Activity:
     said = categories((use["dataset"] for use in uses), tags)
     kept, periods = [use for use in uses if use["kept"]], _periods(uses, tags)
     said["retention"] = _retention(kept or uses, tags)  # An input's period does not bind the job's own copy.
-    personal = {use["personal"] for use in uses}
-    if personal != {False}:  # One dataset that is about nobody says nothing of the others.
+    personal = any_personal(use["personal"] for use in uses)
+    if personal is not False:  # One dataset that is about nobody says nothing of the others.
         said["subjects"] = [value for value in said["subjects"] if value.value.lower() != "none"]
     return Activity(
         name=job["name"],
         job=job["name"],
         **{key: stated_or_none(job[key], job[f"{key}_origin"]) for key in _SINGLE},
         legal_basis_valid=job["legal_basis_valid"],
-        personal=True if True in personal else False if personal == {False} else None,
+        personal=personal,
         **said,
         without_retention=sorted({use["dataset"] for use in kept} - {period.dataset for period in periods}),
         retention_by_dataset=periods,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lineagewatch.events.names import split_name
-from lineagewatch.reports.art30.activities import Activity, OutOfScope, Runs
+from lineagewatch.reports.art30.activities import Activity, OutOfScope, Runs, any_personal
 from lineagewatch.reports.art30.cells import (
     cells_of,
     headings,
@@ -101,7 +101,7 @@ def _jobs(record: Art30Record, say: Words) -> Table:
     return Table(columns, rows, say("No activity is known."), cards=True, main=True)
 
 
-# A workbook also serves as a register, so the next two tables avoid the headings by which one is known.
+# A workbook can be read back as a register. The next two tables avoid a register's headings, so that they are skipped.
 def _grouping(groups: list[ActivityGroup], say: Words) -> Table:
     rows = [
         [count(number), plain(group.name), count(len(group.members)), plain(" ".join(group.missing), tone="warn")]
@@ -191,8 +191,7 @@ def _annex(groups: list[ActivityGroup], members: Members, say: Words) -> Table:
 def _card(members: list[Activity], say: Words) -> dict[str, Cell]:
     each = [cells_of(member, say) for member in members]
     card = {field: _merged([cells[field] for cells in each], say) for field in each[0]}
-    personal = {member.personal for member in members}
-    card["personal"] = personal_cell(True if True in personal else None if None in personal else False, say)
+    card["personal"] = personal_cell(any_personal(member.personal for member in members), say)
     card["retention"] = retention_cell(members, say, in_words=True) or card["retention"]
     card["retention_by_dataset"] = _periods(members, say)
     for field in ("limits", "breaches"):

@@ -20,7 +20,7 @@ from lineagewatch.common.graphs import reachable
 from lineagewatch.common.times import from_datetime, to_datetime
 from lineagewatch.events.facts import DatasetFact, JobFact
 from lineagewatch.policy.patterns import Patterns, PolicyIndex
-from lineagewatch.reports.art30.activities import categories, standing_tags
+from lineagewatch.reports.art30.activities import any_personal, categories, standing_tags
 from lineagewatch.reports.model import Stated, all_stated, stated_or_none
 from lineagewatch.reports.scope import read_scope
 from lineagewatch.reports.snapshot.read import Row, Snapshot, open_snapshot, read_summaries
@@ -231,8 +231,8 @@ def _add_contents(contents: dict[str, Contents], then: Snapshot, today: dict[str
 
     for row in then.rows("FROM datasets WHERE list_contains(?, name)", list(today)):
         found = contents[today[row["name"]]]
-        seen = {row["personal"], found.personal} if found.known else {row["personal"]}
-        found.known, found.personal = True, True if True in seen else None if None in seen else False
+        found.personal = any_personal([row["personal"], found.personal]) if found.known else row["personal"]
+        found.known = True
         for field, values in categories([row["name"]], tags).items():
             _join(getattr(found, field), values)
         backed_up = categories(sorted(reachable([row["name"]], backs_up)), tags)

@@ -6,9 +6,11 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from hashlib import sha256
+from hashlib import file_digest
+from io import BufferedIOBase
 from lzma import LZMAError
 from pathlib import Path
+from typing import cast
 from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel, Field, ValidationError
@@ -108,14 +110,11 @@ def _check_files(archive: ZipFile, result: Verification, say: Words) -> dict[str
 
 
 def _hash_of(archive: ZipFile, name: str) -> str | None:
-    digest = sha256()
     try:
         with archive.open(name) as member:
-            while chunk := member.read(1 << 20):
-                digest.update(chunk)
+            return file_digest(cast(BufferedIOBase, member), "sha256").hexdigest()
     except _DAMAGE:
         return None
-    return digest.hexdigest()
 
 
 def _check_proofs(

@@ -63,7 +63,7 @@ def draw_tree(erasure: ErasureReport, say: Words) -> Figure:
     outline = [
         (min(depth, _DEEPEST_INDENT), Value(f"{name}: {state(name)}", tone=tones.get(name, ""))) for depth, name in tree
     ]
-    svg = to_svg(picture, say("Where the data went"), note="")
+    svg = to_svg(picture, say("Where the data went"))
     return Figure(svg, picture.width, caption, outline, abridged=picture is not whole)
 
 

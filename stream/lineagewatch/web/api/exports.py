@@ -9,10 +9,9 @@ from tempfile import TemporaryDirectory
 from threading import BoundedSemaphore, Lock
 from typing import Annotated, Any, BinaryIO
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter, ValidationError
-from starlette.requests import ClientDisconnect
 
 from lineagewatch.common.errors import Unavailable, UserError
 from lineagewatch.common.times import parse_moment, to_datetime
@@ -25,7 +24,7 @@ from lineagewatch.reports.bundle import SigningSettings
 from lineagewatch.reports.render import MEDIA_TYPES, ReportFormat
 from lineagewatch.reports.words import Language
 from lineagewatch.web.api.queries import QUESTIONS
-from lineagewatch.web.dependencies import RunningMonitor
+from lineagewatch.web.dependencies import RunningMonitor, bounded_body
 from lineagewatch.web.worker import (
     AnswerTask,
     BreachTask,
@@ -53,7 +52,6 @@ _CHUNK = 1 << 20
 # One export is made at a time. Few may wait, since each holds a thread that the other routes need.
 _exporting, _waiting = Lock(), BoundedSemaphore(4)
 
-_MOST_BYTES = 16 * 2**20
 _BODY = {"required": True, "description": "A policy.", "content": {"application/json": {"schema": {"type": "object"}}}}
 
 
@@ -225,15 +223,7 @@ def _make(monitor: Monitor, as_of: int | None, task: Task) -> tuple[BinaryIO, in
 
 
 async def _body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MOST_BYTES:
-                raise HTTPException(413, f"the policy is over {_MOST_BYTES // 2**20} MiB: simulate it with --from")
-    except ClientDisconnect:
-        raise HTTPException(400, "the request ended before its body did") from None
-    return bytes(body)
+    return b"".join([chunk async for chunk in bounded_body(request, "the policy", "simulate it with --from")])
 
 
 @router.post(SIMULATION_PATH, tags=["queries"], response_model=Simulation, openapi_extra={"requestBody": _BODY})

@@ -51,12 +51,12 @@ async def readiness(monitor: RunningMonitor) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(monitor: RunningMonitor) -> Response:
-    """Return the metrics in Prometheus's text format."""
+    """The metrics, in Prometheus's text format."""
     return Response(monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/v1/status")
 def status(monitor: RunningMonitor) -> MonitorStatus:
-    """Return the monitor's status, even while it is loading."""
+    """The monitor's status, even while it is loading."""
     now = monitor.status()
     return MonitorStatus.model_validate({**vars(now), "basis": now.basis, "version": VERSION})
