@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from lineagewatch_emit.tickets.table import TicketOptions
     from lineagewatch_emit.tls import PlaintextRefused, check_brokers, check_link, check_url, is_loopback, with_scheme
     from lineagewatch_emit.transport import SpoolingHttpTransport, SpoolingKafkaTransport
+    from lineagewatch_emit.values import LEGAL_BASES, PLACES, valid_basis
 
 __all__ = [
+    "LEGAL_BASES",
+    "PLACES",
     "Declaration",
     "PlaintextRefused",
     "RequestIdRule",
@@ -50,6 +53,7 @@ __all__ = [
     "read_tickets",
     "search",
     "stamp",
+    "valid_basis",
     "verify",
     "with_scheme",
 ]
@@ -70,6 +74,7 @@ _MODULES = {
     "tickets.table": ("TicketOptions",),
     "tls": ("PlaintextRefused", "check_brokers", "check_link", "check_url", "is_loopback", "with_scheme"),
     "transport": ("SpoolingHttpTransport", "SpoolingKafkaTransport"),
+    "values": ("LEGAL_BASES", "PLACES", "valid_basis"),
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelled name for an export.

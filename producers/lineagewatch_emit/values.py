@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 Named: TypeAlias = str | tuple[str, str] | os.PathLike[str]
@@ -25,6 +26,19 @@ LEGAL_BASES = (
     "public-task",
     "legitimate-interest",
 )
+"""Those of GDPR Art. 6(1), from (a) to (f)."""
+_BY_SINGULAR = {basis.removesuffix("s"): basis for basis in LEGAL_BASES}
+PLACES = {
+    "rows": "current rows",
+    "old_files": "old files",
+    "deleted_rows": "deleted rows",
+    "dropped_columns": "dropped columns",
+    "statistics": "statistics",
+    "object_versions": "object versions",
+    "old_records": "old records",
+    "names": "names of files",
+}
+"""What reports call each kind of place in which a search finds somebody."""
 
 
 class Name(NamedTuple):
@@ -74,14 +88,16 @@ def text_of(value: object, what: str) -> str | None:
     return (value or "").strip() or None
 
 
+@lru_cache(maxsize=256)
+def valid_basis(spelling: str | None) -> str | None:
+    """Return the basis of Art. 6(1) that is meant, in its one spelling."""
+    return _BY_SINGULAR.get(re.sub(r"[-_\s]+", "-", (spelling or "").strip().lower()).removesuffix("s"))
+
+
 def legal_basis_of(value: str | None) -> str | None:
-    if (text := text_of(value, "legal_basis")) is None:
-        return None
-    spelling = re.sub(r"[-_ ]+", "-", text.lower()).removesuffix("s")
-    for basis in LEGAL_BASES:
-        if basis.removesuffix("s") == spelling:
-            return basis
-    raise ValueError(f"{value!r} is not a legal basis of GDPR Art. 6(1): use one of {', '.join(LEGAL_BASES)}")
+    if text_of(value, "legal_basis") and not valid_basis(value):
+        raise ValueError(f"{value!r} is not a legal basis of GDPR Art. 6(1): use one of {', '.join(LEGAL_BASES)}")
+    return valid_basis(value)
 
 
 def mode_of(mode: Mode | None) -> Mode | None:

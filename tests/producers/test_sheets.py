@@ -80,5 +80,7 @@ def test_more_rows_than_a_spreadsheet_holds_are_refused_and_as_many_lines_in_a_c
 def test_every_export_loads_and_the_reader_loads_no_client():
     assert all(getattr(lineagewatch_emit, name) for name in lineagewatch_emit.__all__)
     heavy = "{'confluent_kafka', 'httpx', 'openlineage', 'openpyxl', 'pyarrow'}"
-    code = f"import sys; from lineagewatch_emit import read_tickets; assert not {heavy} & sys.modules.keys()"
+    code = (
+        f"import sys; from lineagewatch_emit import read_tickets, valid_basis; assert not {heavy} & sys.modules.keys()"
+    )
     run(sys.executable, "-c", code)

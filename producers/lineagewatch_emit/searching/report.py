@@ -9,20 +9,10 @@ from lineagewatch_emit.searching.budget import as_size
 from lineagewatch_emit.searching.journal import summed
 from lineagewatch_emit.searching.keyring import Entry, Held, Keyring
 from lineagewatch_emit.searching.run import Outcome
-from lineagewatch_emit.values import counted
+from lineagewatch_emit.values import PLACES, counted
 
 Report = dict[str, Any]
 
-_PLACES = {
-    "rows": "current rows",
-    "old_files": "old files",
-    "deleted_rows": "deleted rows",
-    "dropped_columns": "dropped columns",
-    "statistics": "statistics",
-    "object_versions": "object versions",
-    "old_records": "old records",
-    "names": "names",
-}
 _KINDS = {
     "address": "addresses",
     "phone": "phone numbers",
@@ -187,7 +177,7 @@ def _positions(entry: Entry, state: str) -> list[int]:
 
 
 def _row(place: Report) -> tuple[str, ...]:
-    return place["dataset"], _PLACES[place["place"]], _listed(place["columns"]), place["form"], f"{place['count']:,}"
+    return place["dataset"], PLACES[place["place"]], _listed(place["columns"]), place["form"], f"{place['count']:,}"
 
 
 def _listed(items: list[object]) -> str:

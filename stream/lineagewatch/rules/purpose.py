@@ -1,9 +1,7 @@
 """`dropped_purpose`: a job uses personal data with no purpose or valid basis, or has stopped stating them."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
@@ -12,22 +10,8 @@ from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, DirtySet, Finding, Rule, RuleContext, Update, Wording
 from lineagewatch.state.records import RunRecord, Sighting, Status
 from lineagewatch.state.store import Store
-
-LEGAL_BASES = (
-    "consent",
-    "contract",
-    "legal-obligation",
-    "vital-interests",
-    "public-task",
-    "legitimate-interest",
-)
-_BY_SINGULAR = {basis.removesuffix("s"): basis for basis in LEGAL_BASES}
-
-
-@lru_cache(maxsize=256)
-def valid_basis(spelling: str | None) -> str | None:
-    """Return the basis of Art. 6(1) that is meant, in its one spelling."""
-    return _BY_SINGULAR.get(re.sub(r"[-_\s]+", "-", (spelling or "").strip().lower()).removesuffix("s"))
+from lineagewatch_emit import LEGAL_BASES as LEGAL_BASES
+from lineagewatch_emit import valid_basis as valid_basis
 
 
 def stated_purpose(store: Store, run: RunRecord) -> tuple[str, str]:

@@ -100,11 +100,11 @@ def signature_lines(function, path):
 def emitter_lines():
     for name in lineagewatch_emit.__all__:
         offered = getattr(lineagewatch_emit, name)
-        if not inspect.isclass(offered):
+        if callable(offered) and not inspect.isclass(offered):
             yield from signature_lines(offered, f"lineagewatch_emit.{name}")
             continue
         yield f"lineagewatch_emit.{name}"
-        for member, value in inspect.getmembers(offered):
+        for member, value in inspect.getmembers(offered) if callable(offered) else ():
             if not member.startswith("_"):
                 path = f"lineagewatch_emit.{name}.{member}"
                 yield from signature_lines(value, path) if inspect.isfunction(value) else [path]

@@ -2,21 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from lineagewatch.events.facts import Place
 from lineagewatch.reports.model import Cell, Columns, Note, Section, Table, count, dated, in_brief, plain
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.erasure.model import LACKS_EVENTS, DatasetVerdict, ErasureReport, SearchedStore, SearchMatch
+from lineagewatch_emit import PLACES
 
-PLACES: dict[Place, str] = {
-    "rows": "current rows",
-    "old_files": "old files",
-    "deleted_rows": "deleted rows",
-    "dropped_columns": "dropped columns",
-    "statistics": "statistics",
-    "object_versions": "object versions",
-    "old_records": "old records",
-    "names": "names of files",
-}
 #: What the emitter calls a key. A match's form is one of these, or a hash of one.
 KEYS = ("an address", "a phone number", "an IBAN", "a UUID", "an id", "a long number", "a number", "a word")
 _HASHES = ("MD5", "SHA-1", "SHA-256")
