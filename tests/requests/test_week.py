@@ -1,4 +1,4 @@
-"""The whole week in process. tests/kafka/exports has it with 200 requests and a real monitor."""
+"""The whole week in process. tests/kafka/exports has it with more requests and a real monitor."""
 
 from tests.producers.conftest import own_settings, sent, use_transport  # noqa: F401
 from tests.producers.searching.conftest import secret  # noqa: F401
