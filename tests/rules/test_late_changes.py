@@ -23,7 +23,19 @@ def stream(start, **options):
     return run("feed", start, ["source"], ["people"], **options, **STREAMING)
 
 
+def reading(name, start, version):
+    return rebuild(name, start, dataset("copy", version={"datasetVersion": version}))
+
+
+CLEARED = [*rebuild("copy", 1, "people"), *erase("R", 3, "people"), *rebuild("copy", 4, "people")]
 CASES = {
+    "a version that was old when it first showed": [*CLEARED, *reading("new", 6, "3"), *reading("old", 8, "2")],
+    "a late report that dates such a version": [
+        *CLEARED,
+        *reading("new", 6, "3"),
+        *reading("old", 8, "2"),
+        *reading("first", 5, "2"),
+    ],
     "a run that began at the instant of a drop": [
         *rebuild("archive", 1, "people", state="FAIL"),
         *rebuild("copy", 2, "archive"),

@@ -88,3 +88,20 @@ def test_a_request_that_is_announced_late_is_cleared_by_the_first_of_the_old_cou
 def test_rows_that_are_found_again_after_a_drop_stand(dropped_at, state):
     events = [*COPIED, *run("drop", dropped_at, writes=[dataset("a", "DROP")])]
     assert verdict(events, commands=[counted(hour, found=["email"]) for hour in range(12, 20)]).state == state
+
+
+def test_a_run_that_reads_the_version_which_cleared_a_table_solves_nothing():
+    def table(version, *how):
+        return dataset("a", *how, version={"datasetVersion": version}, storage={"storageLayer": "delta"})
+
+    def build(start, before, after):
+        started, _ = run("build", start, ["people"], [table(before, "OVERWRITE")])
+        return [started, run("build", start, ["people"], [table(after, "OVERWRITE")])[1]]
+
+    events = [*rebuild("b", 0, table("6")), *build(1, "6", "7"), *erase("R1", 3, "people"), *build(4, "7", "8")]
+    with judged(events) as engine:
+        engine.apply(facts_of(rebuild("b", 5, table("8"))))
+        assert not engine.erasures_due
+        engine.apply(facts_of(rebuild("b", 6, table("7"))))
+        engine.evaluate(engine.now)
+        assert ("wh/b", "stale") in engine.view().erasures.remedies("R1").datasets

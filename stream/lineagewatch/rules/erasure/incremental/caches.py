@@ -6,7 +6,8 @@ from itertools import islice
 from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.explain.makers import Maker, maker_of
-from lineagewatch.rules.erasure.solver.history import DatedVersion, Histories
+from lineagewatch.rules.erasure.incremental.versions import Versions
+from lineagewatch.rules.erasure.solver.history import Histories
 from lineagewatch.rules.erasure.solver.inspected import TableLog
 from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS, VIEWS, Mode
 from lineagewatch.rules.erasure.solver.writes import DatasetWrites, SpanIndex, may_look_back
@@ -42,7 +43,7 @@ class CachedHistories(Histories):
         self.known_lapses: dict[str, dict[Tick, int | None]] = {}
         #: By dataset: a state, and the times at which an inspection that finds it moves none of those lapses.
         self.harmless: dict[str, tuple[TableState, range]] = {}
-        self.known_versions: dict[str, list[DatedVersion]] = {}
+        self.known_versions: dict[str, Versions] = {}
         self._erasure_jobs: dict[str, bool] = {}
         self.known_older_views: dict[str, frozenset[tuple[OutputEdge, Status]]] = {}
 
@@ -137,10 +138,15 @@ class CachedHistories(Histories):
         self.known_lapses.setdefault(dataset, {})[removed] = time
         self.harmless.pop(dataset, None)
 
-    def versions(self, dataset: str) -> list[DatedVersion]:
+    def versions(self, dataset: str) -> Versions:
         if (versions := self.known_versions.get(dataset)) is None:
-            versions = self.known_versions[dataset] = super().versions(dataset)
+            versions = self.known_versions[dataset] = Versions(super().versions(dataset))
         return versions
+
+    def oldest_version_read(self, dataset: str, since: int) -> Tick:
+        """See `Versions.oldest_read`. FOREVER if no version can be old."""
+        versions = self.versions(dataset)
+        return versions.oldest_read(since) if len(versions) > 1 or self.profiles[dataset].table_format else FOREVER
 
     def is_erasure_job(self, job: str) -> bool:
         if (matches := self._erasure_jobs.get(job)) is None:

@@ -8,6 +8,7 @@ stay. A request that has waited for a VACUUM is judged again only once the oldes
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 from lineagewatch.events import marks
@@ -19,6 +20,7 @@ from lineagewatch.rules.erasure.solver.inspected import TableLog
 from lineagewatch.rules.erasure.solver.writes import WriteHistory
 from lineagewatch.state.changes import Changes
 from lineagewatch.state.inspections import Inspected
+from lineagewatch.state.merge import join_version_uses
 from lineagewatch.state.probes import Probed
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, first_tick, last_tick, time_of
 
@@ -29,14 +31,24 @@ class Consequences(NamedTuple):
     corrected: dict[str, Tick]  # the datasets whose write histories have changed, and from when
 
 
+class _Reported(NamedTuple):
+    """What a batch says of one dataset's versions."""
+
+    dataset: str
+    since: Tick
+    revise_from: Tick  # A retried run counts as reading each of its versions for as long as anybody does.
+    oldest: Tick  # what `oldest_version_read` said before
+
+
 class Observations:
-    """Follows each batch in two steps, `outdate` and `consequences`."""
+    """Follows each batch in two steps: `outdate`, and then `consequences` and `reported_versions`."""
 
     def __init__(self, histories: CachedHistories, affected: AffectedErasures) -> None:
         self._histories = histories
         self._graph = histories.graph
         self._affected = affected
         self._former_logs: dict[str, TableLog] = {}  # by dataset: the last that anything was solved with
+        self._reported: list[_Reported] = []
 
     def outdate(self, changes: Changes, renamed: set[str]) -> None:
         """Drop from the caches what the batch has outdated. Call it before the histories are read again."""
@@ -46,26 +58,55 @@ class Observations:
                 self._former_logs[name] = log
         for probed in changes.probes:
             histories.known_probes.pop(resolve(probed.dataset), None)
-        for emitted in changes.versions:
-            histories.known_versions.pop(resolve(emitted), None)
         for name in renamed:
             for known in (histories.known_logs, histories.known_probes, histories.known_versions, self._former_logs):
                 known.pop(name, None)
+        reports: dict[str, list[tuple[int, str]]] = {}
+        for emitted, versions in changes.versions.items():
+            reports.setdefault(resolve(emitted), []).extend((time, name) for name, time in versions.items())
+        self._reported = [self._take_versions(name, sorted(found)) for name, found in reports.items()]
+
+    def _take_versions(self, dataset: str, reports: list[tuple[int, str]]) -> _Reported:
+        """Bring the dataset's versions up to date, given when the batch first names each, in order."""
+        histories, time = self._histories, reports[0][0]
+        since = read_before = first_tick(time)
+        if (known := histories.known_versions.get(dataset)) is None:  # No solution rests on their dates.
+            return _Reported(dataset, since, since, FOREVER)
+        oldest = histories.oldest_version_read(dataset, time)
+        stored = [self._graph.store.versions(name) for name in self._graph.aliases.names(dataset)]
+        for _, name in reports:
+            former = known.take(name, reduce(join_version_uses, (uses[name] for uses in stored if name in uses)))
+            if former is None:
+                del histories.known_versions[dataset]
+                if histories.versions(dataset).count_up != known.count_up and len(known) > 1:
+                    since = BEGINNING  # They are now in order of time.
+                return _Reported(dataset, since, BEGINNING, oldest)
+            if former.name == name and former.last_read is not None:
+                read_before = min(read_before, first_tick(former.last_read))
+        return _Reported(dataset, since, read_before, oldest)
 
     def consequences(self, changes: Changes, reinspected: set[str]) -> Consequences:
         """Call it once the histories have followed the batch."""
-        resolve, restart, corrected = self._graph.resolve, 0, {}
+        restart, corrected = 0, {}
         for name in reinspected:
             if (correction := self._correction(name)) is not None:
                 corrected[name], affected = correction
                 restart |= affected
         for probed in changes.probes:
             restart |= self._recounted(probed)
-        for emitted, versions in changes.versions.items():
-            if self._affected.watchers(name := resolve(emitted)):
-                since = min(versions.values())
-                restart |= self._fed_by_old_versions(name, since) | self._affected.moved_since(first_tick(since), name)
         return Consequences(restart, self._relapsed(changes, corrected), corrected)
+
+    def reported_versions(self) -> Iterator[tuple[str, Tick, int, Tick]]:
+        """Yield each dataset with a reported version and from when that bears on it and its readers.
+
+        With it come the erasures that it may change, and from when to revise those.
+        """
+        for dataset, since, revise_from, oldest in self._reported:
+            mask = 0
+            if self._affected.watchers(dataset):
+                oldest = min(oldest, since, self._histories.oldest_version_read(dataset, time_of(since)))
+                mask = self._affected.moved_since(oldest, dataset)
+            yield dataset, since, mask, revise_from
 
     def _correction(self, dataset: str) -> tuple[Tick, int] | None:
         """Return from when inspections have changed the dataset's histories, if they have, and for which erasures."""
@@ -148,9 +189,13 @@ class Observations:
             mask |= self._affected.watchers(source)
         return mask
 
-    def _fed_by_old_versions(self, dataset: str, since: int) -> int:
-        """Return the erasures whose data left the dataset after the oldest version that was read since then."""
-        return self._affected.moved_since(oldest_version_read(self._histories, dataset, since), dataset)
+    def fed_by_old_versions(self, write: WriteChange) -> int:
+        """Return the erasures whose data the run may have got from a version that it read."""
+        mask = 0
+        for source in filter(self._affected.watchers, write.edge.inputs) if write.edge.reads_versions else ():
+            oldest = self._histories.oldest_version_read(source, time_of(write.since))
+            mask |= self._affected.moved_since(oldest, source)
+        return mask
 
     def may_own_a_commit(self, write: WriteChange) -> bool:
         """Tell whether the run is older than its table's last inspection, so that it may change what that means."""
@@ -162,26 +207,12 @@ class Observations:
         edge, histories = write.edge, self._histories
         if self.may_own_a_commit(write):
             return self._around(edge.dataset)
-        mask = 0
-        for source in filter(self._affected.watchers, edge.inputs) if edge.reads_versions else ():
-            mask |= self._fed_by_old_versions(source, time_of(write.since))
         # A drop ends old versions, and starts their numbers anew.
         if edge.drops or marks.CREATES_ONCE in edge.marks:
             watchers = self._affected.watchers(edge.dataset)
             if watchers and (histories.profiles[edge.dataset].table_format or histories.versions(edge.dataset)):
-                return mask | watchers
-        return mask
-
-
-def oldest_version_read(histories: CachedHistories, dataset: str, since: int) -> Tick:
-    """Return from when the oldest version of the dataset is that was read since then. FOREVER if none can be old."""
-    versions = histories.versions(dataset)
-    if len(versions) < 2 and not histories.profiles[dataset].table_format:
-        return FOREVER
-    read = [version for version in versions if version.last_read is not None and version.last_read >= since]
-    if any(version.superseded is not None and version.superseded < version.first_seen for version in read):
-        return BEGINNING
-    return min((first_tick(version.first_seen) for version in read), default=FOREVER)
+                return watchers
+        return 0
 
 
 def _runs(histories: Iterable[WriteHistory]) -> Iterator[tuple[tuple[Tick, Tick, object], WriteHistory]]:

@@ -31,7 +31,7 @@ from lineagewatch.rules.erasure.tracker import Tracker
 from lineagewatch.state.folders import folders_above
 from lineagewatch.state.graph import Rewiring
 from lineagewatch.state.probes import bits
-from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, first_tick
+from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick
 
 
 @dataclass(slots=True)
@@ -157,7 +157,7 @@ class LiveTracker(Tracker):
             self._restart(restart)
             self._touch(rejudge)
             self._note_counts({self._graph.resolve(probed.dataset) for probed in changes.probes} | corrected.keys())
-            self._follow_pasts(update, writes, redefined, backdated, corrected)
+            self._follow_pasts(update, writes, redefined, backdated, corrected, self._follow_versions())
             self._follow_graph(update, redefined | backdated)
             self._follow_writes(update, writes)
             for name in self._makers.review(written | refed, changes, self._has_open_erasures):
@@ -184,6 +184,16 @@ class LiveTracker(Tracker):
             for bit in bits(self._affected.watchers(name) & self._open):
                 self._by_bit[bit].recounted.add(name)
 
+    def _follow_versions(self) -> dict[str, Tick]:
+        """Revise the erasures that a reported version may change. Return from when each such table may differ."""
+        versioned: dict[str, Tick] = {}
+        for name, since, mask, revise_from in self._observations.reported_versions():
+            versioned[name] = since
+            if mask:
+                for dataset in (name, *filter(self.histories.has_runs_looking_back, self._graph.successors(name))):
+                    self._note_write(mask, dataset, revise_from)
+        return versioned
+
     def _has_open_erasures(self, dataset: str) -> bool:
         return bool(self._affected.watchers(dataset) & self._open)
 
@@ -194,6 +204,7 @@ class LiveTracker(Tracker):
         redefined: set[str],
         backdated: set[str],
         corrected: dict[str, Tick],
+        versioned: dict[str, Tick],
     ) -> None:
         """Tell the shared pasts what changed, and restart the erasures that opened after such a change."""
         if not self._pasts.in_use:
@@ -211,8 +222,8 @@ class LiveTracker(Tracker):
         for name in redefined:
             since = BEGINNING if name in update.rewiring.renamed else self._first_possible(name)
             note([name, *graph.successors(name)] if name in update.reclassified else [name], since)
-        for name, reports in update.changes.versions.items():
-            note([graph.resolve(name), *graph.successors(graph.resolve(name))], first_tick(min(reports.values())))
+        for name, since in versioned.items():
+            note([name, *graph.successors(name)], since)
         self._restart(self._pasts.notice(changed))
         # A run that looks back can bring data from a dataset that had ceased to matter.
         for edge in {write.edge.dataset: write.edge for write in writes}.values():
@@ -251,7 +262,7 @@ class LiveTracker(Tracker):
                 self._observations.disturbed_by(write)
                 | self._affected.with_other_reload_sources(write.edge, write.completed is not None)
             )
-            if affected := self._affected.affected(*write):
+            if affected := self._affected.affected(*write) | self._observations.fed_by_old_versions(write):
                 self._note_write(affected, write.edge.dataset, write.since)
             if self.histories.policy.has_backups and self.histories.backups.period(name := write.edge.dataset):
                 # Its date moves, even where it holds the data all the same.

@@ -19,7 +19,6 @@ from lineagewatch.events.facts import AlertCommand, Gap, PolicyChange, Respellin
 from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.holes import Concern
 from lineagewatch.rules.erasure.incremental.caches import CachedHistories
-from lineagewatch.rules.erasure.incremental.observations import oldest_version_read
 from lineagewatch.rules.erasure.recipients import recipients_of
 from lineagewatch.rules.erasure.settled.cohorts import Cohort, Grounds
 from lineagewatch.rules.erasure.solver.read_times import may_enclose, may_have_read_earlier
@@ -202,7 +201,7 @@ class Waking:
 
     def _follow_versions(self, name: str, read_since: int) -> None:
         if holding := [cohort for cohort in self._cohorts if cohort.held(name)]:
-            oldest = oldest_version_read(self._histories, name, read_since)
+            oldest = self._histories.oldest_version_read(name, read_since)
             for cohort in (one for one in holding if one.held(name, oldest)):
                 self.wake(cohort, oldest)
 

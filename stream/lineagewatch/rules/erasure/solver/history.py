@@ -55,13 +55,17 @@ class DatedVersion(NamedTuple):
     superseded: int | None  # when a newer one was first seen. Before `first_seen`, if it never showed while current.
 
 
+def is_counter(version: str) -> bool:
+    return version.isascii() and version.isdigit() and len(version) <= _MAX_COUNTER_DIGITS
+
+
 def date_versions(by_name: Iterable[Mapping[str, VersionUse]]) -> list[DatedVersion]:
     """Return the versions of a dataset, given for each of its names, the newest first."""
     uses: dict[str, VersionUse] = {}
     for versions in by_name:
         for name, use in versions.items():
             uses[name] = join_version_uses(use, uses.get(name, use))
-    if all(name.isascii() and name.isdigit() and len(name) <= _MAX_COUNTER_DIGITS for name in uses):
+    if all(map(is_counter, uses)):
         newest_first = sorted(uses, key=lambda name: (int(name), name), reverse=True)
     else:
         newest_first = sorted(uses, key=lambda name: (uses[name].first_seen, name), reverse=True)
