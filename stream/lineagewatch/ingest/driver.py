@@ -35,7 +35,7 @@ _BEFORE_LENGTH_COUNTS = 12
 
 # While events flow, the broker holds each answer this long, or until it has so many bytes. That spares the CPU and
 # keeps the facts log short. Waiting here instead would take twice as long, since aiokafka fetches ahead.
-_LINGER_MS, _FULL_BYTES = 25, 256 * 1024
+_LINGER_MS, _FULL_BYTES = 15, 256 * 1024
 # Faust drops what is queued when a rebalance starts.
 _DROPPED_AFTER = 3
 _JUST_NOW = 3

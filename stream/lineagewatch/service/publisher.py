@@ -18,6 +18,9 @@ _CHANGES_A_TRANSACTION = 1000
 _MOST_CHANGES_LOGGED = 20
 _SECONDS_BETWEEN_POLLS = 0.1
 _SECONDS_AFTER_FAILURE = 1
+# The broker confirms a commit before it has written the markers. A transaction that begins meanwhile is refused, and
+# librdkafka then waits 20 ms. So the next one waits for this share of the last one's time, and at most these seconds.
+_PAUSE_SHARE, _LONGEST_PAUSE = 0.6, 0.01
 
 
 class Publisher:
@@ -49,6 +52,7 @@ class Publisher:
         self._due: dict[str, float | None] | None = None
         self.heartbeat = Heartbeat("the publisher of alerts", clock)
         self.leader = False
+        self._pause_until = -float("inf")
 
     def offer(self, changed: Mapping[str, Alert | None], offsets: TopicOffsets | None, arrived: float | None) -> None:
         """Take the alerts that differ from the offer before, now that every event up to `offsets` is judged.
@@ -76,6 +80,7 @@ class Publisher:
     def run(self) -> None:
         while not self._stopping.is_set():
             self._clock.wait(self._news, _SECONDS_BETWEEN_POLLS)
+            self._clock.wait(self._stopping, max(0, self._pause_until - self._clock.monotonic()))
             self._news.clear()
             self.step()
         self._election.resign()
@@ -132,7 +137,10 @@ class Publisher:
             made = (next_change(firing.get(key), alert, now, sequences.get(key, 0)) for key, alert in part)
             changes = [change for change in made if change]
             if changes:
+                began = self._clock.monotonic()
                 alert_log.publish(changes)
+                ended = self._clock.monotonic()
+                self._pause_until = ended + min(_PAUSE_SHARE * (ended - began), _LONGEST_PAUSE)
                 self._report(changes, due)
             self.heartbeat.beat()
         self.heartbeat.beat()
