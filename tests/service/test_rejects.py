@@ -12,6 +12,8 @@ from tests.support.ingest import ingested, translated
 
 SQL = {"query": "INSERT OVERWRITE copy PARTITION (day = 1) SELECT * FROM people WHERE name = 'SECRET'"}
 PLAIN = run("j", 1, ["people"], [dataset("copy", "OVERWRITE", tags={"pii": "true"}, erases="R1")])[1]
+ON_SOMEBODYS_WORD = {"lineagewatch_erasure": {"requestId": "R1", "declared": True}}
+DECLARED = run("j", 1, writes=[dataset("people", output_facets=ON_SOMEBODYS_WORD)])[1]
 REVEALING = run(
     "j",
     1,
@@ -63,10 +65,11 @@ def test_a_record_holds_no_sql_credential_or_unread_text(value):
     assert reject.cut
 
 
-def test_a_copy_that_lacks_nothing_gives_the_events_own_facts_once_it_is_mended():
-    reject = kept(PLAIN | {"eventTime": "02.03.2026 02:00", "padding": "unread"})
+@pytest.mark.parametrize("event", [PLAIN, DECLARED], ids=["plain", "declared"])
+def test_a_copy_that_lacks_nothing_gives_the_events_own_facts_once_it_is_mended(event):
+    reject = kept(event | {"eventTime": "02.03.2026 02:00", "padding": "unread"})
     assert (reject.cut, reject.reason[:18]) == (False, "'02.03.2026 02:00'")
-    assert facts_of([json.loads(reject.event) | {"eventTime": PLAIN["eventTime"]}]) == facts_of([PLAIN])
+    assert facts_of([json.loads(reject.event) | {"eventTime": event["eventTime"]}]) == facts_of([event])
 
 
 def test_a_copy_that_lacks_evidence_is_never_taken_for_the_event():

@@ -61,6 +61,7 @@ _ENTRY: dict[str, Shape] = {**_TYPED, "inputs": [_TYPED], "fields": {"*": {"inpu
 _COLUMN = _texts("name type")
 _COLUMN["fields"] = [_COLUMN]
 _REQUEST = _texts("requestId", requestedAt=_time)
+# Each must list every member that its reader uses, or a copy would lack that and not say so.
 _FACETS: dict[str, Shape] = {
     "tags": _texts("_deleted", tags=[_texts("key value field source")]),
     "ownership": {"owners": [_texts("name")]},
@@ -78,7 +79,7 @@ _FACETS: dict[str, Shape] = {
     "jobType": _texts("processingType integration jobType"),
     "parent": {"run": _texts("runId"), "job": _texts("namespace name")},
     "dbt_run": _texts("full_refresh"),
-    "lineagewatch_erasure": {**_REQUEST, "requests": [_REQUEST]},
+    "lineagewatch_erasure": _texts("declared", requests=[_REQUEST], **_REQUEST),
     "lineagewatch_write": {"mode": _word},
     "lineagewatch_purge": {"before": _time},
 }
