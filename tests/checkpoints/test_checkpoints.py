@@ -17,7 +17,8 @@ from lineagewatch.service.past import copy_past
 from lineagewatch.state.checkpoints import Checkpoint, worth_keeping
 from tests.checkpoints.support import checkpoints_of, live, scope, spoil, starts, use_as_archive
 from tests.corrections.support import correct
-from tests.support.events import micros, rebuild
+from tests.support.events import dataset_event, micros, rebuild
+from tests.support.searches import CLEAR, Searcher
 
 
 @pytest.fixture(autouse=True)
@@ -82,6 +83,21 @@ def test_a_void_goes_back_by_arrival_and_mends_the_checkpoints_for_the_next(log,
     assert scope(leader) == scope(follower) and "wh/late" not in follower.loop.view().graph
     live(log, leader, 1)
     assert [one.filters for one in checkpoints_of(log).all()] == [set(), set(), {void.id}, {void.id}, {void.id}]
+
+
+def test_an_unlink_goes_back_before_a_search_that_gave_the_link(log, leader):
+    links = {"identifiers": [{"namespace": "hive://meta", "name": "crm.people", "type": "TABLE"}]}
+    roster, result, sweep = Searcher("s3://lake/crm").search(1, {"s3://lake/crm/people": CLEAR})
+    result["dataset"]["facets"]["symlinks"] = links
+    log.ingest([roster, result, sweep])
+    live(log, leader, 2)
+    log.ingest(dataset_event(3, "s3://lake/crm/people", symlinks=links))
+    leader.run()
+    assert leader.loop.view().graph.was_searched("hive://meta/crm.people")
+    correct(log, leader, "unlink", datasets=["s3://lake/crm/people", "hive://meta/crm.people"], rounds=1)
+    leader.catch_up()
+    graph = leader.loop.view().graph
+    assert graph.was_searched("s3://lake/crm/people") and not graph.was_searched("hive://meta/crm.people")
 
 
 def test_the_past_reads_a_checkpoint_and_only_the_segments_that_reach_back(log, folder, leader):

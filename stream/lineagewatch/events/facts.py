@@ -96,7 +96,7 @@ class Mention(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True
     previous: str = ""  # the name before a RENAME
     erasures: tuple[ErasedFor, ...] = ()
     # The rest was added in format 2, and is said of inputs too.
-    table_format: str = ""  # delta, iceberg or hudi: a format that keeps old versions
+    table_format: str = ""  # delta, iceberg or hudi, which keep old versions; PLAIN_FILES; UNKNOWN_FORMAT
     reads_past: bool = False  # the run read an older state of this input, or its changes
 
 
@@ -454,7 +454,7 @@ class Submission(Struct, frozen=True, tag="submission"):
 
 
 class Respelling(Struct, frozen=True, tag="respelling"):
-    """A dataset that facts of format 1 spelled otherwise. The acks and silences of that time name it so."""
+    """A dataset that an earlier release spelled otherwise. The acks and silences of that time name it so."""
 
     former: str
     name: str
@@ -484,6 +484,8 @@ OtherFact = (
     | Piece
 )
 Fact = JobFact | OtherFact
+#: A view of an earlier moment leaves these out. All other facts count for any moment.
+DatedFact = JobFact | DatasetFact | ErasureCommand | AlertCommand | PolicyChange | SignOff | SignOffReview
 
 
 def unwrapped(fact: Fact) -> tuple[Fact, ...]:
@@ -495,7 +497,4 @@ def is_after(fact: Fact, moment: int) -> bool:
     """Tell whether a view of that moment leaves the fact out."""
     if isinstance(fact, Submission):
         return all(is_after(one, moment) for one in fact.facts)
-    return (
-        isinstance(fact, (JobFact, DatasetFact, ErasureCommand, AlertCommand, PolicyChange, SignOff, SignOffReview))
-        and fact.time > moment
-    )
+    return isinstance(fact, DatedFact) and fact.time > moment

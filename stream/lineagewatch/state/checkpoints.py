@@ -19,7 +19,7 @@ from msgspec import Raw, Struct
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.files import FOLDER_MODE, private_opener
 from lineagewatch.common.place import BadPiece, Place, PlaceError
-from lineagewatch.events.facts import is_after
+from lineagewatch.events.facts import DatedFact
 from lineagewatch.policy.model import FoldSettings
 from lineagewatch.state.keys import STORE_VERSION
 from lineagewatch.state.store import Store
@@ -217,7 +217,7 @@ def worth_keeping(checkpoints: list[Checkpoint], widest_gap: int) -> list[Checkp
 def _latest_in(store: Store, time: int) -> int:
     """Return the latest date among the store's facts. Of void events it knows only that they had come by `time`."""
     said = chain(store.notices.values(), store.words())
-    dates = [fact.time for fact in said if is_after(fact, _EVER)]  # type: ignore[union-attr]
+    dates = [fact.time for fact in said if isinstance(fact, DatedFact)]
     for void in store.corrections.standing:
         if store.totals.voided.get(void.id):
             dates.append(time if void.runs or void.until is None else min(time, void.until))

@@ -7,6 +7,7 @@ import logging
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ from msgspec import Raw
 
 from lineagewatch.common.place import BadPiece
 from lineagewatch.events.corrections import Corrections
-from lineagewatch.events.facts import Blob, Correction, DatasetFact, Fact, JobFact, Mention, Retry, is_after
+from lineagewatch.events.facts import Blob, Correction, DatasetFact, DatedFact, Fact, JobFact, Mention, Retry
 from lineagewatch.policy.model import FoldSettings
 from lineagewatch.state import keys
 from lineagewatch.state.apply import apply_facts
@@ -117,8 +118,7 @@ def _take_on(store: Store, corrections: Corrections) -> bool:
 def _may_touch(store: Store, correction: Correction) -> bool:
     """Tell whether the store may have met an event that this void or unlink covers. In doubt, it has."""
     if correction.action == "unlink":
-        records = ((store.datasets.get(one), other) for one, other in (correction.datasets, correction.datasets[::-1]))
-        return any(link.name == other for record, other in records if record for link in record.links)
+        return _has_link(store, set(correction.datasets))
     if any(family.jobs or family.placeholder_events for family in map(store.family, correction.runs)):
         return True
     subjects = _subjects(store, correction)
@@ -132,6 +132,17 @@ def _may_touch(store: Store, correction: Correction) -> bool:
         return False
     periods = _periods(store, subjects) if correction.job else _periods_of_datasets(store, subjects)
     return any(first <= until and (correction.since is None or last >= correction.since) for first, last in periods)
+
+
+def _has_link(store: Store, ends: set[str]) -> bool:
+    recorded = ((name, store.datasets[name].links) for name in ends if name in store.datasets)
+    searched = ((fact.dataset.name, fact.dataset.links) for fact in _searches(store))
+    return any({name, link.name} == ends for name, links in chain(recorded, searched) for link in links)
+
+
+def _searches(store: Store) -> Iterator[DatasetFact]:
+    """Yield the events of searches. Neither their times nor their links are in a dataset's record."""
+    return (fact for _, fact in store.database.read(keys.SEARCH, DatasetFact))
 
 
 def _subjects(store: Store, void: Correction) -> set[str]:
@@ -150,9 +161,7 @@ def _periods_of_datasets(store: Store, names: set[str]) -> Iterator[tuple[int, i
     for record in map(store.datasets.get, names):
         if record and record.first_seen and record.last_seen is not None:
             yield record.first_seen.time, record.last_seen
-    for _, fact in store.database.read(keys.SEARCH, DatasetFact):  # They leave no trace in a dataset's record.
-        if fact.dataset.name in names:
-            yield fact.time, fact.time
+    yield from ((fact.time, fact.time) for fact in _searches(store) if fact.dataset.name in names)
 
 
 def undated_facts(store: Store) -> Iterator[Fact]:
@@ -161,4 +170,4 @@ def undated_facts(store: Store) -> Iterator[Fact]:
     yield from (Retry(0, place.decode()) for place, _ in store.database.scan(keys.RETRY))
     yield from store.rejections()
     for said in (store.notices.values(), store.words()):
-        yield from (fact for fact in said if not is_after(fact, -(2**62)))
+        yield from (fact for fact in said if not isinstance(fact, DatedFact))
