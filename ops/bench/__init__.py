@@ -1,1 +1,1 @@
-"""Benchmarks. Each measure is a ratio of two things timed in the same run."""
+"""Benchmarks. A ratio is of two things that were timed in the same run."""

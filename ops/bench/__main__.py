@@ -1,11 +1,12 @@
-"""usage: python -m ops.bench [files] [scaling] [backlog] [latency] [batch] [tables] [churn] [imports] [flows] [search]
-    [cluster] [watching] [inventory] [history] [age] [FILE...]
+"""Runs the parts of the benchmark that are named, or else all. `files` also measures on each FILE of events.
 
-Without a part, it runs all. `files` also measures on each FILE of events. Linux only.
+usage: python -m ops.bench [PART...] [FILE...]
+
+It needs Linux.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -31,24 +32,6 @@ from ops.bench import (
 from ops.bench.results import Result
 from tests.support.kafka import Broker
 
-_PARTS = (
-    "files",
-    "scaling",
-    "backlog",
-    "latency",
-    "batch",
-    "tables",
-    "churn",
-    "imports",
-    "flows",
-    "search",
-    "cluster",
-    "watching",
-    "inventory",
-    "history",
-    "age",
-)
-
 
 def _listed(measure: Callable[..., Iterator[Result]], *arguments: Path) -> list[Result]:
     return list(measure(*arguments))
@@ -60,46 +43,50 @@ def _apart(measure: Callable[..., Iterator[Result]], *arguments: Path) -> list[R
         return pool.submit(_listed, measure, *arguments).result()
 
 
+#: Each is given a scratch folder and the FILEs.
+_PARTS: dict[str, Callable[[Path, list[Path]], Iterable[Result]]] = {
+    "files": files.measure,
+    "scaling": lambda *_: scaling.measure(),
+    "churn": lambda *_: _apart(churn.measure),
+    "flows": lambda folder, _: _apart(flows.measure, folder),
+    "watching": lambda folder, _: _apart(watching.measure, folder),
+    "age": lambda folder, _: age.measure(folder),
+    "imports": lambda folder, _: imports.measure(folder),
+    "search": lambda folder, _: search.measure(folder),
+    "inventory": lambda folder, _: _apart(inventory.measure, folder),
+    "cluster": lambda folder, _: cluster.measure(folder),
+    "tables": lambda folder, _: tables.measure(folder),
+}
+#: These come last, and share a broker.
+_ON_KAFKA: dict[str, Callable[[Path, Broker], Iterable[Result]]] = {
+    "backlog": backlog.measure,
+    "latency": latency.measure,
+    "batch": batch.measure,
+    "history": lambda folder, broker: history.measure(folder, broker.address),
+}
+_NAMES = [*_PARTS, *_ON_KAFKA]
+
+
 def _results(parts: list[str], loads: list[Path], folder: Path) -> Iterator[Result]:
-    if "files" in parts:
-        yield from files.measure(folder, loads)
-    if "scaling" in parts:
-        yield from scaling.measure()
-    if "churn" in parts:
-        yield from _apart(churn.measure)
-    if "flows" in parts:
-        yield from _apart(flows.measure, folder)
-    if "watching" in parts:
-        yield from _apart(watching.measure, folder)
-    if "age" in parts:
-        yield from age.measure(folder)
-    if "imports" in parts:
-        yield from imports.measure(folder)
-    if "search" in parts:
-        yield from search.measure(folder)
-    if "inventory" in parts:
-        yield from _apart(inventory.measure, folder)
-    if "cluster" in parts:
-        yield from cluster.measure(folder)
-    if "tables" in parts:
-        yield from tables.measure(folder)
-    modules = {"backlog": backlog, "latency": latency, "batch": batch, "history": history}
-    if on_kafka := [module.measure for name, module in modules.items() if name in parts]:
+    for name, measure in _PARTS.items():
+        if name in parts:
+            yield from measure(folder, loads)
+    if on_kafka := [name for name in _ON_KAFKA if name in parts]:
         (folder / "kafka").mkdir()
         broker = Broker(folder / "kafka").start()
         try:
-            for measure in on_kafka:
-                yield from measure(folder, broker)
+            for name in on_kafka:
+                yield from _ON_KAFKA[name](folder, broker)
         finally:
             broker.kill()
 
 
 if __name__ == "__main__":
-    parts = [word for word in sys.argv[1:] if word in _PARTS]
-    loads = [Path(word) for word in sys.argv[1:] if word not in _PARTS]
+    parts = [word for word in sys.argv[1:] if word in _NAMES]
+    loads = [Path(word) for word in sys.argv[1:] if word not in _NAMES]
     if not all(load.is_file() for load in loads):
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}\nThe parts: {', '.join(_NAMES)}")
     print("| Measure | Result | Target | |\n| --- | --- | --- | --- |", flush=True)
     with TemporaryDirectory(prefix="lineagewatch-bench-") as scratch:
-        for result in _results(parts or list(_PARTS), loads, Path(scratch)):
+        for result in _results(parts or _NAMES, loads, Path(scratch)):
             print(result, flush=True)
