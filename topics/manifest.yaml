@@ -1,5 +1,5 @@
 # The topics that `lineagewatch topics apply` and `lineagewatch run` create where they are missing.
-# An existing topic is never altered. The replication factor is the broker's default, unless it is set.
+# An existing topic is never altered. A new one has a replica on each broker, up to three, or `replication_factor`.
 version: 1
 topics:
   # Named by the setting `lineage_topic`. The others are PREFIX.NAME.

@@ -71,8 +71,8 @@ groups:
           > (max by (job) (lineagewatch_evidence_gaps offset 1d) or 0 * max by (job) (lineagewatch_evidence_gaps))
         labels: {severity: warning}
         annotations:
-          summary: Some events left Kafka before they were read.
-          description: "`lineagewatch alerts` names the gap. Send those events again if they are kept elsewhere."
+          summary: Some events left Kafka before they were read, so no request can complete.
+          description: "`lineagewatch evidence list` names the gap. Send those events again if you can, and then settle it."
           runbook_url: "{{ $externalLabels.monitor_url }}/runbooks/evidence_gap"
 
       - alert: LineagewatchDeliveryFailing

@@ -117,7 +117,7 @@ class Milestone(Struct, array_like=True, frozen=True, order=True, gc=False):
 
     time: int
     transition: Transition
-    claims: int  # how much it said of the outputs: see `attempts.count_claims`
+    claims: int  # how much it said of the outputs: see `runs.count_claims`
 
 
 class VersionUse(NamedTuple):
