@@ -184,7 +184,8 @@ class ErasureView:
 
     def remedies(self, request_id: str) -> Remedies:
         """Return a request's open datasets and its steps. If it alerts, its finding has them already."""
-        if isinstance(finding := self._findings.get(Subject("unpropagated_erasure", request_id)), Unpropagated):
+        finding = self._findings.get(Subject("unpropagated_erasure", request_id))
+        if isinstance(finding, Unpropagated) and request_id in self.open:
             return Remedies(finding.datasets, finding.steps)
         tracker = self._estate.tracker
         with self._estate.solving:

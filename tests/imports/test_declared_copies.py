@@ -5,12 +5,13 @@ from random import Random
 import pytest
 
 from lineagewatch.engine import Engine
-from lineagewatch.events.facts import DatasetFact, Mention, Probe, RowCount
 from lineagewatch.policy.load import load_policy
+from lineagewatch.state.apply import apply_facts
 from lineagewatch.state.store import Store
 from tests.imports.support import dbt_policy, node
 from tests.properties.chaos import HOURS, NAMES, random_commands, random_history, random_policy
 from tests.rules.support import report, states
+from tests.rules.test_counts import BEFORE, counted
 from tests.support.actions import erasure_command
 from tests.support.events import erase, facts_of, judged, micros, rebuild, run
 
@@ -37,13 +38,33 @@ def test_each_way_of_settling_it_completes_the_erasure(declaring):
     policy = declaring(node("a", "src"))
     assert report([*ERASED, *erase("R1", 20, "a")], policy).status == "complete"
     assert report([*ERASED, *rebuild("a", 20, "src")], policy).status == "complete"
-    counted = DatasetFact(time=micros(20), dataset=Mention("wh/a"), probe=Probe(micros(19), (RowCount("R1", 0),)))
-    before = DatasetFact(time=micros(9), dataset=Mention("wh/src"), probe=Probe(micros(8), (RowCount("R1", 1),)))
-    assert states(ERASED, policy, commands=[before, counted]) == {"a": "cleared", "src": "cleared"}
+    assert states(ERASED, policy, commands=[BEFORE, counted(20)]) == {"a": "cleared", "src": "cleared"}
     with judged(ERASED, policy) as engine:
         engine.apply([erasure_command(engine.view(), micros(100), "attest", "R1", "wh/a")])
         engine.evaluate(micros(101))
         assert engine.peek().erasures.report("R1").status == "complete"
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_a_count_clears_it_only_once_no_input_can_fill_it_again(declaring, name):
+    events = [*ERASED, *rebuild("mart", 2, "src")]
+    policy = declaring(node("mart", "src"), node("a", "mart", "src"), node("b", "a"))
+    with judged(events, policy, commands=[BEFORE, counted(12, name)]) as engine:
+        seen = []
+        for facts in ([], facts_of(rebuild("mart", 20, "src")), [counted(22, name)]):
+            engine.apply(facts)
+            engine.evaluate(engine.now)
+            seen.append(f"wh/{name}" in dict(engine.peek().erasures.remedies("R1").datasets))
+    assert seen == [True, True, False]
+
+
+def test_a_settled_request_owes_a_notice_to_a_reader_that_is_declared_later(declaring, tmp_path):
+    keys = {"jobs": {"dbt/model.shop.feed": {"recipients": ["Acme"]}}}
+    with Store(tmp_path / "store", durable=False) as store:
+        apply_facts(store, facts_of([*ERASED, *rebuild("feed", 20, "src")]))
+        for nodes, still_open in (([], set()), ([node("feed", "src")], {"R1"})):
+            (engine := Engine(store, declaring(*nodes, **keys), settles=True)).evaluate(micros(200 * 24))
+            assert engine.view().erasures.open.keys() == still_open
 
 
 def test_being_read_or_erased_for_somebody_else_settles_nothing(declaring):

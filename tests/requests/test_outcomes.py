@@ -58,6 +58,42 @@ def test_an_answer_leaves_the_erasure_to_do_and_its_hold_standing(received):
     assert desk.say("answer").status == "held"
 
 
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_access_that_is_asked_for_during_a_hold_alerts_and_asks_for_no_erasure(received, is_erased):
+    desk = received().on(1)
+    desk.see(erase("R1", 20, "customers") * is_erased)
+    desk.say("hold", **CLAIMS)
+    assert [step.task for step in desk.say("correct", kind="both").steps] == ["answer_access"]
+    assert (desk.alerts, desk.on(20).alerts) == ([], [("warning", "not_answered")])
+    assert (desk.on(26).standing, desk.alerts) == (("held", None), [("critical", "not_answered")])
+    [alert] = (one.erasure for one in desk.engine.view().alerts() if one.erasure)
+    assert ([step.task for step in alert.steps], alert.datasets) == (["answer_access"], [])
+    desk.say("keep", datasets=["wh/invoices"], **CLAIMS)
+    assert (desk.say("answer").status, desk.report.steps, desk.alerts) == ("held", [], [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "action", "inputs", "corrected", "status", "reason"),
+    [
+        ("erasure", "refuse", {"ground": "legal_obligation"}, "both", "refused", "not_answered"),
+        ("erasure", "refuse", {"ground": "unfounded"}, "both", "refused", None),
+        ("erasure", "refuse", {"ground": "legal_obligation"}, "access", "open", "not_answered"),
+        ("erasure", "hold", CLAIMS, "access", "open", "not_answered"),
+        ("access", "refuse", {"ground": "rights_of_others"}, "both", "open", "not_started"),
+        ("access", "refuse", {"ground": "other"}, "erasure", "open", "not_started"),
+        ("access", "refuse", {"ground": "identity"}, "both", "refused", None),
+    ],
+)
+def test_a_decision_ends_only_what_it_was_about(received, kind, action, inputs, corrected, status, reason):
+    desk = received(kind=kind)
+    desk.say(action, **inputs)
+    desk.say("correct", kind=corrected)
+    assert (desk.on(26).report.status, desk.alerts) == (status, [("critical", reason)] if reason else [])
+    if reason == "not_answered":
+        desk.say("answer")
+        assert desk.alerts == []
+
+
 @pytest.mark.parametrize("kind", ["erasure", "access"])
 def test_no_data_says_what_it_rests_on_and_falls_when_the_person_is_found(received, kind):
     desk, searcher = received(kind=kind), Searcher("wh/customers")
@@ -116,6 +152,21 @@ def test_a_kept_copy_is_erased_in_part_until_its_end_and_its_copies_are_followed
     report = desk.see(rebuild("mailing", 24 * 121, "invoices"))
     assert [one.dataset for one in report.datasets if one.state == "stale"] == ["wh/mailing"]
     assert desk.say("reopen", datasets=["wh/invoices"]).datasets[1].state == "stale"
+
+
+@pytest.mark.parametrize("listed", [[], ["wh/customers", "wh/ledger"]])
+def test_the_personal_copies_of_a_kept_source_must_be_covered_in_its_place(received, listed):
+    def still_open(report):
+        return [one.dataset for one in report.datasets if one.state in ("stale", "unverified")]
+
+    personal = {f"wh/{name}": {"tags": {"subject_type": "customer"}} for name in ("ledger", "dump*", "invoices")}
+    desk = received({"datasets": personal, "erasure": {"sources": listed}}).on(1)
+    desk.see([*rebuild("dump", 2, "ledger"), *erase("R1", 20, "customers"), *rebuild("invoices", 21, "customers")])
+    assert still_open(desk.say("keep", datasets=["wh/ledger"], **CLAIMS)) == ["wh/dump"]
+    assert desk.say("attest", datasets=["wh/dump"]).result == "erased_in_part"
+    assert still_open(desk.see([*rebuild("stage", 22, "ledger"), *rebuild("dump2", 23, "stage")])) == ["wh/dump2"]
+    assert still_open(desk.see(rebuild("dump3", 24, "dump2"))) == ["wh/dump2"]
+    assert still_open(desk.say("keep", datasets=["wh/dump2"], **CLAIMS)) == ["wh/dump3"]
 
 
 def test_a_keeping_after_the_deadline_is_not_in_time(received):

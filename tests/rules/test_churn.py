@@ -3,6 +3,7 @@
 import json
 
 from lineagewatch.check import restore
+from lineagewatch.events.facts import ErasureCommand
 from lineagewatch.events.loading import facts_of_files
 from lineagewatch.policy.model import Policy
 from tests.rules.support import ERASED, report
@@ -17,9 +18,10 @@ def export(day, hour):
     return run(f"sync_{day}", hour, ["src"], [dataset(f"s3://lake/exports/{day}.csv", "OVERWRITE")])
 
 
-def folded(tmp_path, events):
+def folded(tmp_path, events, commands=()):
     path = write_events(tmp_path / "events.ndjson", events)
-    with restore(lambda: facts_of_files([path]), Policy.model_validate(FOLD), micros(100)) as restored:
+    facts = [*facts_of_files([path]), *commands]
+    with restore(lambda: (fact for fact in facts), Policy.model_validate(FOLD), micros(100)) as restored:
         return restored.view().erasures.report("R1"), set(restored.store.jobs)
 
 
@@ -35,6 +37,9 @@ def test_dropping_or_erasing_one_member_does_not_clear_the_rest(tmp_path):
     dropped, _ = folded(tmp_path, [*events, *run("rm", 11, writes=[dataset(member, "DROP")])])
     erased, _ = folded(tmp_path, [*events, *erase("R1", 11, member)])
     assert (dropped.datasets[0].state, erased.datasets[0].reason) == ("stale", "partly_erased")
+    for name, reason in ((member, "partly_erased"), (EXPORTS, "attested")):
+        opened, _ = folded(tmp_path, events, [ErasureCommand(micros(11), "open", "R1", "dpo", datasets=(name,))])
+        assert [one.reason for one in opened.datasets] == [reason, "erased_in_place"]
 
 
 def test_a_monitor_folds_its_history_anew_when_the_policy_changes(log, clock, tmp_path):

@@ -19,6 +19,8 @@ def index(text):
             "line 4: unknown key 'porpose'; did you mean 'purpose'?",
         ),
         ("jobs:\n  a/b: {transfers: [{country: US, zzz: 1}]}", "line 2: unknown key 'zzz'; the keys here are country"),
+        ("laws:\n  gdpr: {perod: 30 days}", "line 2: unknown key 'perod'; did you mean 'period'?"),
+        ("letters:\n  de: {path: a, pth: b}", "line 2: unknown key 'pth'; did you mean 'path'?"),
         ("jobs:\n  a/b:\n    ignor:", "line 3: unknown key 'ignor'"),
         ("\ngrace: 15", "line 2: grace: '15' is not a duration"),
         (

@@ -2,9 +2,14 @@
 
 import pytest
 
+from lineagewatch.engine import Engine
+from lineagewatch.events.facts import ErasureCommand
+from lineagewatch.policy.model import Policy
+from lineagewatch.state.store import Store
 from tests.rules.support import ERASED, report, settings
 from tests.rules.test_counts import BEFORE, counted
 from tests.support.events import dataset, dataset_event, erase, facts_of, judged, micros, rebuild, run
+from tests.support.seeds import for_seeds
 
 
 def tagged(name, subject="customer"):
@@ -12,6 +17,7 @@ def tagged(name, subject="customer"):
 
 
 ESTATE = [*tagged("src"), *ERASED]
+LEADS = [*tagged("leads"), *rebuild("sums", 11, "src"), *rebuild("leads", 12, "sums")]
 
 
 def missed(events, policy=None, **options):
@@ -38,6 +44,7 @@ def missed(events, policy=None, **options):
             {"copy"},
         ),
         ([*tagged("crm"), *rebuild("src", 1, "crm")], {"crm"}),
+        ([*tagged("sums", "none"), *LEADS], {"leads"}),
     ],
 )
 def test_which_datasets_are_sources(events, expected):
@@ -75,11 +82,52 @@ def test_a_count_covers_a_source_only_if_nothing_was_copied_from_it():
     assert missed([*tagged("tickets"), *rebuild("copy", 1, "tickets")], commands=said) == {"tickets"}
 
 
-def test_a_source_that_is_classified_later_reopens_the_request_until_it_is_erased():
-    with judged([*ESTATE, *run("load", 1, writes=[dataset("tickets")])]) as engine:
+def test_a_request_ends_with_the_count_that_covers_its_last_source():
+    with judged([*ESTATE, *tagged("tickets")], commands=[BEFORE, counted(90, "tickets")]) as engine:
+        assert engine.peek().erasures.complete["R1"].at == micros(90)
+
+
+@pytest.mark.parametrize(
+    ("before", "name", "subject"),
+    [
+        (run("load", 1, writes=[dataset("leads")]), "leads", "customer"),
+        ([*LEADS, *rebuild("sums", 13, "leads")], "sums", "none"),
+        (LEADS, "sums", "none"),
+    ],
+)
+def test_a_source_that_is_classified_later_reopens_the_request_until_it_is_erased(before, name, subject):
+    with judged([*ESTATE, *before]) as engine:
         seen = [engine.peek().erasures.summaries()[0].status]
-        for events in (dataset_event(50, "tickets", tags={"subject_type": "customer"}), erase("R1", 51, "tickets")):
+        for events in (dataset_event(50, name, tags={"subject_type": subject}), erase("R1", 51, "leads")):
             engine.apply(facts_of(events))
             engine.evaluate(micros(100))
             seen.append(engine.peek().erasures.summaries()[0].status)
         assert seen == ["complete", "open", "complete"]
+
+
+@for_seeds(6)
+def test_a_monitor_finds_the_same_sources_as_a_fresh_start_whatever_is_kept_or_settled(random, tmp_path_factory):
+    listed, names = random.choice([[], [], ["wh/src", "wh/a"]]), "abcde"
+    policy = Policy.model_validate({"erasure": {"watch_for": "0s", "sources": listed}})
+    with Store(tmp_path_factory.mktemp("store"), durable=False) as store:
+        engine = Engine(store, policy, settles=True)
+        engine.apply(facts_of([*ESTATE, *tagged("a")]))
+        for hour in range(20, 50):
+            name, subject = random.choice(names), random.choice(["customer", "customer", "none", "employee"])
+            events = random.choice(
+                [
+                    dataset_event(hour, name, tags={"subject_type": subject}),
+                    run(f"copy-{hour}", hour, [random.choice(["src", *names])], [name]),
+                    run(f"copy-{hour}", hour, [random.choice(names)], [name]),
+                    dataset_event(hour, name, lifecycle="DROP") * (hour % 2),
+                ]
+            )
+            engine.apply(facts_of(events))
+            engine.evaluate(micros(hour + 0.5))
+            (fresh := Engine(store, policy, shortcuts=False)).evaluate(engine.now)
+            assert engine.peek().erasures.summaries() == fresh.peek().erasures.summaries(), hour
+            if engine.erasure_rule.open:
+                datasets = tuple(dict(fresh.peek().erasures.remedies("R1").datasets))
+                action = random.choice(["keep", "keep", "attest"])
+                engine.apply([ErasureCommand(engine.now, action, "R1", "dpo", datasets=datasets)])
+                engine.evaluate(micros(hour + 0.9))

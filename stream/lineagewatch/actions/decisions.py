@@ -10,13 +10,13 @@ from lineagewatch.actions.model import moment, some
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import local_day, local_time
 from lineagewatch.events.facts import ErasureCommand
-from lineagewatch.policy.laws import GROUNDS
+from lineagewatch.policy.laws import AGAINST_BOTH, GROUNDS
 from lineagewatch.rules.erasure.clocks import NOT_DUE, end_of
 from lineagewatch.rules.erasure.declarations import DECISIONS
 from lineagewatch.rules.erasure.requests import Request
 from lineagewatch.view import View
 
-_AGAINST_ANY = ("unfounded", "identity", "other")
+_AGAINST_ANY = (*AGAINST_BOTH, "other")
 _AGAINST_ACCESS = ("rights_of_others", *_AGAINST_ANY)
 #: The grounds on which data may stay.
 FOR_KEEPING = (*(ground for ground in GROUNDS if ground not in _AGAINST_ACCESS), "other")
@@ -26,7 +26,7 @@ def refusal(word: ErasureCommand, view: View, ground: str | None) -> ErasureComm
     request = _undecided(word, view)
     if request.is_claimed:
         raise UserError(f"something was erased for {word.id}, so it is not refused: use `keep` for what must stay")
-    if ground not in ("unfounded", "identity"):
+    if ground not in AGAINST_BOTH:
         _check_answered(word, request)
     allowed = _AGAINST_ACCESS if request.kind == "access" else (*FOR_KEEPING, *_AGAINST_ANY)
     return replace(word, ground=_ground(ground, allowed, f"refuse {word.id}, a request for {request.kind}"))
@@ -58,9 +58,11 @@ def no_data(word: ErasureCommand, view: View) -> ErasureCommand:
 
 
 def answer(word: ErasureCommand, view: View, at: str | None) -> ErasureCommand:
-    if not (request := _undecided(word, view)).asks_access:
+    if (request := request_of(word, view)).awaits_answer(word.time):  # also beside a refusal of its erasure
+        _check_not_proposed(word, request)
+    elif not _undecided(word, view).asks_access:
         raise UserError(f"{word.id} is a request for erasure, which ends when its copies are cleared")
-    if request.answer(word.time):
+    else:
         raise UserError(f"the access of {word.id} is answered already, and its erasure remains")
     return replace(word, at=_since_receipt(at, "the time of the answer", request, word, view))
 
@@ -175,10 +177,10 @@ def _check_not_proposed(word: ErasureCommand, request: Request) -> None:
 
 
 def _check_answered(word: ErasureCommand, request: Request) -> None:
-    """A hold or a refusal of the erasure would stop the alert for the access too."""
-    if "both" in request.kinds and not request.answer(word.time):
+    """A hold or a refusal of the erasure takes the request off the lists of open ones."""
+    if "both" in request.kinds and request.awaits_answer(word.time):
         raise UserError(
-            f"{word.id} asks for access too, whose deadline would no longer be watched: record that with `answer` "
+            f"{word.id} asks for access too, and would no longer be listed as open: record that with `answer` "
             "first. Until then, `keep` can protect its datasets"
         )
 

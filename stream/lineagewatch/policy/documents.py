@@ -31,12 +31,16 @@ class PolicyError(UserError):
     """The policy cannot be used. One line of the message for each mistake."""
 
 
-def read_text(path: Path, what: str) -> str:
-    """Return the file's text. An error calls the file `what`, such as "the policy"."""
+def read_bytes(path: Path, what: str) -> bytes:
+    """Return the file's content. An error calls the file `what`, such as "the policy"."""
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise PolicyError(f"cannot read {what} {path}: {error.strerror}") from None
+
+
+def read_text(path: Path, what: str) -> str:
+    content = read_bytes(path, what)
     try:
         return content.decode(json.detect_encoding(content))  # YAML tells its encodings apart as JSON does.
     except UnicodeDecodeError as error:

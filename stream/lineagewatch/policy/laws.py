@@ -31,6 +31,9 @@ GROUNDS: dict[str, str] = {
     "identity": "the person could not be identified",
     "other": "another ground",
 }
+#: A refusal on one of these ends both parts of a request. On any other, only the erasure or only the access.
+AGAINST_BOTH = ("unfounded", "identity")
+
 _PERIOD = re.compile(r"([1-9]\d{0,2}) ?(?:(?P<month>months?)|days?|d)")
 
 

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -91,9 +91,10 @@ def _keys_at(place: KeyPath) -> list[str]:
     steps = iter(place)
     for step in steps:
         if isinstance(step, str):
-            section = _section_in(section.model_fields[step].annotation) or section
-            if step in ("datasets", "jobs"):
-                next(steps, None)  # the pattern
+            annotation = section.model_fields[step].annotation
+            section = _section_in(annotation) or section
+            if get_origin(annotation) is dict:
+                next(steps, None)  # the entry's name
     return [key for key in section.model_fields if key != "declared"]
 
 

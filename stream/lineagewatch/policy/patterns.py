@@ -103,9 +103,7 @@ class PolicyIndex:
         self.policy = policy
         self.dataset_patterns = Patterns(policy.datasets, of_datasets=True)
         self._dataset_entries = list(policy.datasets.values())
-        self._plain_datasets = {
-            index for index, pattern in enumerate(policy.datasets) if not _WILDCARD.search(_ESCAPED.sub("", pattern))
-        }
+        self._plain_datasets = {index for index, pattern in enumerate(policy.datasets) if plain_name(pattern)}
         self._datasets: dict[tuple[int, ...], DatasetSettings] = {}
         self.has_backups = any(settings.backup for settings in self._dataset_entries)
 
@@ -206,11 +204,16 @@ class Folding:
             case DatasetFact(search=None):
                 return self._dataset_fact(fact)
             case ErasureCommand():
-                # A word on one member must not clear them all. It still opens the request, for the whole.
-                names = (self._dataset(name) for name in fact.datasets)
-                kept = (name for name, is_member in names if not is_member or fact.action == "open")
-                return replace(fact, datasets=tuple(dict.fromkeys(kept)))
+                # A word on one member must not clear them all. An opening names the whole, and keeps the member to
+                # show that it erased only a part.
+                opened = (self._dataset(name)[0] for name in fact.datasets if fact.action == "open")
+                kept = (name for name in fact.datasets if fact.action == "open" or not self.is_member(name))
+                return replace(fact, datasets=tuple(dict.fromkeys((*kept, *opened))))
         return fact
+
+    def is_member(self, name: str) -> bool:
+        """Tell whether the name is one of those that are folded into a dataset."""
+        return self._dataset(name)[1]
 
     def _job(self, job: str) -> str:
         matches = self._job_patterns.matching([job])
@@ -224,12 +227,12 @@ class Folding:
     def _mention(self, said: Mention, written: bool) -> Mention:
         if not self.datasets:
             return said
-        _, is_member = self._dataset(said.name)
+        is_member = self.is_member(said.name)
         said = renamed(said, self._dataset, written=written)
         return replace(said, version="") if is_member else said  # Each member counts its own versions.
 
     def _dataset_fact(self, fact: DatasetFact) -> DatasetFact:
-        _, is_member = self._dataset(fact.dataset.name)
+        is_member = self.is_member(fact.dataset.name)
         fact = replace(fact, dataset=self._mention(fact.dataset, written=True))
         if not is_member:
             return fact

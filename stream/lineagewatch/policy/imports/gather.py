@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.names import is_path
-from lineagewatch.policy.documents import PolicyError, read_text
+from lineagewatch.policy.documents import PolicyError, read_bytes, read_text
 from lineagewatch.policy.imports import dbt, descriptors, fides, odcs, tag_csv
 from lineagewatch.policy.imports.model import (
     Declarations,
@@ -39,7 +39,7 @@ def read_imports(policy: Policy, folder: Path) -> Declarations:
     fides_files, descriptor_files = [], []
     for source in sources:
         if source.file.lower().endswith((".csv", ".tsv", ".xlsx")):
-            said += tag_csv.read(_bytes_of(folder / source.file), source)
+            said += tag_csv.read(read_bytes(folder / source.file, "the import"), source)
             continue
         content = read_text(folder / source.file, "the import")
         if manifest := dbt.manifest_in(content, source.file):
@@ -85,13 +85,6 @@ def file_stamps(policy: Policy, folder: Path) -> list[FileStamp]:
             continue  # Reading it will say why.
         stamps.append((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return stamps
-
-
-def _bytes_of(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise PolicyError(f"cannot read the import {path}: {error.strerror}") from None
 
 
 def _composed_name(name: str) -> str:

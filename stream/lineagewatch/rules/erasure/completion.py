@@ -13,12 +13,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lineagewatch.common.times import from_datetime, local_day, to_datetime
+from lineagewatch.common.times import local_day, to_datetime
 from lineagewatch.policy.model import DatasetSettings, Policy
 from lineagewatch.policy.patterns import PolicyIndex
 from lineagewatch.rules.erasure.clocks import end_of, last_day
 from lineagewatch.rules.erasure.model import DatasetVerdict, ErasureReport, ErasureSummary
-from lineagewatch.rules.erasure.requests import is_in_time
 from lineagewatch.rules.profiles import Origin
 
 
@@ -56,8 +55,7 @@ def completion_from(erasure: ErasureSummary, clearings: list[tuple[datetime, Ori
     if erasure.notified_at:
         clearings = [*clearings, (erasure.notified_at, "declared")]
     at, origin = max(clearings, key=itemgetter(0), default=(erasure.opened_at, erasure.origin))
-    in_time = is_in_time(from_datetime(at), from_datetime(erasure.deadline))
-    return Completion(at=at, origin=origin, within_deadline=in_time)
+    return Completion(at=at, origin=origin, within_deadline=at <= erasure.deadline)
 
 
 def was_erased_before_receipt(erasure: ErasureSummary) -> bool:

@@ -144,6 +144,10 @@ class History(Struct, frozen=True):
         kinds = [one.kind for one in self.said("open") if one.kind]
         return self.corrected(lambda one: one.kind or None) or ("both" if "both" in kinds else next(iter(kinds), None))
 
+    def asked_before(self, time: int) -> Asked | None:
+        commands = tuple(one for one in self.commands if one.time <= time)
+        return History(commands, rulings=tuple(one for one in self.rulings if (one.since or 0) <= time)).asked
+
     @property
     def unconfirmed(self) -> list[ErasureCommand]:
         """Return the openings and attestations that a confirmation would make count."""

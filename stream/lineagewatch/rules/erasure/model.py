@@ -97,7 +97,7 @@ class Names:
 
 @dataclass(frozen=True)
 class Sentences:
-    """Sentences by their keys in `explain.sentences`, and what fills their blanks. Snapshots store it as JSON."""
+    """Sentences by their keys in `explain.advice`, and what fills their blanks. Snapshots store it as JSON."""
 
     sentences: tuple[str, ...]
     values: dict[str, str | Names]

@@ -135,18 +135,19 @@ def with_files(graph: Graph, erasing: ErasureRun) -> ErasureRun:
 def attested_erasures(graph: Graph, policy: PolicyIndex, history: History) -> Iterator[ErasureRun]:
     """Yield each opening and attestation that counts, as if it were a run."""
     for word in (one for one in history.attestations if one.counts):
-        command = word.command
+        command, members = word.command, set(filter(graph.store.folding.is_member, word.datasets))
         erasing = ErasureRun(
             start=word.at,
             end=word.at,
             job=NO_JOB,
             run="",
             opened_by="operator",
-            datasets=tuple(sorted(word.datasets)),
+            datasets=tuple(sorted(word.datasets - members)),
             status=Status.FAILED if word.withdrawn else Status.COMPLETED,
             # Cleaning a copy is no erasure of the person: the data is still where the copy came from.
             opens=command.action == "open" or any(is_source(name, graph, policy) for name in word.datasets),
             requested_at=() if command.requested_at is None else (command.requested_at,),
+            doubted=bool(members),
         )
         yield with_files(graph, erasing)
 
@@ -244,9 +245,7 @@ class Openings:
         self._sources_naming: dict[str, set[EvidenceKey]] = {}
         self._said: CowDict[str, History] = CowDict()
         self._probes: CowDict[str, set[str]] = CowDict()  # the emitted names under which each id was counted
-        self._spellings: CowDict[str, set[str]] = (
-            CowDict()
-        )  # the ids that differ only in letter case, by their folded form
+        self._spellings: CowDict[str, set[str]] = CowDict()  # the ids that differ only in letter case
         #: The runs of the policy's erasure jobs that name no output, and so open nothing. By job and run id.
         self.runs_without_datasets: dict[tuple[str, str], Sighting] = {}
         #: By request: the last message to its ticket. They are in the facts log, so every replica knows them.

@@ -199,7 +199,7 @@ def rehearse(known: Histories, datasets: list[str], now: int, last_event: int) -
     at_deadline = copies_of(propagation, projected, request.deadline)
     makers = {name: maker_of(known, name) for name in {*copies.holders, *copies.backups, *copies.open()}}
     steps = remedies(situation_of(propagation, at_deadline), makers, known).steps
-    step_for = {name: step for step in reversed(steps) for name in _held_up_by(step)}
+    step_for = {name: step for step in reversed(steps) for name in step.holds_up}
     staying = copies.open().keys() - clears_at.keys()
 
     def planned(name: str, outlook: Outlook) -> PlannedCopy:
@@ -226,10 +226,6 @@ def rehearse(known: Histories, datasets: list[str], now: int, last_event: int) -
         copies=found,
         steps=[next_step(step, _REQUEST_ID, known)[0] for step in steps],
     )
-
-
-def _held_up_by(step: Step) -> tuple[str, ...]:
-    return step.other if step.task == "erase_source" else step.datasets
 
 
 def _outlooks(copies: Copies, clears_at: dict[str, int], deadline: int) -> dict[str, Outlook]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lineagewatch.events.facts import Asked, ErasureCommand, RequestKind
+from lineagewatch.policy.laws import AGAINST_BOTH
 from lineagewatch.policy.model import Policy
 from lineagewatch.rules.erasure.clocks import Clock
 from lineagewatch.rules.erasure.counts import Count, weighed
@@ -31,10 +32,6 @@ _ORIGINS: dict[OpenedBy, Origin] = {
     "count": "emitted",
     "search": "emitted",
 }
-
-
-def is_in_time(completed_at: int, deadline: int) -> bool:
-    return completed_at <= deadline
 
 
 class ErasureRun(Struct, frozen=True, order=True, gc=False):
@@ -115,6 +112,14 @@ class Request(Struct, frozen=True):
     def answer(self, now: int) -> Ruling | None:
         """Return the answer that stands, if the person asked for access."""
         return next((one for one in self.history.ruled("answer") if self.asks_access and one.lasts_at(now)), None)
+
+    def awaits_answer(self, now: int) -> bool:
+        """Tell whether access is still owed. A hold or a refusal of the erasure alone does not end that."""
+        if said := (decision := self.decision(now)) and decision.command:
+            is_refused = said.action == "refuse" and (self.kind == "access" or said.ground in AGAINST_BOTH)
+            if is_refused or said.action == "no-data":
+                return False
+        return self.asks_access and not self.answer(now)
 
     def decision(self, now: int) -> Ruling | None:
         """Return the refusal, hold, answer or finding of no data that stands."""
@@ -217,9 +222,7 @@ def assemble(
     clock = _clock(received, history, policy)
     erased = {name for erasing in erasings for name in erasing.datasets}
     found = [*(probe.dataset for probe in probes if probe.finds), *(sought.found_in if sought else ())]
-    # An answer does not end an erasure, nor its hold.
-    decisions = [one for one in history.ruled(*DECISIONS) if is_access or one.command.action != "answer"]
-    last = next(reversed(decisions), None)
+    last = next((one for one in reversed(history.ruled(*DECISIONS)) if _bears_on(one, history, is_access)), None)
     stands = last and _stands(last, erasings, was_counted, there_until)
     return Request(
         id=request_id,
@@ -255,6 +258,19 @@ def _missed(received: int, clock: Clock, history: History, policy: Policy) -> It
         former = _clock(received, replace(history, rulings=before), policy).overdue_from
         if former and former < min(since, clock.deadline):
             yield former
+
+
+def _bears_on(decision: Ruling, history: History, is_access: bool) -> bool:
+    """Tell whether a decision is about what the request now is. Its kind may have changed since."""
+    command = decision.command
+    match command.action:
+        case "answer":
+            return is_access
+        case "hold":
+            return not is_access
+        case "refuse" if command.ground not in AGAINST_BOTH:
+            return is_access == (history.asked_before(command.time) == "access")
+    return True
 
 
 def _stands(decision: Ruling, erasings: tuple[ErasureRun, ...], was_counted: bool, there_until: int | None) -> bool:

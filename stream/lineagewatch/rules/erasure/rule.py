@@ -93,6 +93,8 @@ class ErasureRule(Rule[Unpropagated]):
         self.last_cleared = self._settling.last_cleared() if self._settling else {}
         #: How each complete or answered request ended that is not settled.
         self.complete: dict[str, Ending] = {}
+        self._unanswered: set[str] = set()  # The erasure of these is held or refused, and their access is not.
+        self._uncounted: dict[str, set[str]] = {}  # by request: the declared copies that a repeated count may clear
         self._watch = SearchWatch(context.graph)
         if self._settling:
             self._recall(self._settling.admit(found))
@@ -129,7 +131,9 @@ class ErasureRule(Rule[Unpropagated]):
             self.tracker.revisit(searched)
             self.dirty.touched |= searched
         if update.changes.reowned_jobs:
-            self.dirty.touched.update(self.open)
+            self.dirty.touched.update(self.open, self._unanswered)
+        if probed := {self.tracker.histories.graph.resolve(one.dataset) for one in update.changes.probes}:
+            self.dirty.touched.update(one for one, names in self._uncounted.items() if not probed.isdisjoint(names))
         self.dirty.touched |= self.tracker.histories.sources.notice(update, self.tracker.requests.values())
         self.dirty.touched |= self._holes.notice(update, self.tracker.requests.values())
         if self.tracker.histories.silent_flows.refresh(update.rewiring, update.reclassified):
@@ -140,6 +144,8 @@ class ErasureRule(Rule[Unpropagated]):
     def judge(self, subject: str, now: int) -> Unpropagated | None:
         self.open.pop(subject, None)
         self.complete.pop(subject, None)
+        self._uncounted.pop(subject, None)
+        self._unanswered.discard(subject)
         if (propagation := self.tracker.follow(subject)) is None:
             return None
         copies = copies_of(propagation, self.tracker.histories, now)
@@ -155,8 +161,13 @@ class ErasureRule(Rule[Unpropagated]):
                 settling = self._settling if self._settles else None
                 if later := settling and settling.offer(propagation, copies, self.tracker.openings, now):
                     self.dirty.wake(subject, later)
+            elif copies.awaits_answer:
+                self._unanswered.add(subject)
+                return self._finding(propagation, copies.set_aside(), now)
             return None
         self.tracker.keep_open(propagation)
+        if uncounted := {name for name, copy in copies.declared.items() if copy.state == "unverified"}:
+            self._uncounted[subject] = uncounted
         self.open[subject] = deadline = request.deadline
         if not _undone(request, copies, now) and copies.waiting(deadline).issuperset(copies.open()):
             return None  # Nobody could do more than wait.
@@ -171,10 +182,8 @@ class ErasureRule(Rule[Unpropagated]):
         critical_from = (request.clock.overdue_from or NO_END) - self._settings.critical_before
         if reason == "found_after_all":  # The person may have been told that nothing is held.
             critical_from = now
-        evidence, reappeared = (
-            request.erasings[0].opening_evidence,
-            copies.searched.reappeared if copies.searched else {},
-        )
+        evidence = request.erasings[0].opening_evidence
+        reappeared = copies.searched.reappeared if copies.searched else {}
         if back := [found.start for name, found in reappeared.items() if states.get(name) == "stale"]:
             # The person has been told that their data is gone.
             reason, critical_from, evidence = "reappeared", now, Sighting(min(back), NO_JOB, "")
@@ -224,7 +233,7 @@ def _undone(request: Request, copies: Copies, now: int) -> str | None:
         return "found_after_all"
     if request.clock.awaits_identity:
         return "awaits_identity"
-    return "not_answered" if request.kind == "access" else "not_started"
+    return "not_started" if copies.awaits_erasure else "not_answered"
 
 
 def _word(finding: Unpropagated) -> Wording:

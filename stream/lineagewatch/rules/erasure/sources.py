@@ -1,6 +1,6 @@
 """The sources that every erasure must cover: those that the policy lists, or else those that the graph shows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from lineagewatch.common.graphs import components, reachable
 from lineagewatch.common.text import printable
@@ -44,6 +44,7 @@ class Sources:
         self._above: dict[str, Subjects] = {}  # by dataset: the people who are in personal datasets upstream
         self._own: dict[str, tuple[Subjects, Subjects]] = {}  # see `_describe`
         self._cyclic: set[str] = set()
+        self._stopping: set[str] = set()  # the datasets that pass nothing on
         self._droppable: set[str] = set()
         self._declared_up: dict[str, set[str]] = {}
         self._declared_down: dict[str, set[str]] = {}
@@ -51,6 +52,7 @@ class Sources:
         self._declared: set[str] = set()  # the datasets that those name
         self._ancestors: dict[str, set[str]] = {}  # of the sources that something feeds
         self._in_ancestry: set[str] = set()
+        self._nearest: dict[str, tuple[list[str], set[str]]] = {}  # see `_find_nearest`
         self._changed = False
         #: It rises whenever `around` may have changed.
         self.revision = 0
@@ -59,7 +61,8 @@ class Sources:
     def frozen(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> "Sources":
         sources = Sources(graph, profiles, policy)
         sources._known, sources._entering = self._known, self._entering.copy()
-        sources._declared_up = self._declared_up.copy()
+        sources._declared_up, sources._declared_down = self._declared_up.copy(), self._declared_down.copy()
+        sources._declared = self._declared
         return sources
 
     def names(self) -> list[str]:
@@ -84,10 +87,27 @@ class Sources:
             and self._ancestors_of(name).isdisjoint(request.starts)  # Then it is judged as a copy.
         )
 
-    def around(self, datasets: set[str]) -> object:
-        """Return all that `missed` depends on for the requests that start at some of these, beside their people."""
+    def nearest_copies(self, dataset: str) -> list[str]:
+        """Return the personal datasets that get this one's data, with no personal one between."""
+        if dataset not in self._nearest:
+            self._nearest[dataset] = self._find_nearest(dataset)
+        return self._nearest[dataset][0]
+
+    def _find_nearest(self, dataset: str) -> tuple[list[str], set[str]]:
+        """Return those, and all datasets on which the answer rests."""
+
+        def onward(name: str) -> Iterable[str]:
+            ends = self._profiles[name].passes_nothing_on or (name != dataset and self._people_in(name))
+            return () if ends else self._fed(name)
+
+        below = reachable([dataset], onward) - {dataset}
+        return sorted(filter(self._people_in, below)), below | {dataset}
+
+    def around(self, datasets: set[str], exempt: set[str]) -> object:
+        """Return all that decides what requests must cover, given where they start and what they may keep."""
         above = {name: sorted(self._ancestors_of(name) & datasets) for name in self._sources() if not self.are_listed}
-        return [(name, sorted(people), above.get(name)) for name, people in sorted(self._sources().items())]
+        sources = [(name, sorted(people), above.get(name)) for name, people in sorted(self._sources().items())]
+        return sources, list(map(self.nearest_copies, sorted(exempt)))
 
     def _subjects_of(self, request: Request) -> Subjects:
         for name in request.named:
@@ -124,20 +144,26 @@ class Sources:
         everything = graph.datasets() | self._declared
         for name in everything:
             self._describe(name)
+        self._stopping = {name for name in everything if self._profiles[name].passes_nothing_on}
         self._settle(everything)
 
-    def _describe(self, name: str) -> bool:
-        """Note whose data the dataset has, and whose it stands for to its copies. Tell whether that has changed."""
-        profile, has = self._profiles[name], _NOBODY
+    def _people_in(self, name: str) -> Subjects:
+        """Return whose data the dataset has, or nobody's if it can be no source."""
+        profile = self._profiles[name]
         is_left_out = profile.settings.ignore or profile.settings.backup or profile.dbt_helper
         if profile.personal and profile.gets_verdicts and not is_left_out:
             if any(edge.drops for edge in self._graph.feeds_into(name)):
                 self._droppable.add(name)
             exists = name in self._graph or name in self._declared
             if exists and not (name in self._droppable and self._profiles.is_dropped(name)):
-                has = self._subject_types(name) or _ANYBODY
+                return self._subject_types(name) or _ANYBODY
+        return _NOBODY
+
+    def _describe(self, name: str) -> bool:
+        """Note whose data the dataset has, and whose it stands for to its copies. Tell whether that has changed."""
+        has = self._people_in(name)
         # Nobody erases in a held dataset, so nothing follows its copies. They need erasures of their own.
-        described = has, _NOBODY if profile.settings.hold else has
+        described = has, _NOBODY if self._profiles[name].settings.hold else has
         former = self._own.pop(name, (_NOBODY, _NOBODY))
         if has:
             self._own[name] = described
@@ -152,26 +178,30 @@ class Sources:
         found, declared = self._graph.successors(name), self._declared_down.get(name)
         return declared.union(found) if declared else found
 
+    def _passing_feeders(self, name: str) -> Iterable[str]:
+        return (feeder for feeder in self._feeders(name) if not self._profiles[feeder].passes_nothing_on)
+
     def _ancestors_of(self, source: str) -> set[str]:
+        """Return the datasets whose erased data can get to the source."""
         if not self._feeders(source):
             return set()
         if source not in self._ancestors:
-            self._ancestors[source] = reachable([source], self._feeders)
+            self._ancestors[source] = reachable([source], self._passing_feeders)
             self._in_ancestry |= self._ancestors[source]
         return self._ancestors[source]
 
     def _settle(self, changed: Iterable[str]) -> None:
         """Look again at these datasets and all below them, inputs first."""
-        for members in reversed(components(changed, self._fed)):
+        order = components(changed, lambda name: () if name in self._stopping else self._fed(name))
+        for members in reversed(order):
             (self._cyclic.update if len(members) > 1 else self._cyclic.difference_update)(members)
             self._weigh(members)
 
     def _weigh(self, members: list[str]) -> bool:
         """Work out who is above a dataset, or above those of one cycle. Tell whether that has changed."""
         above = _NOBODY
-        for feeder in {feeder for name in members for feeder in self._feeders(name)}.difference(members):
-            if not self._profiles[feeder].passes_nothing_on:
-                above = above.union(self._above.get(feeder, ()), self._own[feeder][1] if feeder in self._own else ())
+        for feeder in {feeder for name in members for feeder in self._passing_feeders(name)}.difference(members):
+            above = above.union(self._above.get(feeder, ()), self._own[feeder][1] if feeder in self._own else ())
         changed = False
         for name in members:
             changed |= self._above.pop(name, _NOBODY) != above
@@ -186,10 +216,27 @@ class Sources:
                 self._entering[name] = entering
         return changed
 
-    def notice(self, update: Update, requests: Iterable[Request]) -> set[str]:
+    def notice(self, update: Update, requests: Collection[Request]) -> set[str]:
         """Take in a batch, and return the ids of those requests that may now miss other sources."""
         if not self._known:
             return set()
+        keeping = set()
+        if self._nearest and self._has_other_nearest(update):
+            self.revision += 1
+            keeping = {request.id for request in requests if request.history.ruled("keep")}
+        return keeping | self._with_other_sources(update, requests)
+
+    def _has_other_nearest(self, update: Update) -> bool:
+        rewiring, changed = update.rewiring, False
+        suspects = update.restated.union(rewiring.implied, *rewiring.added, *rewiring.removed)
+        suspects.update((edge.dataset for edge in rewiring.new_feeds), self._droppable if update.changes.runs else ())
+        for name, (nearest, below) in self._nearest.items():
+            if not below.isdisjoint(suspects):
+                self._nearest[name] = self._find_nearest(name)
+                changed |= bool(rewiring.renamed) or nearest != self._nearest[name][0]
+        return changed
+
+    def _with_other_sources(self, update: Update, requests: Iterable[Request]) -> set[str]:
         rewiring, resolve = update.rewiring, self._graph.resolve
         if self.are_listed:
             before = self._entering
@@ -199,12 +246,17 @@ class Sources:
         if rewiring.renamed and any(resolve(name) != was for name, was in self._written.items()):
             self._known, self.revision = False, self.revision + 1
             self._asked_about.clear()
+            self._nearest.clear()
             return {request.id for request in requests}
         self._changed = False
         for name in self._asked_about.keys() & update.restated:
             self._changed |= self._asked_about.pop(name) != self._subject_types(name)
             self._asked_about[name] = self._subject_types(name)
         edges = [(source, target) for source, target in rewiring.added | rewiring.removed if source != target]
+        for name in update.restated.union(rewiring.implied, (source for source, _ in edges)):
+            if self._profiles[name].passes_nothing_on != (name in self._stopping):  # as if its edges had come or gone
+                self._stopping ^= {name}
+                edges += ((name, target) for target in self._fed(name) if target != name)
         moved = self._moved_ancestors(edges)
         self._follow(update, edges)
         if not (self._changed or moved):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from lineagewatch.events.facts import TicketUpdate
 from lineagewatch.rules.erasure.explain.copies import Ending
-from lineagewatch.rules.erasure.requests import ErasureStatus, Request, is_in_time
+from lineagewatch.rules.erasure.requests import ErasureStatus, Request
 
 
 def later_of(update: TicketUpdate, known: TicketUpdate | None) -> TicketUpdate:
@@ -28,7 +28,7 @@ def telling(
         outcome=ending.outcome if ending else "",
         assurance=(ending.assurance if ending else None) or "",
         until=decision.until if decision and status == "held" else None,
-        late=completed is not None and not is_in_time(completed.at, request.deadline),
+        late=completed is not None and completed.at > request.deadline,
         backups_until=completed.backups_until if completed else None,
     )
 

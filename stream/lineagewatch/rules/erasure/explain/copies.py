@@ -36,7 +36,7 @@ class DeclaredCopy(NamedTuple):
 
     source: str
     hop: DeclaredHop
-    counted: Count | None  # since the opening, and it clears
+    counted: Count | None  # It found nobody, once no input could fill the copy again.
 
     @property
     def state(self) -> str | None:
@@ -48,7 +48,9 @@ class DeclaredCopy(NamedTuple):
         return "unverified" if self.hop.keeping == "stores" else "exempt"
 
 
-def declared_copies(propagation: Propagation, histories: Histories) -> dict[str, DeclaredCopy]:
+def declared_copies(
+    propagation: Propagation, histories: Histories, holders: dict[str, str], kept: Collection[str]
+) -> dict[str, DeclaredCopy]:
     """Return where declared flows lead from the request's data, each copy after its source.
 
     A copy that the request itself erased is left out: the solver follows the data from there.
@@ -56,19 +58,33 @@ def declared_copies(propagation: Propagation, histories: Histories) -> dict[str,
     if not (hops := histories.silent_flows.hops):
         return {}
     request, worst = propagation.request, propagation.holds[WORST]
-    starts = set(request.starts)
-    queue = deque((source, hop) for source in hops if worst[source] for hop in hops[source] if hop.file)
+
+    def left(source: str) -> Tick:
+        """Return when the data left. Where it may stay, no count could wait for that."""
+        stays = (went := worst[source][-1]) == FOREVER and (source in kept or holders.get(source) not in OPEN_STATES)
+        return request.opening if stays else max(went, request.opening)
+
+    queue = deque((source, hop, left(source)) for source in hops if worst[source] for hop in hops[source] if hop.file)
     found: dict[str, DeclaredCopy] = {}
+    filled_until = dict.fromkeys(request.starts, FOREVER)
     while queue:
-        source, hop = queue.popleft()
-        if hop.target not in found and hop.target not in starts:
-            counts = propagation.scope.probes.get(hop.target, ())
-            counted = next((one for one in counts if one.clears and one.ticks[0] >= request.opening), None)
-            if not counted and (look := propagation.scope.emptied(hop.target, request.opening)):
-                counted = Count(look.start, look.end, hop.target, 0)
-            found[hop.target] = DeclaredCopy(source, hop, counted)
-            queue.extend((hop.target, onward) for onward in hops.get(hop.target, ()))
-    return found
+        source, hop, until = queue.popleft()
+        if until > filled_until.get(hop.target, NEVER):
+            filled_until[hop.target] = until
+            found.setdefault(hop.target, DeclaredCopy(source, hop, None))
+            queue.extend((hop.target, onward, until) for onward in hops.get(hop.target, ()))
+    return {
+        name: copy._replace(counted=_found_nobody(propagation, name, filled_until[name]))
+        for name, copy in found.items()
+    }
+
+
+def _found_nobody(propagation: Propagation, name: str, since: Tick) -> Count | None:
+    """Return the first count, or else the first sweep, that cleared the dataset and ended at that tick or later."""
+    if count := next((one for one in propagation.scope.clearing(name, since) if one.ticks[1] >= since), None):
+        return count
+    look = propagation.scope.emptied(name, since) if since < FOREVER else None
+    return Count(look.start, look.end, name, 0) if look else None
 
 
 class Lapse(NamedTuple):
@@ -202,6 +218,8 @@ class Copies:
         if (decision := self.decision) and decision.command.action == "answer":
             return Ending(decision.at, None, "answered")
         times = [opened_at, *self.left.values(), *(lapse.time for lapse in self.lapses.values())]
+        times += (count.end for count in self.counted.values() if not count.rows)
+        times += (copy.counted.end for copy in self.declared.values() if copy.counted and copy.state)
         times += self.searched.waited.values() if self.searched else ()
         if decision:
             return Ending(max(*times, decision.since or 0), "seen" if self.unsearched == [] else "reported", "no_data")
@@ -220,6 +238,10 @@ class Copies:
     @property
     def awaits_notices(self) -> bool:
         return any(notice.state in UNSENT for notice in self.notices)
+
+    def set_aside(self) -> "Copies":
+        """Return what is left to do while the erasure is held or refused: at most, to answer the access."""
+        return Copies(awaits_answer=self.awaits_answer)
 
     def incomplete(self) -> bool:
         awaits = self.awaits_erasure or self.awaits_answer or self.awaits_search or self.awaits_notices
@@ -262,13 +284,14 @@ def copies_of(propagation: Propagation, histories: Histories, now: int) -> Copie
             copies.unknown.append(name)
             copies.lingering.pop(name, None)
             copies.clears_at.pop(name, None)
+    kept = request.kept(now)
     if not copies.decision:
-        _add_missed(copies, propagation, histories)
-    _add_declared(copies, propagation, histories)
+        _add_missed(copies, propagation, histories, kept)
+    _add_declared(copies, propagation, histories, kept)
     declared_backups = [name for name in copies.declared if histories.backups.period(name)]
     for name in declared_backups:
         copies.declared[name] = copies.declared[name]._replace(hop=copies.declared[name].hop._replace(keeping="passes"))
-    _exempt(copies, kept := request.kept(now))
+    _exempt(copies, kept)
     for name, counts in propagation.scope.probes.items():
         if counts[-1].rows and counts[-1].expected and name not in copies.holders:
             copies.counted[name] = counts[-1]
@@ -341,7 +364,7 @@ def _decided(request: Request, histories: Histories, now: int) -> Copies:
         needs_search = histories.policy.policy.erasure.require == "seen" and request.kind == "erasure"
         copies.awaits_search = needs_search and copies.unsearched != []
     copies.answered_at = answer.at if (answer := request.answer(now)) else None
-    copies.awaits_answer = request.asks_access and not (is_empty or answer)
+    copies.awaits_answer = request.awaits_answer(now)
     copies.awaits_erasure = request.kind == "erasure" and request.awaits_erasure and not is_empty
     if request.kind == "access":
         copies.searched = Searched(awaits_more=is_empty)
@@ -359,8 +382,22 @@ def _exempt(copies: Copies, kept: Collection[str]) -> None:
             copies.declared[name] = copy._replace(hop=copy.hop._replace(keeping="legal_hold"))
 
 
-def _add_missed(copies: Copies, propagation: Propagation, histories: Histories) -> None:
-    for name in histories.sources.missed(propagation.request):
+def _to_cover(propagation: Propagation, histories: Histories, kept: Collection[str]) -> list[str]:
+    """Return the sources that were not erased. Nothing is followed from one that is kept, so its copies count too."""
+    names = histories.sources.missed(propagation.request)
+    staying, seen = [name for name in names if name in kept], {*names, *propagation.request.starts} if kept else set()
+    while staying:
+        for name in histories.sources.nearest_copies(staying.pop()):
+            if name not in seen and not propagation.holds[WORST][name]:
+                seen.add(name)
+                names.append(name)
+                if name in kept or histories.profiles[name].settings.hold:
+                    staying.append(name)
+    return names
+
+
+def _add_missed(copies: Copies, propagation: Propagation, histories: Histories, kept: Collection[str]) -> None:
+    for name in _to_cover(propagation, histories, kept):
         profile = histories.profiles[name]
         if copies.holders.get(name) in OPEN_STATES:
             copies.clears_at.pop(name, None)
@@ -395,9 +432,9 @@ def _searched_with_copies(copies: Copies, propagation: Propagation, histories: H
     return look
 
 
-def _add_declared(copies: Copies, propagation: Propagation, histories: Histories) -> None:
+def _add_declared(copies: Copies, propagation: Propagation, histories: Histories, kept: Collection[str]) -> None:
     """Add the declared copies, but for those that events already leave open or exempt."""
-    for name, copy in declared_copies(propagation, histories).items():
+    for name, copy in declared_copies(propagation, histories, copies.holders, kept).items():
         if name not in copies.holders and name not in copies.lingering and name not in copies.missed:
             copies.declared[name] = copy
         copies.clears_at.pop(name, None)  # Waiting would not settle it.

@@ -128,8 +128,9 @@ def report(tracker: Tracker, request: Request, now: int, without_upstream: list[
     for name, copy in copies.declared.items():
         paths.add_declared(name, copy.source)
     status = request.status(now, copies.incomplete())
-    steps = tracker.remedies(situation_of(propagation, copies)).steps if status == "open" else ()
-    steps = tuple(notice_steps(copies)) if status == "complete" else steps
+    steps = tuple(notice_steps(copies)) if status == "complete" else ()
+    if status == "open" or (status != "withdrawn" and copies.awaits_answer):
+        steps = tracker.remedies(situation_of(propagation, copies if status == "open" else copies.set_aside())).steps
     publisher = _Publisher(histories, propagation, copies, steps)
     surroundings, worst = tracker.surroundings, propagation.holds[WORST]
     unseen = copies.searched.unseen if copies.searched else copies.cleared(request.opened_at)
@@ -194,7 +195,7 @@ class _Publisher:
         self.wordings: dict[str, Sentences] = {}
         self._steps: dict[str, Step] = {}
         for step in steps:
-            for name in step.other if step.task == "erase_source" else step.datasets:
+            for name in step.holds_up:
                 self._steps.setdefault(name, step)
 
     def step(self, step: Step) -> NextStep:

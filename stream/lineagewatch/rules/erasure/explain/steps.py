@@ -44,6 +44,11 @@ class Step(Struct, frozen=True, gc=False):
     lacks_start: bool = False  # the job's runs send no START, which may be all that is wrong
     store: str = ""  # to be searched
 
+    @property
+    def holds_up(self) -> tuple[str, ...]:
+        """Return the open datasets that wait for it."""
+        return self.other if self.task == "erase_source" else self.datasets
+
 
 class Remedies(NamedTuple):
     """The open datasets with their states, and the steps. Both come inputs first."""

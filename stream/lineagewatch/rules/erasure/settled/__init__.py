@@ -17,7 +17,8 @@ One request is woken by:
 - a run, inspection, purge or sweep that is dated at its horizon or before;
 - a later run that could bring its data back, or move data that it keeps;
 - an inspection that finds old versions or backups which should be gone;
-- another name, link, classification, `hold`, `writes` or declared copy of a dataset that it rests on.
+- another name, link, classification, `hold`, `writes` or declared copy or recipient of a dataset that it rests on;
+- a new personal copy of a source that it keeps.
 
 All are woken by a new or lost source, a gap, the first search of a store, a change of the code in the layers up to
 `rules`, and a change of the policy's `erasure`, `aliases`, `laws`, `activities`, `timezone` or `four_eyes`, or of any

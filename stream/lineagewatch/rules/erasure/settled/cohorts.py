@@ -20,6 +20,7 @@ from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.explain.copies import Copies, is_unknown
 from lineagewatch.rules.erasure.incremental.caches import CachedHistories
+from lineagewatch.rules.erasure.recipients import recipients_of
 from lineagewatch.rules.erasure.solver.intervals import NEVER, WORST, Holdings, Intervals
 from lineagewatch.rules.erasure.solver.modes import DROPS, REPLACING, VIEWS, Mode, effect
 from lineagewatch.rules.erasure.solver.propagation import Propagation
@@ -148,11 +149,12 @@ class Grounds:
         cohort.estate = self.estate(cohort)
 
     def meaning(self, name: str) -> bytes:
-        """Digest what the dataset is: its names and places, its profile, and where imports say that its rows go."""
+        """Digest what the dataset is: its names and places, its profile, and the readers that imports declare."""
         if (known := self._meanings.get(name)) is None:
-            aliases, profile = self._graph.aliases, self._profiles[name]
+            aliases, profile, policy = self._graph.aliases, self._profiles[name], self._histories.policy
             names, hops = aliases.names(name), self._histories.silent_flows.hops.get(name, ())
             places = (aliases.twins(name), aliases.shared_locations(name), aliases.tables_at(name))
+            readers = [job.name for job in policy.declared.readers(names)]
             known = self._meanings[name] = digest(
                 (
                     (aliases.resolve(name), names, places, self._graph.is_filled(name)),
@@ -160,6 +162,7 @@ class Grounds:
                     [value for key, value in asdict(profile).items() if key not in _IDLE_IN_PROFILE],
                     [value for key, value in vars(profile.settings).items() if key not in _IDLE_IN_SETTINGS],
                     [(hop.target, hop.keeping, bool(hop.file)) for hop in hops],
+                    [(job, told) for job in readers if (told := recipients_of(policy.job(job), policy.policy))],
                 )
             )
         return known
@@ -219,7 +222,9 @@ class Grounds:
         """Digest what bears on each request: the sources, the backups that may hold anybody, and the clusters."""
         backups = self._histories.backups
         unfed = sorted(name for name in backups.unfed() if backups.unfed().isdisjoint(backups.folders(name)))
-        return digest((self._histories.sources.around(cohort.roots), unfed, self._graph.aliases.clusters()))
+        return digest(
+            (self._histories.sources.around(cohort.roots, cohort.exempt), unfed, self._graph.aliases.clusters())
+        )
 
     def made_from(self, cohort: Cohort, source: str) -> set[str]:
         below = reachable([source], self._histories.onward)
