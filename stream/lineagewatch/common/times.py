@@ -21,6 +21,7 @@ _SPELLING = re.compile(
     r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[!?([^\]]+)\])?",
     re.ASCII | re.IGNORECASE,
 )
+_AS_PROGRAMS_SPELL = re.compile(r"2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++|)(?:Z|[+-]\d\d:\d\d)", re.ASCII)
 _TYPED = re.compile(r"(\d{4}|\d\d?)([-./]) ?(\d\d?)\2 ?(\d{1,4})(?:(?:,? +|T)(\d\d?:\d\d.*?)(?: Uhr)?)?", re.ASCII)
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": SECOND // 1000}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|[wdhms]) ?"
@@ -58,6 +59,11 @@ def _in_zone(moment: datetime | int, timezone: str) -> datetime:
 
 def parse_time(text: str, timezone: str = "UTC") -> int:
     """Read any RFC 3339 spelling; one without a zone is in `timezone`. Raises ValueError."""
+    if _AS_PROGRAMS_SPELL.fullmatch(text):
+        try:
+            return from_datetime(datetime.fromisoformat(text))
+        except ValueError:
+            pass  # It is a leap second, or no time.
     problem = "is not a time such as 2026-03-02T10:00:00Z"
     if not (match := _SPELLING.fullmatch(text.strip())):
         raise ValueError(f"{text[:60]!r} {problem}")

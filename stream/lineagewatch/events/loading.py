@@ -12,18 +12,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-from cachetools import LRUCache
-
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.process import collect_garbage_rarely
 from lineagewatch.common.times import wall_clock
 from lineagewatch.events.decode import Rejected, decode
 from lineagewatch.events.facts import Fact
-from lineagewatch.events.files import STANDARD_INPUT, event_files, read_events
+from lineagewatch.events.files import STANDARD_INPUT, RawEvent, event_files, read_events
 from lineagewatch.events.records import pack, unpack
 from lineagewatch.events.salvage.remains import hidden_evidence, rejection, remains_of
 
 _MAX_KNOWN_BLOBS = 100_000
+_BYTES_A_BUNCH = 512 * 1024
 
 # Below this, starting the child takes longer than it saves.
 _WORTH_A_CHILD = 32 * 1024 * 1024
@@ -43,8 +42,8 @@ def facts_in(paths: Iterable[Path]) -> Generator[Fact, None, None]:
 def _facts_under(path: Path) -> Iterator[Fact]:
     now, usable, first_problem = wall_clock(), False, ""
     places: dict[str, int] = {}
-    known_blobs = LRUCache[str, bool](_MAX_KNOWN_BLOBS)
-    for file, line, raw in read_events(path):
+    known_blobs = set[str]()
+    for file, line, raw in _in_bunches(read_events(path)):
         try:
             fact, blobs = decode(raw, now)
         except Rejected as rejected:
@@ -56,12 +55,25 @@ def _facts_under(path: Path) -> Iterator[Fact]:
         usable = True
         for blob in blobs:
             if blob.id not in known_blobs:
-                known_blobs[blob.id] = True
+                if len(known_blobs) >= _MAX_KNOWN_BLOBS:
+                    known_blobs.clear()
+                known_blobs.add(blob.id)
                 yield blob
         yield fact
     if not usable:
         where = "standard input" if path == STANDARD_INPUT else path
         raise UserError(f"{where} holds no usable OpenLineage event{first_problem}")
+
+
+def _in_bunches(events: Iterable[RawEvent]) -> Iterator[RawEvent]:
+    """Yield the same events, but read many at a time. The processor is quicker while it stays with one kind of work."""
+    bunch, size = [], 0
+    for event in events:
+        bunch.append(event)
+        if (size := size + len(event.raw)) > _BYTES_A_BUNCH:
+            yield from bunch
+            bunch, size = [], 0
+    yield from bunch
 
 
 def _unique(place: str, seen: dict[str, int]) -> str:

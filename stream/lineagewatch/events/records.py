@@ -80,29 +80,33 @@ def _encoded(facts: Iterable[Fact], limit: int) -> Iterator[bytes]:
             yield _encode(Piece(name, index, len(starts), whole[start : start + step]))
 
 
-class _JobFactWithRawMentions(JobFact, frozen=True, tag="job"):
+class _JobFactWithRawLists(JobFact, frozen=True, tag="job"):
     inputs: Raw = _NONE  # type: ignore[assignment]
     outputs: Raw = _NONE  # type: ignore[assignment]
+    notes: Raw = _NONE  # type: ignore[assignment]
 
 
 class _Record(Struct):
-    facts: list[_JobFactWithRawMentions | OtherFact]
+    facts: list[_JobFactWithRawLists | OtherFact]
 
 
 _decode_record = msgspec.json.Decoder(_Record).decode
 # A job says the same in run after run. Building, hashing and freeing that each time would be a third of a rebuild.
 _mentions = cached_by_size(msgspec.json.Decoder(tuple[Mention, ...]).decode, _CACHE_BYTES)
-_INPUTS, _OUTPUTS = (JobFact.__struct_fields__.index(name) for name in ("inputs", "outputs"))
+_notes = cached_by_size(msgspec.json.Decoder(tuple[tuple[str, str], ...]).decode, _CACHE_BYTES)
+_INPUTS, _OUTPUTS, _NOTES = map(JobFact.__struct_fields__.index, ("inputs", "outputs", "notes"))
 
 
 def _decode_facts(record: bytes) -> list[Fact]:
     """Return the facts of a record as they were written. Raises msgspec.DecodeError."""
-    return [_whole(fact) if type(fact) is _JobFactWithRawMentions else fact for fact in _decode_record(record).facts]
+    return [_whole(fact) if type(fact) is _JobFactWithRawLists else fact for fact in _decode_record(record).facts]
 
 
-def _whole(fact: _JobFactWithRawMentions) -> JobFact:
+def _whole(fact: _JobFactWithRawLists) -> JobFact:
     fields = list(astuple(fact))
-    fields[_INPUTS], fields[_OUTPUTS] = _mentions(bytes(fact.inputs)), _mentions(bytes(fact.outputs))
+    fields[_INPUTS] = () if fact.inputs is _NONE else _mentions(bytes(fact.inputs))
+    fields[_OUTPUTS] = () if fact.outputs is _NONE else _mentions(bytes(fact.outputs))
+    fields[_NOTES] = () if fact.notes is _NONE else _notes(bytes(fact.notes))
     return JobFact(*fields)
 
 

@@ -43,7 +43,8 @@ class Follower:
         if self.store.database.damage:
             raise self.store.database.damage
         arrivals, stop = [], self._clock.monotonic() + seconds
-        while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end)):
+        in_bulk = self.active is None and seconds >= 1
+        while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end, in_bulk)):
             self.claim()
             began = self._clock.monotonic()
             with self.lock.turn():

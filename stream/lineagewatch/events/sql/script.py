@@ -46,6 +46,7 @@ _POINTS_IN_TIME = frozenset({"TIMESTAMP", "OFFSET", "STATEMENT", "STREAM", "VERS
 _DELTA_VERSION = re.compile(r"@v?\d+$")
 
 _SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _VIEWS = frozenset({SqlEffect.DEFINES_VIEW, SqlEffect.DEFINES_VIEW_IF_ABSENT})
 #: dbt names the tables that it makes on the way to a model's own after that, with a suffix that begins so.
 SCRATCH_INFIX = "__dbt_"
@@ -119,15 +120,35 @@ class _Sql(Struct):
     dialect: Scalar = None
 
 
+class _Glance(NamedTuple):
+    """What SQL may show, by the words in its text."""
+
+    travels: bool
+    writes: bool
+    moves: bool
+    start: int  # the length of a lone statement up to its first SELECT, or 0
+
+
+def _glance(query: str) -> _Glance:
+    return _glance_at(query.encode().translate(_DIGITS_AS_ZERO))  # Most jobs then send the same text in each run.
+
+
+@partial(cached_by_size, capacity=16 * MEBIBYTE)
+def _glance_at(sql: bytes) -> _Glance:
+    query = sql.decode()
+    lowered = query.lower()
+    travels, moves = may_read_the_past(lowered), SCRATCH_INFIX in lowered or may_show_a_move(lowered)
+    select = None if travels or ";" in query.rstrip("; \r\n") else _SELECT.search(query, 0, MAX_SQL_LENGTH)
+    return _Glance(travels, may_show_a_write(lowered), moves, select.end() if select else 0)
+
+
 @facet("sql", _Sql, cache_bytes=64 * MEBIBYTE)
 def read_script(form: _Sql) -> Script:
     query, dialect = form.query or "", text(form.dialect).lower()
-    lowered = query.lower()
-    travels, writes = may_read_the_past(lowered), may_show_a_write(lowered)
+    travels, writes, moves, length = _glance(query)
     if not travels and not writes:
         return NO_SCRIPT
-    moves = SCRATCH_INFIX in lowered or may_show_a_move(lowered)
-    start = "" if travels else _up_to_select(query)
+    start = query[:length]
     if start and not moves and (known := _read_opening(f"{dialect}\0{start}".encode())):
         return known
     opening = _opening(start, dialect) if start and moves else []
@@ -146,14 +167,12 @@ def read_script(form: _Sql) -> Script:
 def without_query(form: _Sql) -> Raw | None:
     """Return a facet without the query and its literals, in which `read_script` finds the same, or else None."""
     query = form.query or ""
-    lowered = query.lower()
-    if may_read_the_past(lowered) or SCRATCH_INFIX in lowered or may_show_a_move(lowered):
+    travels, writes, moves, length = _glance(query)
+    if travels or moves:
         return None
-    if (start := _up_to_select(query)) and (
-        cut := _opening_as_facet(f"{text(form.dialect).lower()}\0{start}".encode())
-    ):
-        return cut
-    return None if may_show_a_write(lowered) else ABSENT
+    if not writes:
+        return ABSENT
+    return _opening_as_facet(f"{text(form.dialect).lower()}\0{query[:length]}".encode()) if length else None
 
 
 @partial(cached_by_size, capacity=4 * MEBIBYTE)
@@ -189,12 +208,6 @@ def _writes(statements: list[list[Word]]) -> dict[TableName, frozenset[SqlEffect
         for table, effect in effects_of(statement):
             writes[table] = writes.get(table, frozenset()) | {effect}
     return writes
-
-
-def _up_to_select(query: str) -> str:
-    """Cut a lone statement after its first SELECT, or return "". The query is most of the text, with its literals."""
-    select = None if ";" in query.rstrip("; \r\n") else _SELECT.search(query, 0, MAX_SQL_LENGTH)
-    return query[: select.end()] if select else ""
 
 
 @partial(cached_by_size, capacity=4 * MEBIBYTE)
