@@ -22,9 +22,13 @@ def run_number(n, integration, query, job="load"):
     folder = dataset(f"s3://lake/f/day=2026-03-0{n}", output_facets={"subset": {"n": n}, "outputStatistics": {"n": n}})
     reads = [dataset("s", version={"datasetVersion": f"{n}"}), dataset("r", version={"datasetVersion": []})]
     writes = [dataset("t", version={"datasetVersion": n * 10**12}), folder, dataset(f"s3://lake/a=1/t{n // 3}")]
-    run_facets = {**parent("dag", f"p{n}"), "dbt_run": {"invocation_id": n, "full_refresh": n > 2}}
+    reads.append({"namespace": "dbfs", "name": "/mnt/raw/people"})
+    properties = {"cluster": n, "mountPoints": [{"mountPoint": "/mnt/raw", "source": f"s3://raw{n // 3}"}]}
+    run_facets = {**parent("dag", f"p{n}"), "environment-properties": {"environment-properties": properties}}
+    if integration == "DBT":
+        run_facets["dbt_run"] = {"invocation_id": n, "full_refresh": n > 2}
     event = event_of(integration, query.format(n=n), reads, writes, job, id=f"r{n}")
-    event["run"]["facets"] = run_facets if integration == "DBT" else parent("dag", f"p{n}")
+    event["run"]["facets"] = run_facets
     return {**event, "eventTime": at(n), "eventType": "START" if n % 2 else "COMPLETE"}
 
 

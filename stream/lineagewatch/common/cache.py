@@ -16,11 +16,13 @@ _SHORT, _MOST_SHORT = 600, 16_384
 _SEED = randbits(64)  # so that no sender can prepare two inputs with one digest
 
 
-def cached_by_size(read: Callable[[bytes], Value], capacity: int, least: int = 0) -> Callable[[bytes], Value]:
+def cached_by_size(
+    read: Callable[[bytes], Value], capacity: int, size_of: Callable[[Value], int] | None = None
+) -> Callable[[bytes], Value]:
     """Return `read` behind a cache, for any thread. Long inputs count by their size, up to `capacity` bytes.
 
     The oldest of those go first, so that a hit changes nothing and needs no lock. Most are short, and merely counted.
-    A long one counts as `least` bytes or more, for values that take as much memory whatever their input.
+    Where an input says little about the memory that its value takes, `size_of` tells that instead.
     """
     short = lru_cache(_MOST_SHORT)(read)
     long = FIFOCache[bytes, tuple[Value, int]](capacity, getsizeof=itemgetter(1))
@@ -35,9 +37,9 @@ def cached_by_size(read: Callable[[bytes], Value], capacity: int, least: int = 0
         except KeyError:
             pass
         value = read(raw)
-        if size <= capacity:
+        if (size := size_of(value) if size_of else size) <= capacity:
             with lock:
-                long[key] = value, max(size, least)
+                long[key] = value, size
         return value
 
     return look_up

@@ -51,7 +51,7 @@ STATES: dict[str, Literal["complete", "failed"]] = {
 _NOTED_TAGS = ("model_version", "code_version")
 _ABOUT_THE_RUN = ("purpose", "legal_basis", *_NOTED_TAGS)
 _FEW_DATASETS = 8
-_GISTS, _GIST_BYTES = 120_000, 3000  # enough for the jobs of a large estate. Of each, about a kilobyte is kept.
+_BYTES_AN_OBJECT = 200
 
 _encode = msgspec.json.Encoder().encode
 _read_facets = msgspec.json.Decoder(tuple[JobFacets, RunFacets]).decode
@@ -112,7 +112,13 @@ def _read_job(event: Envelope, emitter: Emitter, time: int) -> tuple[JobFact, li
     return fact, blobs.copy()
 
 
-@partial(cached_by_size, capacity=_GISTS * _GIST_BYTES, least=_GIST_BYTES)
+def _bytes_held(read: tuple[JobFact, list[Blob]]) -> int:
+    """Return the most that they take in memory, which is when they share nothing with others."""
+    fact, _ = read
+    return len(_encode(read)) + _BYTES_AN_OBJECT * (2 + len(fact.inputs) + len(fact.outputs))
+
+
+@partial(cached_by_size, capacity=256 * facets.MEBIBYTE, size_of=_bytes_held)  # about 100,000 jobs
 def _read_gist(gist: bytes) -> tuple[JobFact, list[Blob]]:
     event = read_event(gist)
     return _read_whole(event, emitter_of(event), 0)

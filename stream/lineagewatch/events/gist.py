@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from lineagewatch.events.envelope import ABSENT, MAX_NAME_LENGTH, NO_DATASET_FACETS, Envelope
+from lineagewatch.events.emitters.databricks import only_mounts
+from lineagewatch.events.envelope import ABSENT, MAX_NAME_LENGTH, NO_DATASET_FACETS, Envelope, RawDataset
 from lineagewatch.events.facets import dataset as dataset_facets
 from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facts import Mention, Parent
@@ -35,9 +36,7 @@ class Particulars(Struct, gc=False):
 
 
 def has_gist(event: Envelope) -> bool:
-    """Tell whether other runs may say the same. Erasures, Iceberg's reports and Databricks' properties never repeat."""
-    if event.run and event.run.facets and event.run.facets.environment:
-        return False
+    """Tell whether other runs may say the same. Erasures and Iceberg's reports never repeat."""
     for dataset in (*(event.inputs or ()), *(event.outputs or ())):
         for of in (dataset.facets, dataset.inputFacets, dataset.outputFacets) if dataset else ():
             if of and (of.lineagewatch_erasure or of.icebergScanReport or of.icebergCommitReport):
@@ -47,28 +46,33 @@ def has_gist(event: Envelope) -> bool:
 
 def take_gist(event: Envelope) -> tuple[bytes, Particulars]:
     """Return the gist as JSON. The event is changed into it. A malformed facet stays, for its reader to report."""
-    event.eventTime, parent = None, None
-    if run := event.run:
-        run.runId = _ANY_RUN
-        if run.facets and run.facets.parent and (parent := job_facets.parent(run.facets.parent, [])):
-            run.facets.parent = _any_run_of(parent.job)
-    versions: list[str] = []
+    event.eventTime, taken = None, Particulars(None, [])
+    if event.run:
+        event.run.runId = _ANY_RUN
+        if of_run := event.run.facets:
+            if of_run.parent and (parent := job_facets.parent(of_run.parent, [])):
+                of_run.parent, taken.parent = _any_run_of(parent.job), parent
+            if of_run.environment:
+                of_run.environment = only_mounts(of_run.environment, []) or of_run.environment
     for dataset in (*(event.inputs or ()), *(event.outputs or ())):
-        if dataset is None:
-            continue
-        if type(dataset.name) is str and "=" in dataset.name and type(dataset.namespace) is str:
-            dataset.name = _any_partition(dataset.namespace, dataset.name)
-        if (of := dataset.facets) and of.version and (version := dataset_facets.version(of.version, [])):
-            of.version = _version_at(len(versions))
-            versions.append(version)
-        if dataset.inputFacets:
-            dataset.inputFacets.subset = ABSENT
-        if (of_write := dataset.outputFacets) is not None:
-            if of_write.subset and bytes(of_write.subset) != b"null":
-                of_write.subset = _ANY_SUBSET
-            elif of_write == NO_DATASET_FACETS:  # It had only statistics, which the run's START lacks.
-                dataset.outputFacets = None
-    return _encode(event), Particulars(parent, versions)
+        if dataset:
+            _generalise(dataset, taken.versions)
+    return _encode(event), taken
+
+
+def _generalise(dataset: RawDataset, versions: list[str]) -> None:
+    if type(dataset.name) is str and "=" in dataset.name and type(dataset.namespace) is str:
+        dataset.name = _any_partition(dataset.namespace, dataset.name)
+    if (of := dataset.facets) and of.version and (version := dataset_facets.version(of.version, [])):
+        of.version = _version_at(len(versions))
+        versions.append(version)
+    if dataset.inputFacets:
+        dataset.inputFacets.subset = ABSENT
+    if of_write := dataset.outputFacets:
+        if of_write.subset and bytes(of_write.subset) != b"null":
+            of_write.subset = _ANY_SUBSET
+        elif of_write == NO_DATASET_FACETS:  # It had only statistics, which the run's START lacks.
+            dataset.outputFacets = None
 
 
 @lru_cache(maxsize=4096)

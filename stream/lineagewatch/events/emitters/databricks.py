@@ -1,7 +1,7 @@
 """Resolves the DBFS mounts that a run on Databricks reports, whichever emitter sends them."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from lineagewatch.events.edits import renamed, renamed_rows
@@ -35,6 +35,12 @@ def _mounts(form: _Environment) -> dict[str, str]:
         if mount.mountPoint and mount.source and "://" in mount.source
         if len(mount.mountPoint) + len(mount.source) <= MAX_NAME_LENGTH
     }
+
+
+@facet("environment-properties", _Environment)
+def only_mounts(form: _Environment) -> Raw:
+    """Return the facet without the rest, such as the ids of the cluster and of the run."""
+    return Raw(msgspec.json.encode(form))
 
 
 def with_mounts_resolved(fact: JobFact, event: Envelope, reader: MentionReader) -> JobFact:
