@@ -27,7 +27,7 @@ from lineagewatch.rules.erasure.explain.advice import AND_LAST, AND_MORE, NO_JOB
 from lineagewatch.rules.erasure.explain.verdicts import EXPLANATIONS
 from lineagewatch.rules.erasure.model import DECLARED, LACKS_EVENTS, LIMITS, WITHDRAWN, Assurance
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose import LEGAL_BASES
+from lineagewatch_emit import LEGAL_BASES
 
 REPORTS = Path(reports.__file__).parent
 CATALOGS = sorted(REPORTS.glob("locale/*.po"))

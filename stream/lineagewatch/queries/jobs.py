@@ -12,8 +12,9 @@ from lineagewatch.common.times import to_datetime
 from lineagewatch.queries.briefs import LATEST_RUNS, DatasetBrief, RunBrief, brief, runs_of, standing_tags
 from lineagewatch.queries.question import Answer, Page, PagedQuestion, Question
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose import judged_run, purpose_giver, stated_purpose, valid_basis
+from lineagewatch.rules.purpose import judged_run, purpose_giver, stated_purpose
 from lineagewatch.view import View
+from lineagewatch_emit import valid_basis
 
 MOST_NEIGHBOURS = 200
 

@@ -35,7 +35,7 @@ from lineagewatch.reports.model import (
 from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
-from lineagewatch.rules.purpose import valid_basis
+from lineagewatch_emit import valid_basis
 
 _RUNS_WITH_MODELS = """
     WITH noted AS (SELECT job, run AS id, value AS version FROM run_notes WHERE key = 'model_version'),

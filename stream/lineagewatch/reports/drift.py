@@ -17,7 +17,7 @@ from lineagewatch.reports.model import Facts, Note, Report, Section, Table, coun
 from lineagewatch.reports.scope import ReportData, assemble, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Words
-from lineagewatch.rules.purpose import valid_basis
+from lineagewatch_emit import valid_basis
 
 DriftKind = Literal[
     "silent_job", "overdue", "undeclared_flow", "unobserved_flow", "purpose_differs", "tag_differs", "unknown_value"

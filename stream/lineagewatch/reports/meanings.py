@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from lineagewatch.reports.art30 import KEYRING_MEASURE
 from lineagewatch.reports.register import folded
 from lineagewatch.reports.words import Language, Words
-from lineagewatch.rules.purpose import LEGAL_BASES
+from lineagewatch_emit import LEGAL_BASES
 
 _ARTICLE_6 = re.compile(
     r"\b(?:art\w*\.?\s*)?6\W*(?:abs\w*\W*)?(?:1|i\b)\W*(?:(?:s|satz|uabs)\W*1\W*)?(?:lit\w*|buchst\w*|point)?\W*([a-f])\b",

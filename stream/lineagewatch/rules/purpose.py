@@ -10,8 +10,7 @@ from lineagewatch.policy.patterns import policy_key
 from lineagewatch.rules.base import AlertKind, DirtySet, Finding, Rule, RuleContext, Update, Wording
 from lineagewatch.state.records import RunRecord, Sighting, Status
 from lineagewatch.state.store import Store
-from lineagewatch_emit import LEGAL_BASES as LEGAL_BASES
-from lineagewatch_emit import valid_basis as valid_basis
+from lineagewatch_emit import LEGAL_BASES, valid_basis
 
 
 def stated_purpose(store: Store, run: RunRecord) -> tuple[str, str]:

@@ -9,8 +9,8 @@ from lineagewatch.common.graphs import components
 from lineagewatch.queries.policy.entries import DraftEntry, Fold, SectionNames, entries_of, suggest_folds
 from lineagewatch.queries.policy.gaps import TAGS, Gaps, Offer, PolicyGap, find_gaps
 from lineagewatch.queries.question import Answer, Question
-from lineagewatch.rules.purpose import LEGAL_BASES
 from lineagewatch.view import View
+from lineagewatch_emit import LEGAL_BASES
 
 # Each dataset has a bit for every other one. Past 20,000 datasets that is too many, and only a sample gets bits.
 _MOST_BITS = 400_000_000

@@ -10,9 +10,10 @@ from lineagewatch.events import marks
 from lineagewatch.rules.classification import suggested_tags, trails
 from lineagewatch.rules.erasure.rule import Unpropagated
 from lineagewatch.rules.erasure.solver.modes import Mode, claims_overwrite, reloads_from_outside, write_mode
-from lineagewatch.rules.purpose import PurposeGap, judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose import PurposeGap, judged_run, stated_purpose
 from lineagewatch.rules.registry import Subject
 from lineagewatch.view import View
+from lineagewatch_emit import valid_basis
 
 # A job that is named after its run may still be retried.
 _MOST_RUNS_OF_A_ONE_OFF = 3

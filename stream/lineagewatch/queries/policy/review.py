@@ -21,10 +21,10 @@ from lineagewatch.policy.model import PLACEHOLDERS, Policy, PolicySection
 from lineagewatch.policy.patterns import Patterns, PolicyIndex, escape_pattern
 from lineagewatch.queries.question import Answer, Question
 from lineagewatch.rules.profiles import own_tags
-from lineagewatch.rules.purpose import LEGAL_BASES, valid_basis
 from lineagewatch.rules.retention import HOW_TO_WRITE, parse_period
 from lineagewatch.state.aliases import Aliases
 from lineagewatch.view import View
+from lineagewatch_emit import LEGAL_BASES, valid_basis
 
 _IMPORTS: KeyPath = ("imports",)
 _MOST_OF_A_FILE = 50

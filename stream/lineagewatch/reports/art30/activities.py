@@ -15,7 +15,7 @@ from lineagewatch.reports.scope import Reason, dormant_jobs, reason
 from lineagewatch.reports.snapshot.read import Row, Snapshot
 from lineagewatch.reports.words import Words
 from lineagewatch.rules.profiles import Origin
-from lineagewatch.rules.purpose import valid_basis
+from lineagewatch_emit import valid_basis
 
 SEARCH = "lineagewatch-emit search"
 

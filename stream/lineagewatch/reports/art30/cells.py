@@ -6,8 +6,8 @@ from lineagewatch.reports.art30 import DISCLOSED, KEYRING_MEASURE
 from lineagewatch.reports.art30.activities import SEARCH, Activity, ActivityLimit
 from lineagewatch.reports.model import Cell, Value, in_brief, period, plain, stated
 from lineagewatch.reports.words import Language, Words
-from lineagewatch.rules.purpose import LEGAL_BASES
 from lineagewatch.rules.retention import parts_of
+from lineagewatch_emit import LEGAL_BASES
 
 _MOST_NAMED = 3
 PERIOD_UNITS = {

@@ -29,7 +29,7 @@ from lineagewatch.reports.model import (
 from lineagewatch.reports.scope import Controller, Reason, ReportData, assemble, read_controller, read_scope, reason
 from lineagewatch.reports.snapshot.read import Snapshot
 from lineagewatch.reports.words import Language, Words
-from lineagewatch.rules.purpose import LEGAL_BASES
+from lineagewatch_emit import LEGAL_BASES
 
 _MOST_NAMED, _MOST_COLUMNS = 10, 100
 

@@ -23,10 +23,11 @@ from lineagewatch.reports.snapshot.tables import TABLES
 from lineagewatch.rules.erasure.model import ErasureReport
 from lineagewatch.rules.evidence import correction_notes
 from lineagewatch.rules.profiles import Origin, Profile
-from lineagewatch.rules.purpose import judged_run, stated_purpose, valid_basis
+from lineagewatch.rules.purpose import judged_run, stated_purpose
 from lineagewatch.rules.retention import Overkept
 from lineagewatch.state.records import RunRecord, Status
 from lineagewatch.view import View
+from lineagewatch_emit import valid_basis
 
 _encode = msgspec.json.Encoder().encode
 _COLUMNS = {table.name: table.columns.keys() for table in TABLES}

@@ -4,19 +4,16 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lineagewatch.common.times import HOUR
 from lineagewatch.policy.patterns import PolicyIndex, plain_name
 from lineagewatch.rules.base import Update
 from lineagewatch.rules.erasure.requests import Request
+from lineagewatch.rules.erasure.solver.writes import CLOCK_SLACK
 from lineagewatch.rules.erasure.sources import source_name
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.folders import folders_above
 from lineagewatch.state.graph import Graph
 from lineagewatch.state.searches import NO_END
 from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, first_tick, time_of
-
-# A file's time comes from another clock than that of the run which wrote it.
-_CLOCK_SLACK = HOUR
 
 
 class Overdue(NamedTuple):
@@ -109,7 +106,7 @@ class Backups:
     def outliving(self, dataset: str, written_at: int) -> Overdue | None:
         """Return the last time that the backup had an overdue file which was written by then."""
         found = (one for folder in (dataset, *self.folders(dataset)) for one in self.overdue(folder))
-        old_enough = (one for one in found if one.oldest_file <= written_at + _CLOCK_SLACK)
+        old_enough = (one for one in found if one.oldest_file <= written_at + CLOCK_SLACK)
         return max(old_enough, key=lambda one: (one.ended_at, one), default=None)
 
     def seen_without(self, dataset: str, written_at: int, since: int) -> int | None:

@@ -13,7 +13,6 @@ from dataclasses import fields
 from typing import NamedTuple
 
 from lineagewatch.common.graphs import reachable
-from lineagewatch.common.times import HOUR
 from lineagewatch.events import marks
 from lineagewatch.events.facts import AlertCommand, Gap, PolicyChange, Respelling, SignOff, SignOffReview
 from lineagewatch.rules.base import Update
@@ -22,7 +21,7 @@ from lineagewatch.rules.erasure.incremental.caches import CachedHistories
 from lineagewatch.rules.erasure.recipients import recipients_of
 from lineagewatch.rules.erasure.settled.cohorts import Cohort, Grounds
 from lineagewatch.rules.erasure.solver.read_times import may_enclose, may_have_read_earlier
-from lineagewatch.rules.erasure.solver.writes import LONGEST_UNREPORTED_RUN
+from lineagewatch.rules.erasure.solver.writes import CLOCK_SLACK, LONGEST_UNREPORTED_RUN
 from lineagewatch.state.changes import Changes
 from lineagewatch.state.folders import folders_above
 from lineagewatch.state.records import RunRecord, Status
@@ -37,8 +36,6 @@ _KNOWN_CHANGES = {
     *("rejections", "retried", "jobs", "reowned_jobs", "holds_removed_text"),
 }
 _KNOWN_NOTICES = Word | Gap | AlertCommand | PolicyChange | SignOff | SignOffReview | Respelling
-# How far the clock of a file or a commit may be from that of the run which wrote it.
-_CLOCK_SLACK = HOUR
 
 
 class _Watch(NamedTuple):
@@ -193,7 +190,7 @@ class Waking:
         for emitted, time, state, _ in changes.inspections:
             self._wake_near({name := self._graph.resolve(emitted)}, first_tick(time))
             if state.oldest_file is not None and self._histories.backups.period(name):
-                self._wake_near({name}, first_tick(state.oldest_file - _CLOCK_SLACK))
+                self._wake_near({name}, first_tick(state.oldest_file - CLOCK_SLACK))
             for cohort in self._cohorts if state.oldest_retained is not None else ():
                 since = first_tick(state.oldest_retained or 0)
                 if name in cohort.footprint and cohort.footprint[name].lapsed >= since:
@@ -234,7 +231,7 @@ class Waking:
             self._compare_views(watch.views)
             for name in watch.versioned:
                 self._follow_versions(name, time_of(since))
-            began = time_of(since) - _CLOCK_SLACK
+            began = time_of(since) - CLOCK_SLACK
             inspected.update(name for name in watch.inspected if began <= (graph.last_inspected(name) or 0))
         return inspected
 

@@ -8,20 +8,18 @@ from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from lineagewatch.common.times import HOUR, SECOND
+from lineagewatch.common.times import SECOND
 from lineagewatch.events import marks
 from lineagewatch.events.facts import Commit
 from lineagewatch.rules.erasure.solver.intervals import first_held, union
 from lineagewatch.rules.erasure.solver.modes import Mode, claims_overwrite, reloads_from_outside
-from lineagewatch.rules.erasure.solver.writes import NO_SHAPE, WriteHistory
+from lineagewatch.rules.erasure.solver.writes import CLOCK_SLACK, NO_SHAPE, WriteHistory
 from lineagewatch.rules.profiles import Profile
 from lineagewatch.state.inspections import Inspections
 from lineagewatch.state.records import NO_JOB, Status
 from lineagewatch.state.timeline import FOREVER, Tick, Timeline, first_tick, last_tick, later_by, span, time_of
 from lineagewatch.state.wiring import OutputEdge
 
-# How far an emitter's clock may be from a writer's before a commit is taken to be somebody else's.
-_CLOCK_SLACK = HOUR
 _WHOLE = ("replaced", "refilled")
 
 
@@ -164,8 +162,8 @@ class _Judge:
             emptied = marks.TRUNCATE in history.edge.marks and all(commit.kind == "rewrote" for commit in commits)
             return as_reported if emptied else _Correction(Mode.APPEND, True)
         # An event without a START says nothing of how long before it the run wrote.
-        earliest = 0 if start == end else time_of(start) - _CLOCK_SLACK
-        nearby = {commit.kind for commit in self._unclaimed if earliest <= commit.time <= time_of(end) + _CLOCK_SLACK}
+        earliest = 0 if start == end else time_of(start) - CLOCK_SLACK
+        nearby = {commit.kind for commit in self._unclaimed if earliest <= commit.time <= time_of(end) + CLOCK_SLACK}
         if not nearby:
             return None
         return _Correction(Mode.APPEND, False) if nearby.isdisjoint(_WHOLE) else as_reported

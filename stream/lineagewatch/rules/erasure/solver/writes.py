@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Generic, NamedTuple, TypeVar
 
-from lineagewatch.common.times import DAY
+from lineagewatch.common.times import DAY, HOUR
 from lineagewatch.events import marks
 from lineagewatch.rules.erasure.solver.intervals import NEVER
 from lineagewatch.rules.erasure.solver.modes import ALL_KINDS, Mode, WriteKind
@@ -18,6 +18,8 @@ from lineagewatch.state.wiring import OutputEdge
 NO_SHAPE = -1
 # How long before its one known event a run may have begun, if nothing else bounds it.
 LONGEST_UNREPORTED_RUN = 7 * DAY
+# How far the clock of a file or a commit may be from that of the run which wrote it.
+CLOCK_SLACK = HOUR
 
 Key = TypeVar("Key", bound=Hashable)
 
