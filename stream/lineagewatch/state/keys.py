@@ -12,7 +12,7 @@ DATASET = b"d"  # name -> DatasetRecord
 JOB = b"j"  # name -> JobRecord
 SHAPE = b"s"  # number -> Shape
 SHAPE_RUNS = b"n"  # number -> how many runs have it, by status
-RUN = b"r"  # job number, run id -> Run
+RUN = b"r"  # job number, run id -> RunRecord
 NEWEST_FIRST = b"o"  # job number, start counted backwards, run id
 TIMELINE = b"t"  # shape number, status, start, end, run id
 ERASING_RUN = b"e"  # job number, run id
@@ -22,11 +22,11 @@ RETRY = b"y"  # place
 NOTICE = b"c"  # hash -> a gap, a policy, or an operator's command that is on no request
 RUN_FAMILY = b"u"  # run id -> RunFamily
 VERSION = b"v"  # dataset, NUL, version -> VersionUse
-OBSERVATION = b"i"  # hash -> a DatasetFact with an inspection, a probe or a purge
+OBSERVATION = b"i"  # only in format 2: hash -> a DatasetFact with an inspection, a probe or a purge
 SEARCH = b"f"  # time, hash -> a DatasetFact of a search
 CORRECTION = b"k"  # id -> Correction
 PIECE = b"p"  # id, index -> bytes
-# Since format 3, these take the place of OBSERVATION. What is in brackets is in MessagePack.
+# The rest came with format 3. What is in brackets is in MessagePack.
 INSPECTED = b"h"  # dataset -> InspectionSummary
 INSPECTION = b"l"  # dataset, NUL, [TableState], the start of a day -> the times within it
 COMMIT = b"g"  # dataset, NUL, time, version -> each way in which it was described, and when last
@@ -106,5 +106,5 @@ def read_ticks(rest: bytes) -> tuple[Tick, Tick]:
     return start - _BIAS, end - _BIAS
 
 
-def search(time: int, digest: bytes) -> bytes:
-    return SEARCH + _ONE_TIME.pack(time + _BIAS) + digest
+def search(moment: int, digest: bytes) -> bytes:
+    return SEARCH + time(moment) + digest
