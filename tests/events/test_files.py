@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 
 import pytest
 
@@ -79,6 +80,40 @@ def test_a_folder_is_read_below_and_its_other_files_are_passed_over(tmp_path):
     (tmp_path / "notes.txt").write_text("Exported on Monday.")
     (tmp_path / "policy.yaml").write_text('{"grace": "1h"}')
     assert sorted(event.raw.decode() for event in read_events(tmp_path)) == sorted(LINES[:2])
+
+
+def test_a_linked_folder_is_read_and_only_once(tmp_path):
+    for name, line in (("events", LINES[0]), ("volume", LINES[1])):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "day.json").write_text(line)
+    for name, target in (("archive", "../volume"), ("latest", "../volume"), ("loop", ".")):
+        (tmp_path / "events" / name).symlink_to(target)
+    assert sorted(event.raw.decode() for event in read_events(tmp_path / "events")) == sorted(LINES[:2])
+
+
+def test_a_link_that_leads_nowhere_is_an_error(tmp_path):
+    (tmp_path / "day.json").write_text(LINES[0])
+    (tmp_path / "archive").symlink_to("unmounted")
+    with pytest.raises(UserError, match=r"cannot read .*archive: No such file"):
+        list(read_events(tmp_path))
+
+
+def test_a_folder_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch):
+    def refusing(listing):  # A mode would not keep root out.
+        def listed(folder):
+            if os.path.basename(folder) in ("private", "lost+found"):
+                raise PermissionError(13, "Permission denied", str(folder))
+            return listing(folder)
+
+        return listed
+
+    (tmp_path / "day.json").write_text(LINES[0])
+    for name in ("private", "lost+found"):
+        (tmp_path / name).mkdir()
+    for name in ("listdir", "scandir"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    with pytest.raises(UserError, match=r"cannot read .*private: Permission denied"):
+        list(read_events(tmp_path))
 
 
 def test_a_cut_gzip_file_is_an_error(tmp_path):

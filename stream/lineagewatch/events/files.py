@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from stat import S_ISREG
 from typing import BinaryIO, NamedTuple, cast
 
 from lineagewatch.common.errors import UserError
@@ -227,13 +228,24 @@ def event_files(path: Path) -> list[Path]:
         if path != STANDARD_INPUT and not path.exists():
             raise UserError(f"{path} does not exist")
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file()
-        and file.suffix.lower() not in _NEVER_EVENTS
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    try:
+        return list(_files_below(path, set()))
+    except OSError as error:
+        raise UserError(f"cannot read {printable(str(error.filename))}: {error.strerror}") from None
+
+
+def _files_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Walk the folder in order. `rglob` would silently pass over linked folders, and those that it may not list."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or entry.name == "lost+found":
+            continue
+        if entry.is_dir():
+            yield from _files_below(entry, seen)
+        elif entry.suffix.lower() not in _NEVER_EVENTS and S_ISREG(entry.stat().st_mode):
+            yield entry
 
 
 def read_events(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[RawEvent]:
