@@ -89,9 +89,10 @@ class DataPaths:
         return list(reversed(way))
 
     def _shortest(self, dataset: str) -> list[str]:
+        """Return the shortest way from a dataset whose path is known. Junctions may tie, so it names none."""
         towards: dict[str, str | None] = {dataset: None}
         queue = deque([dataset])
-        while queue and queue[0] not in self._paths:
+        while queue and (queue[0] not in self._paths or queue[0].startswith(JUNCTION_PREFIX)):
             name = queue.popleft()
             for source in self._feeders(name):
                 if source not in towards:
@@ -101,7 +102,7 @@ class DataPaths:
         self._paths.setdefault(way[0], DataPath(way.copy(), 0))
         while following := towards[way[-1]]:
             way.append(following)
-        return way
+        return [name for name in way if name == dataset or not name.startswith(JUNCTION_PREFIX)]
 
 
 def _extended(path: DataPath, name: str) -> DataPath:
