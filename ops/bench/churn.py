@@ -4,11 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from time import process_time
 
-from lineagewatch.common.process import collect_garbage_rarely
+from lineagewatch.common.process import Heartbeat, collect_garbage_rarely
+from lineagewatch.common.times import SYSTEM_CLOCK
 from lineagewatch.engine import ActiveAlerts, Engine
 from lineagewatch.policy.model import Policy
+from lineagewatch.service.judging import FairLock, Judging, Reach
 from lineagewatch.state.store import Store
 from ops.bench.results import Result
 from ops.bench.scaling import facts_of, preload, stream
@@ -108,20 +111,21 @@ def _a_year() -> Iterator[Result]:
                 "15 s",
                 start <= 15,
             )
-            began = process_time()
-            active.engine.set_policy(Policy.model_validate({"grace": "1h"}))
-            yield _judging("... a policy change", active, now, began)
+            policy = Policy.model_validate({"grace": "1h"})
+            yield _judging("... a policy change", active, policy, now, process_time())
             late = _encoded(iter(run("publish", -_YEAR / 2, ["src"], [dataset("target", "OVERWRITE")])))
             began = process_time()
             active.engine.apply(facts_of(late))
-            yield _judging("... an event that is half a year late", active, now, began)
+            yield _judging("... an event that is half a year late", active, policy, now, began)
 
 
-def _judging(measure: str, active: ActiveAlerts, now: int, began: float) -> Result:
-    """Judge in turns, as the monitor does, which takes in facts and publishes between two turns."""
+def _judging(measure: str, active: ActiveAlerts, policy: Policy, now: int, began: float) -> Result:
+    """Judge in turns, with the code of the monitor, which takes in facts and publishes between two turns."""
     longest, turn = 0.0, began
+    judging = Judging(FairLock(), SYSTEM_CLOCK, Heartbeat(measure), Event())
     while True:
-        active.refresh(now, seconds=0.02)
+        judging.judge(active, policy, now, may_leave_some=True)
+        judging.judge_erasures(active, now, Reach(0, None))
         longest, turn = max(longest, process_time() - turn), process_time()
         if active.engine.settled:
             return Result(

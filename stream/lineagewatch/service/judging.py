@@ -73,6 +73,7 @@ class Judging:
         self._pass: set[str] = set()
         self._pass_from, self._pass_took = Reach(0, None), 0.0
         self._rest_until = -float("inf")
+        self._has_new_policy = False  # That round is long enough without the first erasure, which solves the most.
 
     def judge(self, active: ActiveAlerts[Engine], policy: Policy, now: int, may_leave_some: bool) -> None:
         """Judge what is due, in slices between which readers get the lock. `may_leave_some` leaves all erasures.
@@ -85,6 +86,7 @@ class Judging:
         if engine.policy is not policy:
             with self._lock.turn():
                 engine.set_policy(policy)
+            self._has_new_policy = True
         while True:
             self._slice(active, now, _SLICE, set() if may_leave_some else None)
             self._left = sum(engine.unjudged().values()) - (len(engine.erasures_due) if may_leave_some else 0)
@@ -103,7 +105,7 @@ class Judging:
             self._pass, self._pass_from, self._pass_took = engine.erasures_due.copy(), reach, 0
         if reach.recent is None:  # What is judged now may rest on half of the events.
             self._pass_from = self._pass_from._replace(recent=None)
-        if self._pass and not self._left:
+        if self._pass and not (self._left or self._has_new_policy):
             while self._pass and self._clock.monotonic() < began + share and not self._stopping.is_set():
                 self._slice(active, now, min(share, _SLICE), self._pass)
             self._pass_took += self._clock.monotonic() - began
@@ -111,7 +113,7 @@ class Judging:
                 ended = self._pass_from
                 if self._pass_took > _WORTH_A_REST:
                     self._rest_until = self._clock.monotonic() + min(_REST_FACTOR * self._pass_took, _LONGEST_REST)
-        self.unjudged = self._left + len(self._pass)
+        self.unjudged, self._has_new_policy = self._left + len(self._pass), False
         return reach if engine.settled else ended
 
     def _slice(self, active: ActiveAlerts[Engine], now: int, seconds: float, erasures: set[str] | None) -> None:
