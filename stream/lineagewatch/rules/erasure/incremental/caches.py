@@ -13,7 +13,7 @@ from lineagewatch.rules.erasure.solver.modes import VIEW_KINDS, VIEWS, Mode
 from lineagewatch.rules.erasure.solver.writes import DatasetWrites, SpanIndex, may_look_back
 from lineagewatch.rules.profiles import Profiles
 from lineagewatch.state.changes import Changes
-from lineagewatch.state.graph import Graph
+from lineagewatch.state.graph import Graph, Rewiring
 from lineagewatch.state.inspections import TableState
 from lineagewatch.state.probes import Probes
 from lineagewatch.state.records import Status
@@ -44,6 +44,8 @@ class CachedHistories(Histories):
         #: By dataset: a state, and the times at which an inspection that finds it moves none of those lapses.
         self.harmless: dict[str, tuple[TableState, range]] = {}
         self.known_versions: dict[str, Versions] = {}
+        #: Datasets whose edges were found to rule out any run that looks back.
+        self.plainly_fed: set[str] = set()
         self._erasure_jobs: dict[str, bool] = {}
         self.known_older_views: dict[str, frozenset[tuple[OutputEdge, Status]]] = {}
 
@@ -61,8 +63,16 @@ class CachedHistories(Histories):
         if dataset not in self._known and not graph.was_inspected(dataset):
             edges = list(islice(graph.feeds_into(dataset), _FEW_WRITERS + 1))
             if len(edges) <= _FEW_WRITERS and not any(map(may_look_back, edges)):
+                self.plainly_fed.add(dataset)
                 return False
         return self.into(dataset).looking_back > 0
+
+    def review_feeds(self, changes: Changes, rewiring: Rewiring) -> None:
+        """Take the datasets out of `plainly_fed` that have a new edge, name or inspection."""
+        self.plainly_fed -= rewiring.renamed.union(
+            (edge.dataset for edge in rewiring.new_feeds),
+            (self.graph.resolve(one.dataset) for one in changes.inspections),
+        )
 
     def follow(self, written: Iterable[OutputEdge], redefined: set[str], reclassified: set[str]) -> set[str]:
         """Take in a batch. Return the datasets whose writes may now mean something else, without any new run."""

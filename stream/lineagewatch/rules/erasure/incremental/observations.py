@@ -192,7 +192,7 @@ class Observations:
     def fed_by_old_versions(self, write: WriteChange) -> int:
         """Return the erasures whose data the run may have got from a version that it read."""
         mask = 0
-        for source in filter(self._affected.watchers, write.edge.inputs) if write.edge.reads_versions else ():
+        for source in filter(self._affected.watchers, write.edge.inputs):
             oldest = self._histories.oldest_version_read(source, time_of(write.since))
             mask |= self._affected.moved_since(oldest, source)
         return mask

@@ -127,7 +127,7 @@ class Pasts:
                     past.pending[name] = min(changed[name], past.pending.get(name, FOREVER))
                 if len(past.pending) > _MAX_PENDING:
                     del self._pasts[erased]
-            since = min((changed[name] for name in below), default=FOREVER)
+            since = min(map(changed.__getitem__, below), default=FOREVER)
             for _, bit in openings[bisect_left(openings, (since, -1)) :]:
                 mask |= 1 << bit
         return mask

@@ -139,6 +139,7 @@ class LiveTracker(Tracker):
         self._shared_remedies.clear()
         self.surroundings.clear()
         self._orders.follow(rewiring)
+        self.histories.review_feeds(changes, rewiring)
         self._observations.outdate(changes, rewiring.renamed)
         observed = rewiring.reinspected
         redefined = update.reclassified | rewiring.renamed | rewiring.rewired
@@ -216,7 +217,9 @@ class LiveTracker(Tracker):
                 changed[name] = min(since, changed.get(name, FOREVER))
 
         for write in writes:
-            note([write.edge.dataset], BEGINNING if self._observations.may_own_a_commit(write) else write.since)
+            since = BEGINNING if self._observations.may_own_a_commit(write) else write.since
+            if since < changed.get(write.edge.dataset, FOREVER):
+                changed[write.edge.dataset] = since
         for name, since in corrected.items():
             note([name], self._first_possible(name) if since == BEGINNING else since)
         for name in redefined:
@@ -226,7 +229,8 @@ class LiveTracker(Tracker):
             note([name, *graph.successors(name)], since)
         self._restart(self._pasts.notice(changed))
         # A run that looks back can bring data from a dataset that had ceased to matter.
-        for edge in {write.edge.dataset: write.edge for write in writes}.values():
+        plain = self.histories.plainly_fed
+        for edge in {write.edge.dataset: write.edge for write in writes if write.edge.dataset not in plain}.values():
             for name in (edge.dataset, *edge.sources) if self.histories.has_runs_looking_back(edge.dataset) else ():
                 for mask in self._pasts.that_reached(name, unless=watchers(name)):
                     self._restart(mask)
@@ -258,11 +262,14 @@ class LiveTracker(Tracker):
 
     def _follow_writes(self, update: Update, writes: list[WriteChange]) -> None:
         for write in writes:
-            self._restart(
-                self._observations.disturbed_by(write)
-                | self._affected.with_other_reload_sources(write.edge, write.completed is not None)
-            )
-            if affected := self._affected.affected(*write) | self._observations.fed_by_old_versions(write):
+            if reloading := self._affected.with_other_reload_sources(write.edge, write.completed is not None):
+                self._restart(reloading)
+            if disturbed := self._observations.disturbed_by(write):
+                self._restart(disturbed)
+            affected = self._affected.affected(*write)
+            if write.edge.reads_versions:
+                affected |= self._observations.fed_by_old_versions(write)
+            if affected:
                 self._note_write(affected, write.edge.dataset, write.since)
             if self.histories.policy.has_backups and self.histories.backups.period(name := write.edge.dataset):
                 # Its date moves, even where it holds the data all the same.
