@@ -91,7 +91,7 @@ def waited_for(condition: Callable[[], object], seconds: float) -> bool:
 def collect_garbage_rarely() -> None:
     """Make the cycle collector run seldom. Each run walks the whole graph, and finds next to nothing."""
     gc.unfreeze()  # What `collect_garbage_in_short_pauses` left out may be garbage now.
-    gc.set_threshold(250_000, 4, 100)  # more objects than a batch of facts makes and frees again
+    gc.set_threshold(500_000, 4, 100)  # more objects than a batch of facts makes and frees again
 
 
 def collect_garbage_in_short_pauses() -> None:

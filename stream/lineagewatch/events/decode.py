@@ -4,7 +4,6 @@ from functools import partial
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lineagewatch.common.cache import cached_by_size
@@ -19,11 +18,9 @@ from lineagewatch.events.envelope import (
     NO_JOB_FACETS,
     NO_RUN_FACETS,
     Envelope,
-    JobFacets,
     RawDataset,
     RawJob,
     Rejected,
-    RunFacets,
     check_limits,
     identity_of,
     read_event,
@@ -52,9 +49,6 @@ _NOTED_TAGS = ("model_version", "code_version")
 _ABOUT_THE_RUN = ("purpose", "legal_basis", *_NOTED_TAGS)
 _FEW_DATASETS = 8
 _BYTES_AN_OBJECT = 200
-
-_encode = msgspec.json.Encoder().encode
-_read_facets = msgspec.json.Decoder(tuple[JobFacets, RunFacets]).decode
 
 
 def decode(raw: bytes, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blob]]:
@@ -115,7 +109,7 @@ def _read_job(event: Envelope, emitter: Emitter, time: int) -> tuple[JobFact, li
 def _bytes_held(read: tuple[JobFact, list[Blob]]) -> int:
     """Return the most that they take in memory, which is when they share nothing with others."""
     fact, _ = read
-    return len(_encode(read)) + _BYTES_AN_OBJECT * (2 + len(fact.inputs) + len(fact.outputs))
+    return len(msgspec.json.encode(read)) + _BYTES_AN_OBJECT * (2 + len(fact.inputs) + len(fact.outputs))
 
 
 @partial(cached_by_size, capacity=256 * facets.MEBIBYTE, size_of=_bytes_held)  # about 100,000 jobs
@@ -177,37 +171,6 @@ def _job_fact(event: Envelope, job: RawJob, reader: MentionReader) -> JobFact:
         run, run_marks = f"without-id-{reader.time}", (marks.NO_RUN_ID,)
         skipped.append("runId")
 
-    lasting = RunFacets(tags=of_run.tags, dbt_run=of_run.dbt_run, cordata_provenance=of_run.cordata_provenance)
-    about = _about_job(_encode((replace(of_job, sql=NO_JOB_FACETS.sql), lasting)))
-    skipped += about.fact.skipped
-    inputs, outputs = _datasets(event, reader, run_marks, about.model_tags, about.stated)
-    state, starts, midway = _progress(event, run)
-    return replace(
-        about.fact,
-        time=reader.time,
-        job=name,
-        run=run,
-        state=state,
-        inputs=inputs,
-        outputs=outputs,
-        parent=job_facets.parent(of_run.parent, skipped),
-        starts=starts,
-        placeholder=is_placeholder(job.name),
-        midway=midway,
-    )
-
-
-class _AboutJob(Struct, gc=False):
-    """What most jobs repeat in each run, in their own facets and in those of the run."""
-
-    fact: JobFact
-    model_tags: tuple[Tag, ...]
-    stated: dict[str, tuple[str, ...]]  # the inputs of each output
-
-
-@partial(cached_by_size, capacity=16 * facets.MEBIBYTE)
-def _about_job(raw: bytes) -> _AboutJob:
-    (of_job, of_run), skipped = _read_facets(raw), list[str]()
     run_tags, model_tags = facets.sourced_tags(of_run.tags, skipped) or ((), ())
     tags = (facets.sourced_tags(of_job.tags, skipped) or ((), ()))[0] + run_tags
     streaming, notes = job_facets.job_type(of_job.jobType, skipped) or (False, ())
@@ -216,9 +179,16 @@ def _about_job(raw: bytes) -> _AboutJob:
     notes += tuple((tag.key, tag.value) for tag in tags if tag.key in _NOTED_TAGS and tag.value)
     purpose, legal_basis = job_facets.processing(of_job.processing, skipped) or ("", "")
     stated = lineage.inputs_by_output(of_job.lineage, skipped) or {}
-    fact = JobFact(
-        time=0,
-        job="",
+    inputs, outputs = _datasets(event, reader, run_marks, _about_data(model_tags), stated)
+    state, starts, midway = _progress(event, run)
+    return JobFact(
+        time=reader.time,
+        job=name,
+        run=run,
+        state=state,
+        inputs=inputs,
+        outputs=outputs,
+        parent=job_facets.parent(of_run.parent, skipped),
         streaming=streaming,
         full_refresh=job_facets.full_refresh(of_run.dbt_run, skipped) or False,
         purpose=purpose,
@@ -227,9 +197,10 @@ def _about_job(raw: bytes) -> _AboutJob:
         tagged_legal_basis=_tagged(tags, "legal_basis"),
         owners=facets.owners(of_job.ownership, skipped),
         notes=notes,
-        skipped=tuple(skipped),
+        starts=starts,
+        placeholder=is_placeholder(job.name),
+        midway=midway,
     )
-    return _AboutJob(fact, _about_data(model_tags), stated)
 
 
 def _datasets(

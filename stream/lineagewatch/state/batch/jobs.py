@@ -54,10 +54,8 @@ class JobBatch:
 
     def add(self, fact: JobFact) -> None:
         """Give the event to its group, and to its run."""
-        inputs, outputs = (
-            self._take_versions(fact.inputs, fact.time, True),
-            self._take_versions(fact.outputs, fact.time, False),
-        )
+        inputs = self._take_versions(fact.inputs, fact.time, are_read=True)
+        outputs = self._take_versions(fact.outputs, fact.time, are_read=False)
         # A run's word outranks a declaration's, so the two are no repeats of each other.
         key = (_of_the_job(fact), not fact.run, inputs, outputs)
         if (group := self._groups.get(key)) is None:
