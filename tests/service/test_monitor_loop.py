@@ -138,15 +138,19 @@ def test_erasures_rest_in_a_burst_while_other_alerts_go_out(log, clock, replica,
     assert status() == ["complete"]
 
 
-def test_erasures_that_every_batch_touches_are_published_and_delay_no_other_alert(log, clock, replica, monkeypatch):
+def one_erasure_a_round(monkeypatch, clock):
     def slowly(rule, subject, now, judge=ErasureRule.judge):
         clock.advance(0.03)
         return judge(rule, subject, now)
 
-    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
-    replica.run()
     monkeypatch.setattr(ErasureRule, "judge", slowly)
     monkeypatch.setattr(judging, "_SLICE", 0)
+
+
+def test_erasures_that_every_batch_touches_are_published_and_delay_no_other_alert(log, clock, replica, monkeypatch):
+    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
+    replica.run()
+    one_erasure_a_round(monkeypatch, clock)
     log.ingest([event for number in range(6) for event in erase(f"R-{number}", 0.5, "people")])
     offset = replica.loop.progress.offset
     for number in range(8):
@@ -160,16 +164,11 @@ def test_erasures_that_every_batch_touches_are_published_and_delay_no_other_aler
 
 
 def test_an_erasure_does_not_resolve_while_newer_facts_await_judgement(log, clock, replica, monkeypatch):
-    def slowly(rule, subject, now, judge=ErasureRule.judge):
-        clock.advance(0.03)
-        return judge(rule, subject, now)
-
     replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
     log.ingest([*rebuild("copy", 0, "people"), *erase("R-1", 0.3, "people"), *erase("R-2", 0.3, "people")])
     replica.run()
     assert {"R-1", "R-2"} <= set(replica.firing())
-    monkeypatch.setattr(ErasureRule, "judge", slowly)
-    monkeypatch.setattr(judging, "_SLICE", 0)
+    one_erasure_a_round(monkeypatch, clock)
     log.ingest(rebuild("copy", 0.6, "people"))
     replica.run(1)
     assert len({"R-1", "R-2"} & set(replica.firing())) == 1
@@ -177,6 +176,22 @@ def test_an_erasure_does_not_resolve_while_newer_facts_await_judgement(log, cloc
     replica.run(5)
     assert {"R-1", "R-2"} <= set(replica.firing())
     assert not {("resolved", "R-1"), ("resolved", "R-2")} & set(published(log))
+
+
+def test_erasures_that_were_judged_while_events_were_missing_make_it_not_ready(log, clock, replica, monkeypatch):
+    replica.set_policy({"grace": "10m", "erasure": {"warn_after": "1m"}})
+    replica.run()
+    one_erasure_a_round(monkeypatch, clock)
+    log.ingest([event for number in range(2) for event in erase(f"R-{number}", 0.5, "people")])
+    log.produce(rebuild("copy", 0, "people"))
+    replica.run(1, seconds_apart=10)
+    log.ingest([])
+    replica.run(1)
+    assert replica.loop.progress.waiting_for == "alerts are held up: 1 subject to judge"
+    assert not any(subject.startswith("R-") for _, subject in published(log))
+    replica.run(1)
+    assert replica.loop.progress.waiting_for is None
+    assert {("fired", "R-0"), ("fired", "R-1")} <= set(published(log))
 
 
 def test_a_long_judgement_is_not_ready_and_holds_up_no_other_kind(log, clock, replica, monkeypatch):

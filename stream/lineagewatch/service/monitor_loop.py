@@ -244,7 +244,7 @@ class MonitorLoop:
             if (active := follower.active) is not None:
                 judged = self._judge(follower, active, reached, arrived)
             if judged:
-                self._report(follower, judged.offset, caught_up=reached is not None)
+                self._report(follower, judged.offset, caught_up=bool(reached and judged.recent))
             self.heartbeat.beat()
             yield
 
@@ -367,6 +367,8 @@ class MonitorLoop:
             self._report_rebuild(why_behind(ingest_lag, monitor_lag))
             return
         waiting_for, active = None if caught_up else why_behind(ingest_lag, monitor_lag), self.active
+        if waiting_for and active and (due := active.engine.erasures_due) and not (ingest_lag or monitor_lag):
+            waiting_for = why_held_up(len(due))  # The pass that has ended began before it had caught up.
         coverage, store_bytes = progress.coverage, progress.store_bytes
         if self._clock.monotonic() > self._count_at or (active and not coverage):
             began = self._clock.monotonic()
