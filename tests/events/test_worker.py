@@ -1,11 +1,14 @@
 """Large files are decoded in a child process, with the same result."""
 
-import subprocess
+import os
+from contextlib import contextmanager
+from threading import Event, Thread
 
 import pytest
 from msgspec.structs import replace
 
 from lineagewatch.common.errors import UserError
+from lineagewatch.events import loading
 from lineagewatch.events.facts import Rejection
 from lineagewatch.events.files import STANDARD_INPUT
 from lineagewatch.events.loading import facts_from_child, facts_in, is_worth_a_child, read_ahead
@@ -16,17 +19,27 @@ def undated(facts):
     return [replace(fact, time=0) if isinstance(fact, Rejection) else fact for fact in facts]
 
 
-@pytest.fixture
-def children(monkeypatch):
-    started = []
+@pytest.fixture(params=["forked", "started anew"])
+def children(request, monkeypatch):
+    started, start = [], loading._child
 
-    class Watched(subprocess.Popen):
-        def __init__(self, *arguments, **options):
-            super().__init__(*arguments, **options)
-            started.append(self)
+    @contextmanager
+    def watched(paths):
+        with start(paths) as child:
+            started.append(child)
+            yield child
 
-    monkeypatch.setattr(subprocess, "Popen", Watched)
+    monkeypatch.setattr(loading, "_child", watched)
+    monkeypatch.setattr(loading, "_may_fork", lambda: request.param == "forked")
     return started
+
+
+def has_ended(child):
+    try:
+        os.kill(child.pid, 0)
+    except ProcessLookupError:
+        return True
+    return False
 
 
 @pytest.fixture
@@ -34,12 +47,33 @@ def many(tmp_path):
     return write_events(tmp_path / "many.ndjson", [one for hour in range(2000) for one in rebuild("a", hour / 10, "b")])
 
 
-def test_the_child_gives_the_same_facts(tmp_path, many):
+def test_the_child_gives_the_same_facts(tmp_path, many, children):
     described = run("j", 1, writes=[dataset("ä", schema={"fields": [{"name": "iban"}]})])
     paths = [many, write_events(tmp_path / "with a reject.ndjson", [*described, {"eventTime": "never"}])]
     facts = undated(facts_from_child(paths))
     assert facts == undated(facts_in(paths))
     assert len(facts) == 4000 + 1 + 2 + 1
+
+
+def test_gists_arrive_whole_after_the_memo_was_cleared(many, monkeypatch):
+    monkeypatch.setattr(loading, "_may_fork", lambda: True)
+    monkeypatch.setattr(loading, "_FACTS_A_MESSAGE", 7)
+    assert list(facts_from_child([many])) == list(facts_in([many]))
+
+
+def test_a_process_with_another_thread_is_not_forked():
+    (thread := Thread(target=(done := Event()).wait)).start()
+    may_fork = loading._may_fork()
+    done.set()
+    thread.join()
+    assert not may_fork
+
+
+def test_a_fork_that_fails_does_not_go_on_as_its_parent(many, monkeypatch):
+    monkeypatch.setattr(loading, "_may_fork", lambda: True)
+    monkeypatch.delattr(loading, "decode_briefly")
+    with pytest.raises(UserError, match="ended early, with code 1"):
+        list(facts_from_child([many]))
 
 
 def test_the_childs_error_is_raised_in_its_words(tmp_path, many):
@@ -60,7 +94,7 @@ def test_the_child_ends_with_its_reader(many, children):
     facts = facts_from_child([many])
     next(facts)
     facts.close()
-    assert children[0].returncode is not None
+    assert has_ended(children[0])
 
 
 def test_only_large_files_are_worth_a_child(tmp_path, many, monkeypatch):
@@ -79,4 +113,4 @@ def test_a_child_that_reads_ahead_serves_the_first_pass_and_ends_even_without_on
         assert list(facts()) == list(facts()) == list(facts_in([many]))
     with read_ahead([many]):
         pass
-    assert len(children) == 3 and None not in [child.returncode for child in children]
+    assert len(children) == 3 and all(map(has_ended, children))

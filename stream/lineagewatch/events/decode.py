@@ -1,5 +1,6 @@
 """Turns one OpenLineage event into its facts."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -32,13 +33,13 @@ from lineagewatch.events.facets import job as job_facets
 from lineagewatch.events.facets import lineage, own
 from lineagewatch.events.facets.search import search_in
 from lineagewatch.events.facts import Blob, DatasetFact, JobFact, Mention, Tag
-from lineagewatch.events.gist import has_gist, take_gist
+from lineagewatch.events.gist import Repeat, has_gist, take_gist
 from lineagewatch.events.mentions import MentionReader
 from lineagewatch.events.names import dataset_name, job_name
 from lineagewatch.events.stand_in import unsent
 from lineagewatch.events.tags import classifies
 
-__all__ = ["STATES", "Rejected", "decode"]
+__all__ = ["STATES", "Rejected", "decode", "decode_briefly"]
 
 STATES: dict[str, Literal["complete", "failed"]] = {
     "COMPLETE": "complete",
@@ -50,9 +51,17 @@ _ABOUT_THE_RUN = ("purpose", "legal_basis", *_NOTED_TAGS)
 _FEW_DATASETS = 8
 _BYTES_AN_OBJECT = 200
 
+_Decoded = tuple[Repeat | JobFact | DatasetFact, Sequence[Blob]]
+
 
 def decode(raw: bytes, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blob]]:
     """Return the event's fact, and the blobs that it names (which go first in the log). Raises only Rejected."""
+    fact, blobs = decode_briefly(raw, wall_clock)
+    return fact.whole() if isinstance(fact, Repeat) else fact, list(blobs)
+
+
+def decode_briefly(raw: bytes, wall_clock: int) -> _Decoded:
+    """Do as `decode`, but leave a Repeat in its parts, if nothing of the event was skipped."""
     check_limits(raw)
     try:
         try:
@@ -66,7 +75,7 @@ def decode(raw: bytes, wall_clock: int) -> tuple[JobFact | DatasetFact, list[Blo
         raise Rejected(f"not an OpenLineage event: {error}") from None
 
 
-def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact | DatasetFact, list[Blob]]:
+def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> _Decoded:
     if event.lineagewatch_unsent:
         raise unsent(event.lineagewatch_unsent)
     if event.lineagewatch_cleaned:
@@ -77,10 +86,12 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
             raise Rejected("missing: an event needs a job or, without a run, a dataset", "job")
         reader = MentionReader(time, skipped)
         return _dataset_fact(event.dataset, reader), reader.blobs
-    emitter = emitter_of(event)
-    fact, blobs = _read_job(event, emitter, time)
-    fact = emitter.mend(fact)
-    if len(fact.inputs) > _FEW_DATASETS or len(fact.outputs) > _FEW_DATASETS:
+    fact, blobs = _read_job(event, time)
+    if isinstance(fact, Repeat):
+        if not (skipped or fact.gist.skipped or _has_many_datasets(fact.gist)):
+            return fact, blobs
+        fact = fact.whole()
+    if _has_many_datasets(fact):
         # Ten thousand partitions of one table are one input.
         fact = replace(fact, inputs=tuple(dict.fromkeys(fact.inputs)), outputs=tuple(dict.fromkeys(fact.outputs)))
         if (count := len(fact.inputs) + len(fact.outputs)) > MAX_DATASETS:
@@ -91,19 +102,21 @@ def _read(event: Envelope, wall_clock: int, skipped: list[str]) -> tuple[JobFact
     return fact, blobs
 
 
-def _read_job(event: Envelope, emitter: Emitter, time: int) -> tuple[JobFact, list[Blob]]:
+def _has_many_datasets(fact: JobFact) -> bool:
+    return len(fact.inputs) > _FEW_DATASETS or len(fact.outputs) > _FEW_DATASETS
+
+
+def _read_job(event: Envelope, time: int) -> tuple[Repeat | JobFact, list[Blob]]:
     """Read a job's event, by way of its gist if it has one."""
-    run = _run_id(event)
+    emitter, run = emitter_of(event), _run_id(event)
     if (event.run and not run) or not has_gist(event):
-        return _read_whole(event, emitter, time)
+        fact, blobs = _read_whole(event, emitter, time)
+        return emitter.mend(fact), blobs
     state, starts, midway = _progress(event, run)
     emitter.generalise(event)
-    gist, taken = take_gist(event)
+    gist, parent, versions = take_gist(event)
     fact, blobs = _read_gist(gist)
-    fact = replace(fact, time=time, run=run, state=state, starts=starts, midway=midway, parent=taken.parent)
-    if taken.versions:
-        fact = replace(fact, inputs=taken.with_versions(fact.inputs), outputs=taken.with_versions(fact.outputs))
-    return fact, blobs.copy()
+    return Repeat(fact, emitter, time, run, state, starts, midway, parent, versions), blobs
 
 
 def _bytes_held(read: tuple[JobFact, list[Blob]]) -> int:

@@ -1,19 +1,21 @@
 """Takes out of a job's event what differs from run to run, so that the rest, its gist, is read only once.
 
-Invariant: the gist is an event too, and its fact is that of the whole event, but for what `Particulars` puts back.
+Invariant: the gist is an event too, and its fact is that of the whole event, but for what `Repeat` puts back.
 """
 
 from functools import lru_cache
+from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from lineagewatch.events.emitters.base import Emitter
 from lineagewatch.events.emitters.databricks import only_mounts
 from lineagewatch.events.envelope import ABSENT, MAX_NAME_LENGTH, NO_DATASET_FACETS, Envelope, RawDataset
 from lineagewatch.events.facets import dataset as dataset_facets
 from lineagewatch.events.facets import job as job_facets
-from lineagewatch.events.facts import Mention, Parent
+from lineagewatch.events.facts import JobFact, Mention, Parent
 from lineagewatch.events.names import dataset_name
 
 _ANY_RUN = "any"
@@ -23,13 +25,35 @@ _DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
 _encode = msgspec.json.Encoder().encode
 
 
-class Particulars(Struct, gc=False):
-    """What was taken out of an event, besides its time, its type and its run."""
+class Repeat(Struct, gc=False):
+    """An event's fact in two parts: that of its gist, which all its like share, and what was taken out."""
 
+    gist: JobFact
+    emitter: Emitter
+    time: int
+    run: str
+    state: Literal["complete", "failed", ""]
+    starts: bool
+    midway: bool
     parent: Parent | None
-    versions: list[str]  # The gist has the place in this list for each.
+    versions: tuple[str, ...]  # The gist has the place in these for each.
 
-    def with_versions(self, mentions: tuple[Mention, ...]) -> tuple[Mention, ...]:
+    def whole(self) -> JobFact:
+        gist = self.gist
+        fact = replace(
+            gist,
+            time=self.time,
+            run=self.run,
+            state=self.state,
+            starts=self.starts,
+            midway=self.midway,
+            parent=self.parent,
+            inputs=self._with_versions(gist.inputs) if self.versions else gist.inputs,
+            outputs=self._with_versions(gist.outputs) if self.versions else gist.outputs,
+        )
+        return self.emitter.mend(fact)
+
+    def _with_versions(self, mentions: tuple[Mention, ...]) -> tuple[Mention, ...]:
         return tuple(
             [replace(one, version=self.versions[int(one.version)]) if one.version else one for one in mentions]
         )
@@ -44,20 +68,24 @@ def has_gist(event: Envelope) -> bool:
     return True
 
 
-def take_gist(event: Envelope) -> tuple[bytes, Particulars]:
-    """Return the gist as JSON. The event is changed into it. A malformed facet stays, for its reader to report."""
-    event.eventTime, taken = None, Particulars(None, [])
+def take_gist(event: Envelope) -> tuple[bytes, Parent | None, tuple[str, ...]]:
+    """Return the gist as JSON, and the parent and the versions that were taken out.
+
+    The event is changed into the gist. A malformed facet stays, for its reader to report.
+    """
+    event.eventTime, parent = None, None
+    versions: list[str] = []
     if event.run:
         event.run.runId = _ANY_RUN
         if of_run := event.run.facets:
             if of_run.parent and (parent := job_facets.parent(of_run.parent, [])):
-                of_run.parent, taken.parent = _any_run_of(parent.job), parent
+                of_run.parent = _any_run_of(parent.job)
             if of_run.environment:
                 of_run.environment = only_mounts(of_run.environment, []) or of_run.environment
     for dataset in (*(event.inputs or ()), *(event.outputs or ())):
         if dataset:
-            _generalise(dataset, taken.versions)
-    return _encode(event), taken
+            _generalise(dataset, versions)
+    return _encode(event), parent, tuple(versions)
 
 
 def _generalise(dataset: RawDataset, versions: list[str]) -> None:
