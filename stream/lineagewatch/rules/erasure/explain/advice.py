@@ -400,11 +400,12 @@ def _wording_of(step: Step, request_id: str, policy: list[str], most_names: int 
         "owner": step.owner or "",
         "line": first_entry(policy),
         "entry": f"{policy_key(step.datasets[0])}: {{}}" if step.datasets else "",
-        **_commands(step, request_id, most_names),
     }
     if step.job:
         values["job"] = step.job
     text = "".join(SENTENCES[key] for key in sentences)
+    commands = _commands(step, request_id, most_names)
+    values |= {blank: join(words) for blank, words in commands.items() if f"{{{blank}}}" in text}
     return Sentences(tuple(sentences), {blank: value for blank, value in values.items() if f"{{{blank}}}" in text})
 
 
@@ -461,7 +462,7 @@ def _policy_lines(step: Step) -> list[str]:
     return ["datasets:", *lines] if lines else []
 
 
-def _commands(step: Step, request_id: str, most_names: int) -> dict[str, str]:
+def _commands(step: Step, request_id: str, most_names: int) -> dict[str, list[str]]:
     names = step.datasets[:most_names] or ("DATASET",)
     announce = ["lineagewatch-emit", "erasure", request_id, *names]
     if any("*" in name for name in names):  # An event cannot name a folded dataset: its glob would mean a folder.
@@ -469,28 +470,36 @@ def _commands(step: Step, request_id: str, most_names: int) -> dict[str, str]:
     about = [request_id, "--recipient", *step.other[:1]]
     (stem,) = file_stems([" ".join([*step.other[:1], request_id])]).values()
     return {
-        "announce": join(announce),
-        "inspect_backup": join(["lineagewatch-emit", "inspect", *step.other[:1]]),
-        "notice": join(["lineagewatch", "export", "notice", *about, "--out", f"notice-{stem}.pdf"]),
-        "notified": join(["lineagewatch", "erasure", "notify", *about, "--reason", "REASON"]),
-        "acknowledge": join(["lineagewatch", "erasure", "acknowledge", *about, "--reason", "REASON"]),
-        "waive": join(["lineagewatch", "erasure", "waive", *about, "--reason", "REASON"]),
-        "inspect": join(["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:most_names])]),
-        "purged": join(["lineagewatch-emit", "purged", *names, "--before", "TIME"]),
-        "verify": join(["lineagewatch-emit", "verify", "REQUESTS.csv", *names]),
-        "settle": join(["lineagewatch", "evidence", "settle", *step.other[:most_names], "--reason", "REASON"]),
-        "search": join(["lineagewatch-emit", "search", step.store or "STORE"]),
-        "search_for": join(["lineagewatch-emit", "search", "--requests", "REQUESTS.csv", step.store or "STORE"]),
-        "export": join(["lineagewatch-emit", "keyring", "export", request_id, "--out", "FILE"]),
-        "mend": join(["lineagewatch-emit", "keyring", "mend", request_id, "--requests", "REQUESTS.csv"]),
-        "decide": join(["lineagewatch-emit", "keyring", "decide", request_id, "--keep", "KEY", "--drop", "KEY"]),
-        "attest": join(["lineagewatch", "erasure", "attest", request_id, *names, "--reason", "REASON"]),
-        "identified": join(["lineagewatch", "erasure", "identified", request_id, "--reason", "REASON"]),
-        "refuse": join(["lineagewatch", "erasure", "refuse", request_id, "--ground", "identity", "--reason", "REASON"]),
-        "answer": join(["lineagewatch", "erasure", "answer", request_id, "--reason", "REASON"]),
-        "confirm": join(
-            ["lineagewatch", "erasure", "confirm", request_id, "--of", *step.other[:1], "--reason", "REASON"]
-        ),
-        "access": "lineagewatch-emit access --requests REQUESTS.csv --url URL --out FOLDER STORE",
-        "show": join(["lineagewatch", "erasure", "show", request_id]),
+        "announce": announce,
+        "inspect_backup": ["lineagewatch-emit", "inspect", *step.other[:1]],
+        "notice": ["lineagewatch", "export", "notice", *about, "--out", f"notice-{stem}.pdf"],
+        "notified": ["lineagewatch", "erasure", "notify", *about, "--reason", "REASON"],
+        "acknowledge": ["lineagewatch", "erasure", "acknowledge", *about, "--reason", "REASON"],
+        "waive": ["lineagewatch", "erasure", "waive", *about, "--reason", "REASON"],
+        "inspect": ["lineagewatch-emit", "inspect", *(place for _, place in step.locations[:most_names])],
+        "purged": ["lineagewatch-emit", "purged", *names, "--before", "TIME"],
+        "verify": ["lineagewatch-emit", "verify", "REQUESTS.csv", *names],
+        "settle": ["lineagewatch", "evidence", "settle", *step.other[:most_names], "--reason", "REASON"],
+        "search": ["lineagewatch-emit", "search", step.store or "STORE"],
+        "search_for": ["lineagewatch-emit", "search", "--requests", "REQUESTS.csv", step.store or "STORE"],
+        "export": ["lineagewatch-emit", "keyring", "export", request_id, "--out", "FILE"],
+        "mend": ["lineagewatch-emit", "keyring", "mend", request_id, "--requests", "REQUESTS.csv"],
+        "decide": ["lineagewatch-emit", "keyring", "decide", request_id, "--keep", "KEY", "--drop", "KEY"],
+        "attest": ["lineagewatch", "erasure", "attest", request_id, *names, "--reason", "REASON"],
+        "identified": ["lineagewatch", "erasure", "identified", request_id, "--reason", "REASON"],
+        "refuse": ["lineagewatch", "erasure", "refuse", request_id, "--ground", "identity", "--reason", "REASON"],
+        "answer": ["lineagewatch", "erasure", "answer", request_id, "--reason", "REASON"],
+        "confirm": ["lineagewatch", "erasure", "confirm", request_id, "--of", *step.other[:1], "--reason", "REASON"],
+        "access": [
+            "lineagewatch-emit",
+            "access",
+            "--requests",
+            "REQUESTS.csv",
+            "--url",
+            "URL",
+            "--out",
+            "FOLDER",
+            "STORE",
+        ],
+        "show": ["lineagewatch", "erasure", "show", request_id],
     }

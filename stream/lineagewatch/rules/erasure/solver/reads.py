@@ -23,7 +23,7 @@ from lineagewatch.rules.erasure.solver.intervals import (
 from lineagewatch.rules.erasure.solver.modes import DROPS, REPLACING
 from lineagewatch.rules.erasure.solver.scope import RequestScope
 from lineagewatch.rules.erasure.solver.writes import WriteHistory
-from lineagewatch.state.timeline import FOREVER, Tick, Timeline, first_tick, last_tick, later_by, past_instant
+from lineagewatch.state.timeline import FOREVER, Tick, Timeline, first_tick, last_tick, later_by, past_instant, time_of
 
 # A shorter erasure run did not wrap the delete. It only announced one that had been done.
 _ANNOUNCEMENT = SECOND
@@ -104,7 +104,8 @@ class Reads:
         if history.edge.streaming or held[1] == FOREVER or not (versions := self._histories.versions(source)):
             return
         for came, went in zip(held[::2], held[1::2], strict=True):
-            outliving = [one for one in versions if one.last_read is not None and last_tick(one.last_read) >= went]
+            gone_at = time_of(went)
+            outliving = [one for one in versions if one.last_read is not None and one.last_read >= gone_at]
             removal = self._removal(source, went) if outliving else None
             for version in outliving:
                 if removal and (since := self._carries_from(source, version, came, went, removal)) < FOREVER:
