@@ -9,6 +9,7 @@ in that order, on one FOLDER. `write` runs COMMAND just before the erasure.
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import time
 from functools import partial
@@ -53,8 +54,9 @@ def erase(tables):
     landing = tables[0].folder / "landing/customers.csv"
     landing.write_text("".join(line for line in landing.read_text().splitlines(True) if CUSTOMER_EMAIL not in line))
     for table in tables:
-        if table.kind.name == "shallow_clone":  # Its source's VACUUM has broken it.
-            timed(table, "DROP TABLE {table}")
+        if table.kind.name == "shallow_clone":
+            # Its source's VACUUM has broken it. DROP TABLE would do this, but the catalog ends with each session.
+            shutil.rmtree(table.location)
         elif table.kind.stays and table.kind.plain:
             timed(table, partial(frames.rewrite_folder_without, CUSTOMER_ID))
         elif table.kind.stays:
