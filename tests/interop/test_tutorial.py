@@ -142,5 +142,6 @@ def test_the_tutorial_does_what_it_shows(reader):
         seen = " ".join(run("pdftotext", "-raw", dossier, "-").split())
         assert "Completed within the deadline" in seen and "Resting on events: 0." in seen
         assert "does not stand on emitted evidence alone" in seen and "Declarations by operators: 1" in seen
-        assert f"is: complete (seen). Content hash: {reader.hash} Name and role Place and date Signature" in seen
+        signed = rf"is: complete \(seen\)\. Hash of what it states: {HASH} Content hash: {reader.hash} Name and role"
+        assert re.search(f"{signed} Place and date Signature", seen)
         assert "example.com" not in seen.replace("privacy@example.com", "")
