@@ -80,6 +80,7 @@ def restore(
             empty_store(Path(folder), Wanted(policy.fold, corrections), durable=False) as store,
         ):
             _apply(store, facts(), as_of)
+            store.database.begin_flush()
             policy = policy_as_of(as_of, now, store, policy)
             store.fold_by(policy.fold)
             if not store.totals.outdated:

@@ -112,6 +112,13 @@ class Database:
         except Exception as error:
             raise self._explain(error) from None
 
+    def begin_flush(self) -> None:
+        """Have another thread write the memory table to disk, which `close` would else wait for."""
+        try:
+            self._db.flush(wait=False)
+        except Exception as error:
+            raise self._explain(error) from None
+
     def frozen(self) -> "FrozenDatabase":
         self._frozen.add(copy := FrozenDatabase(self, self._db.iter()))
         return copy

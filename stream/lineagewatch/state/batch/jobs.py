@@ -1,7 +1,6 @@
 """Merges the job events of one batch into their jobs, and gives each event to its run."""
 
 from collections.abc import Hashable
-from functools import lru_cache
 from operator import attrgetter
 
 from msgspec import Struct
@@ -32,11 +31,6 @@ class _Group(Struct, gc=False):
     last: JobFact
     job: JobRecord
     evidence: RunEvidence
-
-
-@lru_cache(maxsize=4096)
-def _of_any_version(said: Mention) -> Mention:
-    return replace(said, version="any")
 
 
 class JobBatch:
@@ -80,7 +74,7 @@ class JobBatch:
         for said in mentions:
             if said.version:
                 self.datasets.add_version(said, time, are_read)
-            general.append(_of_any_version(said) if said.version else said)
+            general.append(replace(said, version="any") if said.version else said)
         return tuple(general)
 
     def _evidence(self, fact: JobFact) -> RunEvidence:
