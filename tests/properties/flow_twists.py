@@ -1,5 +1,6 @@
 """Adds to a random history what the rules on flows look at: column lineage, limits, residency, retention, rhythm."""
 
+from lineagewatch.common.graphs import reachable
 from lineagewatch.policy.model import DatasetSettings
 from lineagewatch.rules.flow import FlowRule
 from tests.support.events import dataset_event
@@ -91,10 +92,16 @@ def limited(random, policy, names):
 
 def traces(engine):
     """Return what has spread where. A wrong trace may show in an alert only much later."""
-    spreads = (engine.personal_columns, *engine.rule(FlowRule).spreads)
+    columns, graph = engine.personal_columns, engine.graph
+    mattering = set(filter(columns.matters_in, graph.datasets()))
+    followed = mattering | reachable(mattering, graph.predecessors)
     return [
-        {name: found for name, found in spread.arrived.items() if name in engine.graph}
-        for spread in spreads
+        {
+            name: found
+            for name, found in spread.arrived.items()
+            if name in graph and (spread is not columns or name in followed)
+        }
+        for spread in (columns, *engine.rule(FlowRule).spreads)
         if spread.own
     ]
 

@@ -42,6 +42,19 @@ def test_only_an_unmasked_copy_of_the_personal_column_counts(column, how, fires)
     assert bool(contradicted(tagged() + copy(1, "a", column=column, how=how))) == fires
 
 
+@pytest.mark.parametrize(
+    ("later", "fires"),
+    [(copy(3, "c", "b", "contact"), "wh/c"), (dataset_event(3, "b", tags=HARMLESS), "wh/b")],
+)
+def test_a_column_is_followed_through_personal_tables_once_it_matters_below_them(later, fires):
+    personal = {"subject_type": "customer"}
+    with judged(tagged() + copy(1, "a", tags=personal) + copy(2, "b", "a", "contact", tags=personal)) as engine:
+        assert not engine.personal_columns.arrived
+        engine.apply(facts_of(later))
+        engine.evaluate(engine.now)
+        assert [found.subject for found in engine.findings.values() if found.reason == "contradicted"] == [fires]
+
+
 def test_a_tag_on_the_whole_source_names_no_column():
     assert contradicted(dataset_event(0, "src", tags={"pii": "true"}) + copy(1, "a")) == []
 

@@ -1,9 +1,11 @@
 """Follows personal columns through column lineage, renames and clones, to find the datasets that hold a copy of one."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import filterfalse
 
 from msgspec import Struct
 
+from lineagewatch.common.graphs import reachable
 from lineagewatch.events import marks
 from lineagewatch.events.facts import Tag
 from lineagewatch.events.names import tails
@@ -82,6 +84,10 @@ class PersonalColumns(Spread[str]):
     """Knows the personal columns of each dataset, by their names in lower case, and tells the profiles of copies.
 
     A column is personal by a tag on that column. A tag on a whole table does not say which of its columns are.
+
+    Invariant: a copy matters only in a dataset that its own tags do not call personal. So columns are followed only
+    to such datasets, and through those upstream of them. Example: `email` goes from `customers` to `mart`, and both are
+    tagged as personal. Nothing is followed until a job copies `mart` into an unclassified table.
     """
 
     def __init__(self, context: RuleContext) -> None:
@@ -91,6 +97,7 @@ class PersonalColumns(Spread[str]):
         self._policy = context.policy
         self._carrying: dict[str, set[str]] = {}  # by dataset: the column lineage that brings it a personal column
         self._awaited: dict[str, set[str]] = {}  # by blob that has not come yet: the datasets whose lineage it is
+        self._followed: set[str] | None = None  # until there is a first personal column
         super().__init__(context, tagged)
         for dataset in self.arrived:
             self._tell_profiles(dataset)
@@ -102,10 +109,38 @@ class PersonalColumns(Spread[str]):
         changes, resolve = update.changes, self._graph.resolve
         repeated = self._fading.intersection(map(resolve, changes.lineage_repeated)) if self._fading else set()
         completed = (self._awaited.pop(blob, ()) for blob in changes.blobs)
-        changed = self.follow(update, repeated.union(map(resolve, changes.relineaged), *completed))
-        for dataset in changed:
+        more = repeated.union(map(resolve, changes.relineaged), self._newly_followed(update), *completed)
+        for dataset in (changed := self.follow(update, more)):
             self._tell_profiles(dataset)
         return changed
+
+    def matters_in(self, dataset: str) -> bool:
+        """Tell whether a copied column would change what is said of the dataset."""
+        profile = self._profiles[dataset]
+        return profile.contradicted or not (profile.personal and profile.classified_by)
+
+    def _may_arrive_at(self, node: str) -> bool:
+        if not self._shortcuts:
+            return True
+        if self._followed is None:
+            self._followed = set()
+            self._follow_up_from(set(filter(self.matters_in, self._graph.datasets())), self._followed)
+        return node in self._followed
+
+    def _newly_followed(self, update: Update) -> set[str]:
+        if (followed := self._followed) is None:
+            return set()
+        rewiring = update.rewiring
+        changed = update.restated.union(rewiring.implied, rewiring.rewired) - followed
+        ends = {name for name in changed if name in self._graph and self.matters_in(name)}
+        ends.update(source for source, target in rewiring.added if target in followed and source not in followed)
+        return self._follow_up_from(ends, followed)
+
+    def _follow_up_from(self, ends: set[str], followed: set[str]) -> set[str]:
+        """Add these to `followed`, with all that is upstream of them, and return what is new there."""
+        new = ends | reachable(ends, lambda node: filterfalse(followed.__contains__, self._graph.predecessors(node)))
+        followed |= new
+        return new
 
     def _tell_profiles(self, dataset: str) -> None:
         if traces := self.arrived.get(dataset):
@@ -125,7 +160,7 @@ class PersonalColumns(Spread[str]):
 
     def _offers(self, node: str) -> Iterator[tuple[str, Trace]]:
         self._carrying.pop(node, None)
-        if node.startswith(JUNCTION_PREFIX):
+        if node.startswith(JUNCTION_PREFIX) or not self._may_arrive_at(node):
             return
         upstream = self._graph.upstream(node)
         if not any(source in self.own or source in self.arrived for source in upstream):

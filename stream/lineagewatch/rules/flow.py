@@ -260,7 +260,8 @@ class FlowRule(Rule[ForbiddenFlow]):
         return self._of_run(run) if run else []
 
     def _of_run(self, run: RunRecord) -> list[Restriction]:
-        purpose = stated_purpose(self._store, run)[0] or self._policy.job(run.job).purpose or ""
+        purpose = (run.purpose and run.purpose.value) or stated_purpose(self._store, run)[0]
+        purpose = purpose or self._policy.job(run.job).purpose or ""
         return self._restrictions.of_run(run, purpose)
 
     def judge(self, job: str, now: int) -> ForbiddenFlow | None:

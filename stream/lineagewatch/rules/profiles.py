@@ -1,6 +1,7 @@
 """What each dataset is, by the events and the policy together."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -103,7 +104,12 @@ class Profile(Struct, frozen=True, gc=False):
 
 def own_tags(settings: DatasetSettings) -> tuple[Tag, ...]:
     """Return the tags that the policy's own lines give, without those of its imports."""
-    return tuple(Tag(key.lower(), value, "") for key, values in (settings.tags or {}).items() for value in values)
+    return _tags(*settings.tags.items()) if settings.tags else ()
+
+
+@lru_cache(maxsize=1024)
+def _tags(*items: tuple[str, tuple[str, ...]]) -> tuple[Tag, ...]:
+    return tuple(Tag(key.lower(), value, "") for key, values in items for value in values)
 
 
 def _stores_rows(feed: OutputEdge) -> bool:

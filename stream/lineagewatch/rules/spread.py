@@ -50,7 +50,7 @@ class Spread(ABC, Generic[Key]):
         """Tell whether a completed run surely leaves in its output all that was there. False is always safe."""
 
     def _may_arrive_at(self, node: str) -> bool:
-        """Tell whether anything can arrive there, or has. True is always safe."""
+        """Tell whether anything that matters can arrive there, or has. True is always safe."""
         return True
 
     def _stays(self, dataset: str) -> "Stays":
