@@ -8,15 +8,17 @@ REQUESTS is the larger number of settled requests, and DAYS the shorter history.
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from multiprocessing import get_context
 from os import getpid
 from pathlib import Path
 from shutil import copytree, rmtree
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import process_time
+from time import process_time, sleep
 from typing import Any, NamedTuple
+
+from rocksdict import Rdict
 
 from lineagewatch.check import Restored
 from lineagewatch.common.process import collect_garbage_rarely
@@ -116,6 +118,17 @@ def _with_inspections(path: Path, days: int, watched: int) -> _State:
     return _State(path, micros(24 * days + 1), policy)
 
 
+def _at_rest(make: Callable[..., _State], *arguments: Any) -> _State:
+    """Make the state, and let RocksDB finish the compactions that so quick a history has left it owing."""
+    state = make(*arguments)
+    with closing(Rdict(str(state.path))) as files:
+        while any(
+            files.property_int_value(f"rocksdb.{work}") for work in ("compaction-pending", "num-running-compactions")
+        ):
+            sleep(0.1)
+    return state
+
+
 def _start(state: _State) -> _Start:
     """Start on a copy, so that each try has the same tail to review."""
     collect_garbage_rarely()
@@ -187,7 +200,7 @@ def _ratio(measure: str, after: float, before: float, unit: str, limit: float) -
 
 
 def measure(folder: Path, requests: int = 100_000, days: int = 30) -> Iterator[Result]:
-    pair = [_apart(_with_settled, folder / f"settled-{one}", one) for one in (_FEW, requests)]
+    pair = [_apart(_at_rest, _with_settled, folder / f"settled-{one}", one) for one in (_FEW, requests)]
     few, many = _least(_start, pair)
     assert (few.settled, many.settled) == (_FEW, requests), "some requests were not settled, or woke"
     yield _ratio(
@@ -198,14 +211,14 @@ def measure(folder: Path, requests: int = 100_000, days: int = 30) -> Iterator[R
     after, before = _apart(_cost_per_event, folder / "none", pair[1])
     yield _ratio("... the cost per event, against no request", after, before, "µs", 1.1)
     # As many requests are watched in both, as in an estate of half a year and one of five years.
-    pair = [_apart(_with_runs, folder / f"runs-{one}", one, days) for one in (days, 10 * days)]
+    pair = [_apart(_at_rest, _with_runs, folder / f"runs-{one}", one, days) for one in (days, 10 * days)]
     short, long = _least(_start, pair)
     yield _ratio(f"A start after {10 * days} days of runs against {days}", long.seconds, short.seconds, "s CPU", 1.5)
     before, after = _least(_dossier, pair, "DSR-14-0")
     yield _ratio("... one dossier", after, before, "s CPU", 2)
     before, after = (_apart(_dossier_of_a_monitor, folder / f"alerts-{one}", one) for one in _CHANGES)
     yield _ratio("... through a monitor, after ten times the changes of alerts", after, before, "s CPU", 2)
-    pair = [_apart(_with_inspections, folder / f"inspections-{one}", one, days) for one in (days, 10 * days)]
+    pair = [_apart(_at_rest, _with_inspections, folder / f"inspections-{one}", one, days) for one in (days, 10 * days)]
     short, long = _least(_start, pair)
     yield _ratio("... a start where 20 tables are inspected hourly", long.seconds, short.seconds, "s CPU", 1.5)
 

@@ -71,6 +71,17 @@ def test_a_request_is_settled_when_its_watch_ends(log, clock, tmp_path):
             assert replica.loop.view().erasures.awake.keys() == awake
 
 
+@pytest.mark.parametrize("most_deleted", [0, 1000])
+def test_a_start_finds_the_open_request_whether_or_not_the_awake_were_written_anew(store, monkeypatch, most_deleted):
+    monkeypatch.setattr("lineagewatch.rules.erasure.settled.settling._MOST_DELETED", most_deleted)
+    engine, _ = started(store)
+    done = [*erase("R3", LATER, "src"), *erase("R4", LATER + 1, "src"), *night(LATER + 2)]
+    engine.apply([*facts_of([*done, *erase("open", LATER + 5, "src")]), *inspected(LATER + 4)])
+    engine.evaluate(micros(2 * LATER))
+    engine, woken = started(store, hour=2 * LATER)
+    assert (woken, set(engine.view().erasures.settled)) == ({"open"}, {"R1", "R2", "R3", "R4"})
+
+
 @pytest.mark.parametrize("is_down", [False, True])
 @pytest.mark.parametrize(
     ("facts", "expected"),

@@ -90,23 +90,16 @@ class Database:
         decode = msgpack.Decoder(kind).decode
         return ((key, decode(value)) for key, value in self.scan(prefix))
 
-    def write(self, entries: Mapping[bytes, bytes | None]) -> None:
-        """All or nothing. None deletes."""
+    def write(self, entries: Mapping[bytes, bytes | None], clearing: bytes | None = None) -> None:
+        """Write all or nothing. None deletes. All keys with the prefix `clearing` are deleted first, in one step."""
         batch = WriteBatch(raw_mode=True)
+        if clearing is not None:
+            batch.delete_range(clearing, clearing + b"\xff")
         for key in sorted(entries):  # RocksDB then finds each key's place near the one before.
             if (value := entries[key]) is None:
                 batch.delete(key)
             else:
                 batch.put(key, value)
-        self._write(batch)
-
-    def clear(self, prefix: bytes) -> None:
-        """Delete all keys with this prefix, at once."""
-        batch = WriteBatch(raw_mode=True)
-        batch.delete_range(prefix, prefix + b"\xff")
-        self._write(batch)
-
-    def _write(self, batch: WriteBatch) -> None:
         try:
             self._db.write(batch, self._writing)
         except Exception as error:

@@ -168,7 +168,7 @@ class Store:
 
     def forget_settled(self) -> None:
         """Have all requests judged afresh."""
-        self.database.clear(keys.SETTLED)
+        self.database.write({}, clearing=keys.SETTLED)
         self.unreviewed = None
 
     def __enter__(self) -> Self:

@@ -34,6 +34,9 @@ from lineagewatch.state.timeline import BEGINNING, FOREVER, Tick, first_tick, la
 
 # Beyond so many cohorts, requests share one whatever they erased. A change then wakes more of them.
 _MOST_COHORTS = 32
+# Until its next compaction, RocksDB steps over each deleted key, but jumps over a cleared range. So the awake ids are
+# written anew once the deleted ones outnumber them by so many.
+_MOST_DELETED = 1000
 # What bears on no ending, or only through a digest of the datasets. A key that is not named here counts.
 _IDLE_IN_POLICY = {"controller", "grace", "enforce", "domains", "vocabulary", "letters", "security_measures"}
 _IN_DIGESTS = {"datasets", "mapping", "imports", "declared"}
@@ -86,6 +89,7 @@ class Settling:
         self._waking = Waking(histories, self._cohorts)
         #: All ids that some fact names and that are not settled. None until a first request is.
         self.awake: dict[str, Runs] | None = None
+        self._deleted = 0  # of those ids, since their keys were last written anew
         self._pending: dict[str, Record] = {}
         self._grown: dict[int, Holdings | None] = {}  # the cohorts to be written, each with its latest past
         self._next_due, self._corrections = self.book.next_due(), self._store.corrections
@@ -161,11 +165,11 @@ class Settling:
         self._write(entries, with_head=bool(woken) or HEAD in entries)
         return {request_id: awake[request_id] for request_id in woken}
 
-    def _write(self, entries: Entries, with_head: bool) -> None:
+    def _write(self, entries: Entries, with_head: bool, clearing: bytes | None = None) -> None:
         if with_head:
             entries[HEAD] = encode(self._head)
         if entries:
-            self._store.database.write(entries)
+            self._store.database.write(entries, clearing)
         if with_head:
             self._next_due = self.book.next_due()
             self._waking.start_anew()
@@ -235,10 +239,9 @@ class Settling:
         """Store the requests that were offered and may be settled, and return their ids."""
         if not self._pending:
             return []
-        entries, grounds = Entries(), Grounds(self._histories)
+        entries, grounds, is_first = Entries(), Grounds(self._histories), self.awake is None
         if self.awake is None:
             self.awake, self._head = openings.runs_by_request(), Head()
-            entries.update((AWAKE + one.encode(), encode(runs)) for one, runs in self.awake.items())
             entries[keys.SETTLED_BY], self._store.unreviewed = _terms(self._policy), 0
         while self._grown:
             number, past = self._grown.popitem()
@@ -249,9 +252,14 @@ class Settling:
         settled, self._pending = self._pending, {}
         for record in settled.values():
             del self.awake[record.id]
-            entries[AWAKE + record.id.encode()] = None
             entries.update(record.entries())
             self._head.count(record, +1)
         self._head.holes = frozenset(map(digest, self._histories.holes.concerns()))
-        self._write(entries, with_head=True)
+        self._deleted += len(settled)
+        if anew := is_first or self._deleted > len(self.awake) + _MOST_DELETED:
+            self._deleted = 0
+            entries.update((AWAKE + one.encode(), encode(runs)) for one, runs in self.awake.items())
+        else:
+            entries.update(dict.fromkeys(AWAKE + one.encode() for one in settled))
+        self._write(entries, with_head=True, clearing=AWAKE if anew else None)
         return list(settled)
