@@ -50,6 +50,17 @@ def test_a_large_event_counts_only_once_all_its_pieces_are_there(tmp_path):
         assert len(store.datasets) == 501 and not list(store.database.scan(keys.PIECE))
 
 
+@pytest.mark.parametrize("odd", ["7", "día", 'a"b', "a\\", ',"version":"8"'])
+def test_each_dataset_keeps_its_own_version_in_the_log(odd):
+    reads = [
+        dataset(odd),
+        *(dataset(f"t{n}", version={"datasetVersion": one}) for n, one in enumerate(["1", odd, "3"])),
+    ]
+    facts = facts_of(run("j", 1, reads, reads[::-1]))
+    assert [said.version for said in facts[-1].inputs] == ["", "1", odd, "3"]
+    assert unpack(next(pack(facts))) == facts
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_reject_that_was_sent_again_is_no_hole(tmp_path, order):
     facts = [

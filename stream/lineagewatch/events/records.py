@@ -1,5 +1,6 @@
 """Packs facts into the values of the facts topic, and unpacks those of every format."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import IO
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from lineagewatch.common.cache import cached_by_size
 from lineagewatch.common.errors import UserError
@@ -92,8 +93,11 @@ class _Record(Struct):
 
 _decode_record = msgspec.json.Decoder(_Record).decode
 # A job says the same in run after run. Building, hashing and freeing that each time would be a third of a rebuild.
-_mentions = cached_by_size(msgspec.json.Decoder(tuple[Mention, ...]).decode, _CACHE_BYTES)
+_known_mentions = cached_by_size(msgspec.json.Decoder(tuple[Mention, ...]).decode, _CACHE_BYTES)
 _notes = cached_by_size(msgspec.json.Decoder(tuple[tuple[str, str], ...]).decode, _CACHE_BYTES)
+_VERSION = re.compile(rb',"version":"([^"\\]+)"')  # A text has its quotes escaped, so this is in none.
+_LEFT_OUT = "\x01"  # No real version has a control character.
+_VERSION_LEFT_OUT = b',"version":' + _encode(_LEFT_OUT)
 _INPUTS, _OUTPUTS, _NOTES = map(JobFact.__struct_fields__.index, ("inputs", "outputs", "notes"))
 
 
@@ -108,6 +112,14 @@ def _whole(fact: _JobFactWithRawLists) -> JobFact:
     fields[_OUTPUTS] = () if fact.outputs is _NONE else _mentions(bytes(fact.outputs))
     fields[_NOTES] = () if fact.notes is _NONE else _notes(bytes(fact.notes))
     return JobFact(*fields)
+
+
+def _mentions(raw: bytes) -> tuple[Mention, ...]:
+    """Decode a list of mentions. They are looked up without their versions, which are new in each run."""
+    if len(parts := _VERSION.split(raw)) == 1:
+        return _known_mentions(raw)
+    known, versions = _known_mentions(_VERSION_LEFT_OUT.join(parts[::2])), iter(parts[1::2])
+    return tuple([replace(one, version=next(versions).decode()) if one.version == _LEFT_OUT else one for one in known])
 
 
 def unpack(value: bytes) -> list[Fact]:

@@ -21,7 +21,6 @@ SOURCE_HEADER = "lineagewatch-source-1"
 
 _BATCH_BYTES = 8_000_000
 _BATCH_RECORDS = 2000
-_BULK = 4
 
 
 class Span(Struct, frozen=True, array_like=True):
@@ -126,14 +125,11 @@ class FactsReader:
     def close(self) -> None:
         self._reader.close()
 
-    def read(self, wait: float, end: float = math.inf, in_bulk: bool = False) -> Batch | None:
-        """Return what has arrived, up to a few megabytes, or None if nothing did within `wait` seconds.
-
-        A batch `in_bulk` takes about a second to apply, and less for each event, since more of them are repeats.
-        """
-        batch, size, times = Batch(self.offset), 0, _BULK if in_bulk else 1
-        for _ in range(times * _BATCH_RECORDS):
-            if size > times * _BATCH_BYTES or batch.offset >= end or (polled := self._reader.poll(wait)) is None:
+    def read(self, wait: float, end: float = math.inf, most: int = _BATCH_RECORDS) -> Batch | None:
+        """Return what has arrived, up to a few megabytes, or None if nothing did within `wait` seconds."""
+        batch, size = Batch(self.offset), 0
+        for _ in range(most):
+            if size > _BATCH_BYTES or batch.offset >= end or (polled := self._reader.poll(wait)) is None:
                 break
             wait = 0
             if isinstance(polled, PartitionEnd):

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
 
@@ -13,7 +15,8 @@ from lineagewatch.kafka.facts_log import Batch, FactsReader
 from lineagewatch.kafka.port import Log, OffsetPoller, TopicOffsets
 from lineagewatch.service.data_dir import claim, store_ledger, stored_ledger
 from lineagewatch.service.judging import FairLock, Judging
-from lineagewatch.state.apply import apply_facts
+from lineagewatch.state.apply import PendingFacts, apply_facts
+from lineagewatch.state.changes import Changes
 from lineagewatch.state.store import Store
 
 log = logging.getLogger(__name__)
@@ -43,17 +46,37 @@ class Follower:
         if self.store.database.damage:
             raise self.store.database.damage
         arrivals, stop = [], self._clock.monotonic() + seconds
-        in_bulk = self.active is None and seconds >= 1
-        while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end, in_bulk)):
+        while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end)):
             self.claim()
             began = self._clock.monotonic()
             with self.lock.turn():
                 self._apply(batch)
             self.judging.busy += self._clock.monotonic() - began
             arrivals += [batch.oldest] if batch.oldest else []
-            if (offsets := self._poller.latest) and self.store.offset >= offsets.facts.stop:
+            if self._is_at_end(batch.offset):
                 break
         return min(arrivals, default=None)
+
+    def take_in_bulk(self, wait: float, seconds: float, end: float) -> None:
+        """Do as `take_in`, but in one batch, which spares work for each repeat in it. Nobody may be reading the store.
+
+        After any error, the store must be opened anew.
+        """
+        pending, stop = PendingFacts(self.store), self._clock.monotonic() + seconds
+        # One record at a time, so that its facts are used and freed while the processor has them in its cache.
+        while self._clock.monotonic() < stop and (batch := self.reader.read(wait, end, most=1)):
+            with self._taking_in(batch.offset):
+                pending.extend(batch.facts)
+            if self._is_at_end(batch.offset):
+                break
+        if (offset := self.reader.offset) != self.store.offset:
+            self.claim()
+            store_ledger(self.store, self.reader.ledger, offset)
+            with self._taking_in(offset):
+                _log_news(pending.commit(offset))
+
+    def _is_at_end(self, offset: int) -> bool:
+        return (offsets := self._poller.latest) is not None and offset >= offsets.facts.stop
 
     def reached(self, recent: float) -> TopicOffsets | None:
         """Return the newest offsets, of the last `recent` seconds, up to which every event is in the store."""
@@ -73,17 +96,17 @@ class Follower:
     def _apply(self, batch: Batch) -> None:
         store, active = self.store, self.active
         store_ledger(store, self.reader.ledger, batch.offset)
-        start, facts = store.offset, batch.facts
+        with self._taking_in(offset := batch.offset):
+            _log_news(active.engine.apply(batch.facts, offset) if active else apply_facts(store, batch.facts, offset))
+
+    @contextmanager
+    def _taking_in(self, end: int) -> Iterator[None]:
+        start = self.store.offset
         try:
-            changes = active.engine.apply(facts, batch.offset) if active else apply_facts(store, facts, batch.offset)
+            yield
         except Exception:
-            log.error("could not take in facts", extra={"first_offset": start, "last_offset": batch.offset - 1})
+            log.error("could not take in facts", extra={"first_offset": start, "last_offset": end - 1})
             raise
-        if changes.holds_removed_text:
-            log.error("a removed text is in the facts topic again: let ingest read that topic, and redact once more")
-        for notice in changes.notices:
-            if isinstance(notice, Gap):
-                log.error("a gap in the evidence", extra={"gap": notice.description})
 
     def close_reader(self) -> None:
         """Have the next read start at the store's offset."""
@@ -96,3 +119,11 @@ class Follower:
         with self.lock.turn():
             self.active = None
             self.store.close()
+
+
+def _log_news(changes: Changes) -> None:
+    if changes.holds_removed_text:
+        log.error("a removed text is in the facts topic again: let ingest read that topic, and redact once more")
+    for notice in changes.notices:
+        if isinstance(notice, Gap):
+            log.error("a gap in the evidence", extra={"gap": notice.description})

@@ -39,6 +39,7 @@ HELD_UP_AFTER = 2
 _REBUILDS = 3
 _READER_PATIENCE = 60
 _SECONDS_A_ROUND = 1
+_SECONDS_A_BULK = 1.5  # Writing it takes as long again.
 _SECONDS_A_ROUND_OF_TWO_STORES = 0.2
 _SECONDS_AFTER_FAILURE = 10
 # Whoever took a view of a store may go on reading it for this long after another has replaced it.
@@ -277,8 +278,11 @@ class MonitorLoop:
                 corrections = outdated.store.corrections.on_record.values()
                 follower.active.engine.apply(corrections) if follower.active else apply_facts(store, corrections)
         seconds = _SECONDS_A_ROUND_OF_TWO_STORES if outdated else _SECONDS_A_ROUND
-        wait = 0 if follower.judging.unjudged else _WAIT_FOR_FACTS
-        arrived = follower.take_in(wait, seconds, self.rebuilder.next_stop)
+        wait, arrived = 0 if follower.judging.unjudged else _WAIT_FOR_FACTS, None
+        if outdated or follower.active:
+            arrived = follower.take_in(wait, seconds, self.rebuilder.next_stop)
+        else:
+            follower.take_in_bulk(wait, _SECONDS_A_BULK, self.rebuilder.next_stop)
         if store.totals.outdated and self._shown is follower:
             self._publisher.withdraw()
             collect_garbage_rarely()

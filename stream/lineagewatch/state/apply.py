@@ -44,14 +44,15 @@ def apply_facts(store: Store, facts: Iterable[Fact], offset: int | None = None, 
     Events and operators' commands dated after `until` are left out. Rejections and gaps stay, since
     nobody knows the dates of what they hide. Corrections stay too: an event that is void was never true.
     """
-    batch = _Batch(store, until)
-    for fact in facts:
-        batch.add(fact)
+    batch = PendingFacts(store, until)
+    batch.extend(facts)
     return batch.commit(offset)
 
 
-class _Batch:
-    def __init__(self, store: Store, until: int | None) -> None:
+class PendingFacts:
+    """A batch that is being applied. Until its `commit`, the store's memory is ahead of the disk."""
+
+    def __init__(self, store: Store, until: int | None = None) -> None:
         self.store = store
         self.until = until
         self.changes = Changes()
@@ -60,7 +61,13 @@ class _Batch:
         self.runs = RunBatch(store, self.entries, self.changes)
         self.jobs = JobBatch(store, self.entries, self.changes, self.runs, self.datasets)
 
-    def add(self, fact: Fact) -> None:
+    def extend(self, facts: Iterable[Fact]) -> None:
+        known = self.store.known_blobs
+        for fact in facts:
+            if type(fact) is not Blob or fact.id not in known:  # Each record of the log repeats its blobs.
+                self._add(fact)
+
+    def _add(self, fact: Fact) -> None:
         if self.store.corrections.redactor.redactions:
             fact = self._redacted(fact)
         store, emitted = self.store, fact
@@ -74,8 +81,7 @@ class _Batch:
             self._count(fact)
             self.jobs.add(fact)
         elif type(fact) is Blob:
-            if fact.id not in self.store.known_blobs:
-                self._add_blob(fact)
+            self._add_blob(fact)
         elif type(fact) is Submission:
             self._add_submission(fact)
         elif self.until is not None and is_after(fact, self.until):
@@ -122,8 +128,7 @@ class _Batch:
     def _add_submission(self, submission: Submission) -> None:
         if self.entries.read(key := keys.SUBMISSION + submission.key.encode()) is None:
             self.entries[key] = encode(submission.time)
-            for fact in submission.facts:
-                self.add(fact)
+            self.extend(submission.facts)
 
     def _add_blob(self, blob: Blob) -> None:
         if len(self.store.known_blobs) >= _MAX_KNOWN_BLOBS:
@@ -207,8 +212,7 @@ class _Batch:
         if all(self.entries.read(place) is not None for place in reversed(places)):
             whole = b"".join(self.entries.read(place) or b"" for place in places)
             self.entries.update(dict.fromkeys(places))
-            for fact in unpack(whole):
-                self.add(fact)
+            self.extend(unpack(whole))
 
     def commit(self, offset: int | None) -> Changes:
         store, entries = self.store, self.entries
