@@ -30,9 +30,6 @@ class Residence(NamedTuple):
     personal: bool  # or else not classified
 
 
-_residence = lru_cache(maxsize=1024)(Residence)
-
-
 @lru_cache(maxsize=4096)
 def allows(allowed: AllowedPurposes, purpose: str) -> bool:
     """Tell whether the purpose is listed, or falls under a listed one as `marketing.email` does under `marketing`."""
@@ -109,7 +106,7 @@ class Residences(_RowSpread[Residence]):
         profile = self._profiles[dataset]
         if profile.not_personal or not (regions := regions_of(profile)):
             return {}
-        return {_residence(regions, profile.personal): Trace((dataset,))}
+        return {Residence(regions, profile.personal): Trace((dataset,))}
 
     def _ends_at(self, dataset: str) -> bool:
         return bool(self.stated_for(dataset)) or self._profiles[dataset].not_personal
@@ -159,10 +156,8 @@ class Restrictions:
 
     def of_run(self, run: RunRecord, purpose: str) -> list[Restriction]:
         """Return the breached ones first, each kind with its shortest path first."""
-        found = [*self._on_purpose(run, purpose), *self._on_residency(run)]
-        if len(found) < 2:
-            return found
-        return sorted(set(found), key=lambda limit: (not limit.breached, limit.kind, limit.trace.steps, limit))
+        found = {*self._on_purpose(run, purpose), *self._on_residency(run)}
+        return sorted(found, key=lambda limit: (not limit.breached, limit.kind, limit.trace.steps, limit))
 
     def _on_purpose(self, run: RunRecord, purpose: str) -> Iterator[Restriction]:
         if self.purposes is None:
@@ -260,8 +255,7 @@ class FlowRule(Rule[ForbiddenFlow]):
         return self._of_run(run) if run else []
 
     def _of_run(self, run: RunRecord) -> list[Restriction]:
-        purpose = (run.purpose and run.purpose.value) or stated_purpose(self._store, run)[0]
-        purpose = purpose or self._policy.job(run.job).purpose or ""
+        purpose = stated_purpose(self._store, run)[0] or self._policy.job(run.job).purpose or ""
         return self._restrictions.of_run(run, purpose)
 
     def judge(self, job: str, now: int) -> ForbiddenFlow | None:
