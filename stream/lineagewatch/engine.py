@@ -41,11 +41,20 @@ _KINDS_ON_DATASETS = [name for name, kind in KINDS.items() if kind.subject == "d
 class Engine:
     """Keeps the findings of all rules, for one thread at a time. They depend on facts, policy and clock alone."""
 
-    def __init__(self, store: Store, policy: Policy, shortcuts: bool = True, settles: bool = False) -> None:
+    def __init__(
+        self,
+        store: Store,
+        policy: Policy,
+        shortcuts: bool = True,
+        settles: bool = False,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
         """Without `shortcuts`, each evaluation starts from the facts alone: slow, and the measure of the fast way.
 
         With `settles`, it moves requests that are no longer watched to the store. No other engine with shortcuts may
         then use that store meanwhile, since any wakes what its own policy and clock concern.
+
+        `meanwhile` is called again and again while an erasure is solved, at moments when a view may be taken.
         """
         self.store = store
         self.graph = Graph(store, policy.aliases)
@@ -53,7 +62,8 @@ class Engine:
         self.findings: dict[Subject, Finding] = {}
         #: The clock of the last `evaluate`. It never goes back.
         self.now = -(2**60)
-        self._shortcuts, self._settles = shortcuts, settles
+        self._shortcuts, self._settles, self._meanwhile = shortcuts, settles, meanwhile
+        self._interruptible: Subject | None = None  # the one being judged, if all findings so far are worded
         self._start_anew(policy)
 
     def set_policy(self, policy: Policy) -> None:
@@ -82,11 +92,15 @@ class Engine:
         context = RuleContext(self.graph, self.profiles, self.policy_index, self._shortcuts, self._settles)
         # Before the rules, since a copied column makes a dataset personal for all of them.
         self.personal_columns = PersonalColumns(context)
-        context = replace(context, copies_in=partial(copies_in, self.personal_columns.arrived))
+        context = replace(context, copies_in=partial(copies_in, self.personal_columns.arrived), pause=self._pause)
         self._rules: dict[Kind, Rule[Any]] = {name: kind.rule(context) for name, kind in KINDS.items()}
         self.erasure_rule = self.rule(ErasureRule)
         for subject in self.findings:
             self._rules[subject.kind].dirty.touched.add(subject.name)
+
+    def _pause(self) -> None:
+        if self._interruptible:
+            self._meanwhile()
 
     def rule(self, kind: type[SomeRule]) -> SomeRule:
         return next(rule for rule in self._rules.values() if isinstance(rule, kind))
@@ -128,7 +142,9 @@ class Engine:
             self.set_policy(self.policy)
         self.now = now = max(now, self.now)
         stop = None if seconds is None else monotonic() + seconds
-        changed, has_woken = set(), self.erasure_rule.advance(now)
+        if self.erasure_rule.advance(now):
+            self._frozen = None
+        changed: set[Subject] = set()
         for kind, rule in self._rules.items():
             due = touched = rule.dirty.advance(now)
             if erasures is not None and rule is self.erasure_rule:
@@ -136,7 +152,9 @@ class Engine:
             while due:
                 subject = Subject(kind, due.pop())
                 touched.discard(subject.name)
+                self._interruptible = None if changed else subject
                 finding = rule.judge(subject.name, now)
+                self._interruptible = None
                 if finding != self.findings.get(subject):
                     changed.add(subject)
                     if finding is None:
@@ -145,7 +163,7 @@ class Engine:
                         self.findings[subject] = finding
                 if stop is not None and monotonic() > stop:
                     break
-        if self.erasure_rule.settle() or has_woken:
+        if self.erasure_rule.settle():
             self._frozen = None
         return changed
 
@@ -229,7 +247,7 @@ class Engine:
             findings,
             rule.open.copy(),
             ChainMap(rule.complete.copy(), estate.settled),  # type: ignore[arg-type]
-            rule.dirty.touched.copy(),
+            rule.dirty.touched | {one.name for one in [self._interruptible] if one},
             rule.last_cleared.copy(),
         )
         given = None if alerts is None else list(alerts)
@@ -257,6 +275,7 @@ class ActiveAlerts(Generic[Judged]):
         self._handled = DirtySet()
         self._offered: dict[str, str] = {}  # each fix, before it was fitted to the policy
         self._fitted_to = engine.policy
+        self._fitted = cache(self._fit)  # One limit may catch thousands of jobs. It holds for one `refresh`.
         for subject in engine.findings:
             self._word(subject)
 
@@ -274,6 +293,7 @@ class ActiveAlerts(Generic[Judged]):
     ) -> dict[str, Subject]:
         """Evaluate (see `Engine.evaluate`). Return the subjects that fired, changed or resolved, by fingerprint."""
         subjects = self.engine.evaluate(now, seconds, erasures)
+        self._fitted.cache_clear()
         self._take_commands()
         due = self._handled.advance(self.engine.now)
         subjects.update(self._successors(subjects))
@@ -285,7 +305,7 @@ class ActiveAlerts(Generic[Judged]):
             subjects.update(self._subjects[key] for key in unfit)
         return {self._word(subject): subject for subject in subjects}
 
-    def _fitted(self, lines: str) -> str:
+    def _fit(self, lines: str) -> str:
         return fitted(lines, self.engine.policy_index, self.engine.graph.aliases.names)
 
     def _successors(self, subjects: set[Subject]) -> set[Subject]:

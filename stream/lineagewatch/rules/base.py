@@ -105,6 +105,8 @@ class RuleContext:
     judged_runs: dict[str, tuple[RunRecord | None, int | None]] = field(default_factory=dict)
     #: How each personal column that a dataset holds was copied there. A dataset is restated when that changes.
     copies_in: Callable[[str], list[Trace]] = lambda _: []
+    #: A long judgement calls this often, to let a reader take a view.
+    pause: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from lineagewatch.rules.registry import Kind
 _SLICE = 0.02
 # A judgement that takes longer goes on in the next round, so that other kinds of alert need not wait for it.
 _ROUND = 0.05
-# In each round, a pass gets as many seconds as all else took, within these bounds.
-_LEAST_SHARE, _MOST_SHARE = 0.003, 0.25
+# In each round, a pass gets this share of the seconds that all else took, within these bounds. It gets idle time too.
+_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.25, 0.003, 0.25
 # After a pass, erasures rest for this many times as long, and at most for so many seconds. In a burst of runs they
 # would else be judged again for every batch.
-_REST_FACTOR, _LONGEST_REST = 5, 0.25
+_REST_FACTOR, _LONGEST_REST = 5, 0.5
 _WORTH_A_REST = 0.005
 
 
@@ -50,6 +50,13 @@ class FairLock:
             yield
         finally:
             self._held.release()
+
+    def give_way(self) -> None:
+        """Let whoever waits have a turn, in the middle of one's own."""
+        if self._next.locked():
+            self._held.release()
+            with self._next:
+                self._held.acquire()
 
 
 class Reach(NamedTuple):
@@ -100,7 +107,7 @@ class Judging:
     def judge_erasures(self, active: ActiveAlerts[Engine], now: int, reach: Reach) -> Reach | None:
         """Go on with the pass, or begin one. Return up to where everything is judged, if that is news."""
         engine, began, ended = active.engine, self._clock.monotonic(), None
-        share, self.busy = min(max(self.busy, _LEAST_SHARE), _MOST_SHARE), 0
+        share, self.busy = min(max(_SHARE * self.busy, _LEAST_SHARE), _MOST_SHARE), 0
         if not self._pass and began >= self._rest_until:
             self._pass, self._pass_from, self._pass_took = engine.erasures_due.copy(), reach, 0
         if reach.recent is None:  # What is judged now may rest on half of the events.

@@ -239,7 +239,8 @@ class MonitorLoop:
             if reached and follower.active is None:
                 log.info("read the facts", extra={"offset": store.offset, "events": store.totals.accepted})
                 self._report_rebuild("applying the rules")
-                follower.active, arrived = ActiveAlerts(Engine(store, self._policy.policy, settles=True)), None
+                engine = Engine(store, self._policy.policy, settles=True, meanwhile=follower.lock.give_way)
+                follower.active, arrived = ActiveAlerts(engine), None
             # 3. Judge, and offer the alerts.
             judged: Reach | None = Reach(store.offset, reached)
             if (active := follower.active) is not None:

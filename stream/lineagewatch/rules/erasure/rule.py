@@ -78,7 +78,7 @@ class ErasureRule(Rule[Unpropagated]):
         self._settling, self._settles = None, context.settles
         if context.shortcuts:
             cached = CachedHistories(context.graph, context.profiles, context.policy)
-            self._settling = Settling(cached)
+            cached.pause, self._settling = context.pause, Settling(cached)
             self.tracker: Tracker = LiveTracker(Openings(cached, self._settling.has), cached, {})
         else:
             histories = Histories(context.graph, context.profiles, context.policy)
@@ -142,11 +142,12 @@ class ErasureRule(Rule[Unpropagated]):
             self._recall(self._settling.notice(update, changed | searched))
 
     def judge(self, subject: str, now: int) -> Unpropagated | None:
+        propagation = self.tracker.follow(subject)  # First, since a view that is taken meanwhile lists it as before.
         self.open.pop(subject, None)
         self.complete.pop(subject, None)
         self._uncounted.pop(subject, None)
         self._unanswered.discard(subject)
-        if (propagation := self.tracker.follow(subject)) is None:
+        if propagation is None:
             return None
         copies = copies_of(propagation, self.tracker.histories, now)
         for name, time in copies.left.items():

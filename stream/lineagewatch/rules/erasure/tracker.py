@@ -79,16 +79,13 @@ class Tracker:
         histories = self.histories.frozen(graph, profiles, policy)
         return type(self)(self.openings.frozen(histories), histories, self.requests.copy())
 
-    def _reassemble(self, request_ids: set[str]) -> None:
+    def revisit(self, request_ids: set[str]) -> None:
+        """Have these requests put together and solved anew."""
         for request_id in request_ids:
             if request := self.openings.request(request_id):
                 self.requests[request_id] = request
             else:
                 self.requests.pop(request_id, None)
-
-    def revisit(self, request_ids: set[str]) -> None:
-        """Have these requests put together and solved anew."""
-        self._reassemble(request_ids)
 
     def supposing(self, command: ErasureCommand, runs: Runs | None) -> Propagation | None:
         """Return where a request's data would be with one more command, or None if there would be no request.

@@ -35,6 +35,8 @@ class CachedHistories(Histories):
 
     def __init__(self, graph: Graph, profiles: Profiles, policy: PolicyIndex) -> None:
         super().__init__(graph, profiles, policy)
+        #: See `RuleContext.pause`.
+        self.pause: Callable[[], None] = lambda: None
         self._known: dict[str, DatasetWrites] = {}
         self._readers: dict[str, SpanIndex[tuple[int, str]]] = {}  # by dataset: the shapes and outputs that read it
         self.known_logs: dict[str, TableLog] = {}
@@ -199,7 +201,7 @@ class Makers(dict[str, Maker]):
     again" into "delete it", though nothing wrote to that file.
     """
 
-    def __init__(self, histories: Histories) -> None:
+    def __init__(self, histories: CachedHistories) -> None:
         super().__init__()
         self._histories = histories
         # By job: the datasets that it still writes, and those that it has moved on from.
@@ -207,6 +209,7 @@ class Makers(dict[str, Maker]):
         self._left: dict[str, set[str]] = {}
 
     def __missing__(self, dataset: str) -> Maker:
+        self._histories.pause()
         maker = self[dataset] = maker_of(self._histories, dataset)
         if maker.one_off in (None, "moved_on"):
             (self._left if maker.one_off else self._current).setdefault(maker.job, set()).add(dataset)

@@ -111,6 +111,7 @@ class LivePropagation(Propagation):
             _, first = heappop(queue)
             if first not in pending:
                 continue
+            self._histories.pause()
             members = order.cycles.get(first) or (first,)
             since = min([pending.pop(name) for name in members if name in pending])
             if any(name in self.scope for name in members):

@@ -65,11 +65,12 @@ class LiveTracker(Tracker):
         self._by_bit: list[_Tracked] = []
         self._free: list[int] = []  # a heap of the bits that settled requests had
         self._open = 0  # a bit for each erasure with open copies
+        self._due = 0  # a bit for each that `notice` has returned, at most until it is followed
         self._dirty: set[str] = set()
         super().__init__(openings, histories, requests)
 
-    def _reassemble(self, request_ids: set[str]) -> None:
-        super()._reassemble(request_ids)
+    def revisit(self, request_ids: set[str]) -> None:
+        super().revisit(request_ids)
         for request_id in request_ids:
             self._track(request_id, self.requests.get(request_id))
         self._dirty |= request_ids
@@ -112,6 +113,7 @@ class LiveTracker(Tracker):
         request, propagation, written = self.requests.get(request_id), tracked.propagation, tracked.written
         tracked.propagation, tracked.written = None, {}
         self._open &= ~(1 << tracked.bit)
+        self._due &= ~(1 << tracked.bit)
         if request is None or request.withdrawal:
             self._affected.forget(tracked.bit)
             return None
@@ -161,9 +163,9 @@ class LiveTracker(Tracker):
             self._follow_pasts(update, writes, redefined, backdated, corrected, self._follow_versions())
             self._follow_graph(update, redefined | backdated)
             self._follow_writes(update, writes)
-            for name in self._makers.review(written | refed, changes, self._has_open_erasures):
+            for name in self._makers.review(written | refed, changes, self._has_erasures_at_rest):
                 self._touch(self._affected.watchers(name) & self._open)
-        self._reassemble(self.openings.notice(update, written, redefined))
+        self.revisit(self.openings.notice(update, written, redefined))
         return self._dirty
 
     def _follow_disclosures(self, runs: list[Disclosing]) -> None:
@@ -195,8 +197,9 @@ class LiveTracker(Tracker):
                     self._note_write(mask, dataset, revise_from)
         return versioned
 
-    def _has_open_erasures(self, dataset: str) -> bool:
-        return bool(self._affected.watchers(dataset) & self._open)
+    def _has_erasures_at_rest(self, dataset: str) -> bool:
+        """Tell whether an open erasure watches it that is not due anyway. In a burst of runs, most are."""
+        return bool(self._affected.watchers(dataset) & self._open & ~self._due)
 
     def _follow_pasts(
         self,
@@ -279,6 +282,7 @@ class LiveTracker(Tracker):
                 self._restart(self._affected.swapping(run))
 
     def _touch(self, mask: int) -> None:
+        self._due |= mask
         self._dirty.update(self._by_bit[bit].id for bit in bits(mask))
 
     def _backdated_views(
@@ -300,6 +304,7 @@ class LiveTracker(Tracker):
 
     def _note_write(self, mask: int, dataset: str, since: Tick) -> None:
         """Have these erasures revised from that tick on, or restarted if it is before their opening."""
+        self._due |= mask
         for bit in bits(mask):
             tracked = self._by_bit[bit]
             self._dirty.add(tracked.id)
