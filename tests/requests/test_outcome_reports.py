@@ -72,6 +72,21 @@ def test_no_dossier_calls_complete_what_was_not_erased(command, snapshot):
         assert sentence in shown and "Complete:" not in shown, request_id
 
 
+@pytest.mark.parametrize(
+    ("answered", "outcome", "remark"),
+    [(None, "overdue", "access request is open"), (40, "held", "answered after the deadline"), (9, "held", None)],
+)
+def test_a_hold_does_not_hide_that_access_missed_its_deadline(answered, outcome, remark):
+    held = word(4, "hold", "R1", ground="legal_claims", until=FAR)
+    commands = [receipt("R1"), held, word(5, "correct", "R1", kind="both")]
+    commands += [word(answered, "answer", "R1")] if answered else []
+    with snapshot_of(EVENTS[:4], None, 50 * DAY, commands) as snapshot:
+        entries, shown = report("requests", snapshot).data.requests, text("requests", snapshot)
+    assert [entry.outcome for entry in entries] == [outcome]
+    assert (remark or "No request on record has missed") in shown
+    assert ("No request on record has missed" in shown) is (remark is None)
+
+
 def test_each_outcome_can_be_shown(command, snapshot):
     for request_id in sorted({one.id for one in COMMANDS}):
         code, shown, errors = command("erasure", "show", request_id, "--from", snapshot)

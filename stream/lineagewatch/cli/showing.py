@@ -57,7 +57,8 @@ def _row(erasure: ListedErasure) -> tuple[str, ...]:
     deadline, opened = (str(local_day(time, erasure.timezone)) for time in (erasure.deadline, erasure.opened_at))
     deadline += " (extended)" if erasure.extended else ""
     status += f" ({RESULTS[erasure.result]})" if erasure.result in ("erased_in_part", "no_data") else ""
-    status += f" until {local_day(erasure.held_until, erasure.timezone)}" if erasure.held_until else ""
+    if erasure.held_until and not erasure.overdue:
+        status += f" until {local_day(erasure.held_until, erasure.timezone)}"
     deadline += " (clock waits)" if erasure.clock_stopped else ""
     deadline += f" ({erasure.law_name})" if erasure.law != "gdpr" else ""
     nothing = (

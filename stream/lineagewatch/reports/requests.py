@@ -14,6 +14,7 @@ from lineagewatch.reports.dossier.outcome import (
     kept_text,
     provision_text,
     result_text,
+    was_answered_late,
     was_decided_in_time,
 )
 from lineagewatch.reports.dossier.recipients import notice_remarks
@@ -127,7 +128,8 @@ def read_entries(snapshot: Snapshot) -> list[RequestEntry]:
             RequestEntry(
                 **dict(summary),
                 outcome=_outcome(summary, completion, snapshot.manifest.as_of),
-                decided_late=summary.status in ("held", "refused", "answered") and not was_decided_in_time(summary),
+                decided_late=summary.status in ("held", "refused", "answered")
+                and (not was_decided_in_time(summary) or was_answered_late(summary)),
                 kept=kept.get(summary.id, []),
                 completion=completion,
                 open_copies=own.get("holding", 0),
@@ -154,9 +156,9 @@ def _counts(declaration: Row, summary: ErasureSummary) -> bool:
 def _outcome(summary: ErasureSummary, completion: Completion | None, now: datetime) -> RequestOutcome:
     if completion:
         return "in_time" if completion.within_deadline else "after_hold" if summary.held_past_deadline else "late"
-    if summary.status in ("withdrawn", "held", "refused", "answered"):
-        return summary.status
-    return "overdue" if summary.is_overdue(now) else "open"
+    if summary.is_overdue(now):
+        return "overdue"
+    return summary.status if summary.status in ("withdrawn", "held", "refused", "answered") else "open"
 
 
 def waiting_in(snapshot: Snapshot, dataset: str) -> list[str]:

@@ -94,6 +94,14 @@ def decision_notes(request: ErasureSummary, say: Words) -> Iterator[Note]:
         yield Note(say("That was after the deadline."), "bad")
     elif request.held_past_deadline and request.status in ("open", "complete") and request.result != "erased_in_part":
         yield Note(say("At its deadline, it was on hold or a copy was kept. That does not move the deadline."), "warn")
+    if request.status in ("held", "refused") and request.awaits_answer:
+        yield Note(say("The access request is open."), "bad")
+    elif request.status in ("held", "refused") and was_answered_late(request):
+        yield Note(say("The access request was answered after the deadline."), "bad")
+
+
+def was_answered_late(request: ErasureSummary) -> bool:
+    return request.answered_at is not None and request.is_late(request.answered_at)
 
 
 def was_decided_in_time(request: ErasureSummary) -> bool:

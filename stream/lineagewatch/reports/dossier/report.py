@@ -281,6 +281,7 @@ def _sign_off_sections(status: SignOffStatus, say: Words) -> list[Section]:
         **{name: say("Deadline") for name in ErasureReport.model_fields if _OF_THE_CLOCK.search(name)},
         **dict.fromkeys(("completion", "result", "ground", "ground_provision", "decided_at"), say("Outcome")),
         **dict.fromkeys(("backups_until", "backup_until"), say("Backups")),
+        **dict.fromkeys(("awaits_answer", "answered_at"), say("Outcome")),
         "asks_access": say("Kind"),
         "overdue": say("Deadline"),
         "requested_at": say("Requested"),

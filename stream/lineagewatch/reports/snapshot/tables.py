@@ -102,7 +102,8 @@ CONTENT = (
         added_in_3="assurance not_searched:list kind result ground ground_provision decided_at:time held_until:time "
         "held_past_deadline:flag overtaken law law_stated:flag law_name provision deadline_provision extension_period "
         "legal_deadline:time ticket_deadline:time missed_deadline:time identity_asked_at:time identity_given_at:time "
-        "identity_days:count clock_stopped:flag notified_at:time backups_until:time asks_access:flag",
+        "identity_days:count clock_stopped:flag notified_at:time backups_until:time asks_access:flag "
+        "awaits_answer:flag answered_at:time",
     ),
     SnapshotTable(
         "verdicts",

@@ -219,6 +219,8 @@ class ErasureSummary(BaseModel):
     )
     kind: RequestKind = "erasure"
     asks_access: bool = Field(False, description="If the kind is `erasure`, the person asked for both.")
+    awaits_answer: bool = Field(False, description="Access is still owed, also if the erasure is held or refused.")
+    answered_at: datetime | None = Field(None, description="When access was given.")
     result: Outcome | None = Field(None, description="Its outcome. Null until it has one.")
     ground: str | None = Field(None, description="Of the refusal or the hold that stands.")
     ground_provision: str | None = Field(None, description="Such as `Art. 17(3)(e) GDPR`, if the law gives one.")
@@ -254,7 +256,7 @@ class ErasureSummary(BaseModel):
         return "both" if self.asks_access and self.kind == "erasure" else self.kind
 
     def is_overdue(self, now: datetime) -> bool:
-        return self.status == "open" and self.is_late(now + timedelta.resolution)
+        return (self.status == "open" or self.awaits_answer) and self.is_late(now + timedelta.resolution)
 
     def is_late(self, time: datetime) -> bool:
         """While the law's clock waits, only the ticket system's deadline can pass."""

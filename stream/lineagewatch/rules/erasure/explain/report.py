@@ -67,6 +67,8 @@ def summary(
         assurance=ending.assurance if ending else None,
         kind=request.kind,
         asks_access=request.asks_access,
+        awaits_answer=status != "withdrawn" and request.awaits_answer(now),
+        answered_at=_moment(answer.at if (answer := request.answer(now)) else None),
         result="refused" if status == "refused" else ending.outcome if ending else None,
         ground=ground or None,
         ground_provision=law.cite(ground) or None,
