@@ -77,6 +77,7 @@ def test_each_fault_fires_and_then_resolves(demo):
     assert headlines == [line for fault in [*FAULTS, REAPPEARED] for line in (fault, ("RESOLVED", *fault[1:]))]
     assert "Re-run fraud/export-cases" in demo.shown
     assert demo.shown.count("alerts firing: 0") == 2
+    assert "None" not in demo.shown
 
 
 def test_the_stale_copy_is_the_one_that_holds_the_iban(demo, folder):

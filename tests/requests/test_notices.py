@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from lineagewatch.actions.batches import ONE_REQUEST
 from lineagewatch.actions.table import body_of, propose
+from lineagewatch.alerts.model import to_alert
 from lineagewatch.common.errors import UserError
 from lineagewatch.common.times import from_datetime
 from lineagewatch.events.facts import ErasureCommand
@@ -50,6 +51,15 @@ def test_an_unsent_notice_alerts_as_the_deadline_nears():
     for hour, reasons in ((100, []), (20 * 24, ["not_notified"])):
         with judged(EVENTS, POLICY, hour) as engine:
             assert [one.reason for one in engine.findings.values() if one.subject == "R1"] == reasons
+
+
+def test_an_alert_says_once_how_to_tell_a_recipient_and_has_the_commands_for_each():
+    with judged(EVENTS, {"jobs": {"etl/send": {"recipients": ["A", "B", "C"]}}}, 20 * 24) as engine:
+        (alert,) = (to_alert(kind, one) for (kind, name), one in engine.findings.items() if name == "R1")
+    assert alert.action.count("lineagewatch export notice") == 1
+    assert alert.action.startswith("Tell A of the erasure")
+    assert alert.action.endswith("The same goes for B, C.")
+    assert all(f"erasure notify R1 --recipient {name} " in alert.fix for name in "ABC")
 
 
 def test_a_recipient_that_gets_the_data_again_is_owed_another_notice():

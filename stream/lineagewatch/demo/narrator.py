@@ -126,7 +126,7 @@ class Narrator:
             alert = change.alert
             lines = [self._headline(alert.severity.upper(), _STYLES[alert.severity], alert)]
             if in_full:
-                shown_by = f"{alert.evidence.job} at {alert.evidence.time:%H:%M:%S} UTC"
+                shown_by = f"{alert.evidence.job or 'found'} at {alert.evidence.time:%H:%M:%S} UTC"
                 details = {"wrong": alert.summary, "evidence": shown_by, "owner": alert.owner, "next": alert.action}
                 for label, words in details.items():
                     lines += self._screen.labelled(label, self._short(words or ""))

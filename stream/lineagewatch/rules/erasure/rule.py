@@ -1,5 +1,6 @@
 """`unpropagated_erasure`: says when an erasure with open copies alerts, and in which words."""
 
+from collections.abc import Sequence
 from heapq import nsmallest
 from operator import countOf, itemgetter
 from shlex import join
@@ -240,7 +241,7 @@ def _undone(request: Request, copies: Copies, now: int) -> str | None:
 def _word(finding: Unpropagated) -> Wording:
     detail = _detail(finding)
     show = join(["lineagewatch", "erasure", "show", finding.subject])
-    action, fix = [step.advice for step in detail.steps], _fix(detail.steps)
+    action, fix = _action(finding.steps[:_STEPS], detail.steps), _fix(detail.steps)
     if detail.steps_omitted:
         action.append(f"Then {counted(detail.steps_omitted, 'more step')}.")
     if detail.steps_omitted or _has_long_step(finding):
@@ -299,6 +300,18 @@ def _where_it_is(finding: Unpropagated, detail: ErasureDetail) -> str:
     if len(detail.datasets) > _NAMES_IN_SUMMARY:
         names += " and others"
     return f"The data of erasure {finding.subject} {' and '.join(counts)}: {names}."
+
+
+def _action(steps: Sequence[Step], worded: list[NextStep]) -> list[str]:
+    """Return each step's advice. What is to be done for several recipients is spelled out only for the first."""
+    alike: dict[object, tuple[str, list[str]]] = {}
+    for place, (step, words) in enumerate(zip(steps, worded, strict=True)):
+        key = (step.task, step.why) if step.task in ("notify", "await_receipt") else place
+        if key in alike:
+            alike[key][1].extend(step.other)
+        else:
+            alike[key] = words.advice, []
+    return [f"{advice} The same goes for {', '.join(more)}." if more else advice for advice, more in alike.values()]
 
 
 def _fix(steps: list[NextStep]) -> list[str]:
