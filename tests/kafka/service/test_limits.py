@@ -95,7 +95,7 @@ def test_one_more_file_below_a_thousand_erasures(estate, tmp_path):
         first_history, first_posts = sizes(), posts()
         monitor.send(export(200))
         for job in ("marker-1", "marker-2"):  # Once the second has arrived, all that came with the first has too.
-            monitor.send(run(job, TEN_DAYS_AGO + 201, ["marked"]))
+            monitor.send(run(job, TEN_DAYS_AGO + 201, ["people"]))  # A new input would be a new source.
             wait_for(lambda job=job: any(job.encode() in post.body for post in inbox.requests), "the marker")
         history, later_posts = sizes()[len(first_history) :], posts()[len(first_posts) :]
         monitor.report(
