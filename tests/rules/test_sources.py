@@ -131,3 +131,32 @@ def test_a_monitor_finds_the_same_sources_as_a_fresh_start_whatever_is_kept_or_s
                 action = random.choice(["keep", "keep", "attest"])
                 engine.apply([ErasureCommand(engine.now, action, "R1", "dpo", datasets=datasets)])
                 engine.evaluate(micros(hour + 0.9))
+
+
+def test_a_table_becomes_a_source_once_the_one_that_feeds_it_is_said_to_be_anonymous(tmp_path):
+    with Store(tmp_path, durable=False) as store:
+        engine, seen = Engine(store, Policy()), []
+        for events in ([*ESTATE, *LEADS], tagged("sums", "none")):
+            engine.apply(facts_of(events))
+            engine.evaluate(micros(30))
+            seen.append(engine.erasure_rule.tracker.histories.sources.names())
+    assert seen == [["wh/src"], ["wh/leads", "wh/src"]]
+
+
+@for_seeds(6)
+def test_new_feeders_and_tags_in_any_batches_leave_the_sources_of_a_fresh_start(random, tmp_path_factory):
+    names, policy = "abcdefghijkl", Policy.model_validate({"datasets": {"wh/f": {"hold": "tax"}}})
+    with Store(tmp_path_factory.mktemp("store"), durable=False) as store:
+        engine = Engine(store, policy)
+        engine.apply(facts_of(ESTATE))
+        for hour in range(20, 70):
+            first, second = random.sample(names, 2)
+            source, target = sorted([first, second]) if random.random() < 0.9 else (first, second)
+            subject = random.choice(["customer", "employee", "supplier", "none"])
+            tag = dataset_event(hour, first, tags={"subject_type": subject})
+            copy = run(f"copy-{hour}", hour, [source], [target])
+            engine.apply(facts_of(random.choice([tag, copy, [*tag, *copy]])))
+            engine.evaluate(micros(hour + 0.5))
+            (fresh := Engine(store, policy, shortcuts=False)).evaluate(engine.now)
+            live, anew = (one.erasure_rule.tracker.histories.sources for one in (engine, fresh))
+            assert live.names() == anew.names(), hour

@@ -197,11 +197,15 @@ class Sources:
             (self._cyclic.update if len(members) > 1 else self._cyclic.difference_update)(members)
             self._weigh(members)
 
+    def _handed_on(self, feeder: str) -> Subjects:
+        """Return the people whom this dataset puts above those that it feeds."""
+        return self._above.get(feeder, _NOBODY).union(self._own[feeder][1] if feeder in self._own else ())
+
     def _weigh(self, members: list[str]) -> bool:
         """Work out who is above a dataset, or above those of one cycle. Tell whether that has changed."""
         above = _NOBODY
         for feeder in {feeder for name in members for feeder in self._passing_feeders(name)}.difference(members):
-            above = above.union(self._above.get(feeder, ()), self._own[feeder][1] if feeder in self._own else ())
+            above |= self._handed_on(feeder)
         changed = False
         for name in members:
             changed |= self._above.pop(name, _NOBODY) != above
@@ -253,12 +257,14 @@ class Sources:
             self._changed |= self._asked_about.pop(name) != self._subject_types(name)
             self._asked_about[name] = self._subject_types(name)
         edges = [(source, target) for source, target in rewiring.added | rewiring.removed if source != target]
+        flipped = set()
         for name in update.restated.union(rewiring.implied, (source for source, _ in edges)):
             if self._profiles[name].passes_nothing_on != (name in self._stopping):  # as if its edges had come or gone
                 self._stopping ^= {name}
+                flipped.add(name)
                 edges += ((name, target) for target in self._fed(name) if target != name)
         moved = self._moved_ancestors(edges)
-        self._follow(update, edges)
+        self._follow(update, edges, flipped)
         if not (self._changed or moved):
             return set()
         self.revision += 1
@@ -277,21 +283,35 @@ class Sources:
         self._in_ancestry |= moved
         return moved
 
-    def _follow(self, update: Update, edges: list[tuple[str, str]]) -> None:
+    def _follow(self, update: Update, edges: list[tuple[str, str]], flipped: set[str]) -> None:
         rewiring = update.rewiring
         dropping = {edge.dataset for edge in rewiring.new_feeds if edge.drops}
         suspects = update.restated | rewiring.implied | dropping | (self._droppable if update.changes.runs else set())
+        had_people = suspects & self._own.keys()
         described = {name for name in suspects if self._describe(name)} | update.reclassified
         if closing := [target for source, target in edges if self._may_close_a_cycle(source, target)]:
             self._settle(closing)
-        pending = described.union((target for _, target in edges), *map(self._fed, described))
+        may_hand_on_less = flipped | (described & had_people)
+        pending = described.union(
+            target
+            for source, target in (*edges, *((name, target) for name in described for target in self._fed(name)))
+            if source in may_hand_on_less or not self._brings_nobody_new(source, target)
+        )
         in_cycles = set()
         while pending:
             if (name := pending.pop()) in self._cyclic:
                 in_cycles.add(name)
-            elif self._weigh([name]):
-                pending.update(self._fed(name))
+                continue
+            before = self._above.get(name, _NOBODY)
+            if self._weigh([name]):
+                grew = before <= self._above.get(name, _NOBODY)
+                pending.update(one for one in self._fed(name) if not (grew and self._brings_nobody_new(name, one)))
         self._settle(in_cycles)
+
+    def _brings_nobody_new(self, source: str, target: str) -> bool:
+        """Tell whether the edge stands and changes nothing. A table of 10,000 loads need not weigh all for one more."""
+        stands = source in self._graph.predecessors(target)
+        return stands and (source in self._stopping or self._handed_on(source) <= self._above.get(target, _NOBODY))
 
     def _may_close_a_cycle(self, source: str, target: str) -> bool:
         """Tell whether a new edge does, or a lost one did. Most lead to a dataset that nothing reads."""
