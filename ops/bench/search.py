@@ -203,6 +203,7 @@ def _read(files: Path) -> Callable[[], int]:
 def write_customers(files: Path, count: int, rows: int) -> None:
     import duckdb
 
+    duckdb.execute("SET enable_progress_bar = false")  # It takes a spawned process for an interactive one.
     (files / "customers").mkdir(parents=True)
     for part in range(count):
         span = {"first": part * rows, "end": (part + 1) * rows}
